@@ -1,0 +1,88 @@
+# make            build the three programs into build/bin/
+# make run        install what is missing, run a task in the sandbox and verify its record
+# make test       unit and end-to-end tests, plain and under ASan and UBSan
+# make test-long  the soaks
+# make lint       formatting, clang-tidy, warnings as errors, shellcheck, ruff
+# make format     rewrite the sources in the project's format
+
+BUILD ?= build
+PYTHON := /usr/bin/python3
+JOBS := $(shell nproc)
+SUBMAKE := --no-print-directory -s -j$(JOBS)
+
+WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wformat=2 -Wvla -Wcast-qual \
+	-Wstrict-prototypes -Wmissing-prototypes $(if $(WERROR),-Werror)
+ifdef SANITIZE
+MODE_FLAGS := -O1 -g -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+else
+MODE_FLAGS := -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3 -fstack-protector-strong \
+	-fstack-clash-protection -ftrivial-auto-var-init=zero
+endif
+LINK_FLAGS := -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed
+
+VERIFY_PACKAGES := libsodium libcrypto libcbor libzstd libcurl jansson sqlite3
+LOGD_PACKAGES := $(VERIFY_PACKAGES) libmicrohttpd libseccomp zlib
+AGENT_PACKAGES := $(VERIFY_PACKAGES) libpcre2-8 libseccomp
+ALL_PACKAGES := $(sort $(LOGD_PACKAGES) $(AGENT_PACKAGES))
+PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(ALL_PACKAGES)))
+
+# A folder sees only the headers of the folders that it may use (spec/architecture.md).
+includes_verify := -Iverify
+includes_web := -Iverify -Iweb
+includes_logd := -Iverify -Iweb -Ilogd
+includes_agent := -Iverify -Iweb -Iagent
+includes_tests := -Iverify -Iweb -Ilogd -Iagent -Itests
+includes_fuzz := $(includes_tests)
+source_flags = -std=c17 -D_GNU_SOURCE $(includes_$(firstword $(subst /, ,$1))) $(PACKAGE_FLAGS)
+
+sources = $(sort $(shell find $1 -name '*.c' 2>/dev/null))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$1)
+link = mkdir -p $(@D) && $(CC) $(MODE_FLAGS) $(LINK_FLAGS) $(LDFLAGS) -pthread -o $@ \
+	-Wl,--start-group $^ -Wl,--end-group $$(pkg-config --libs $1)
+
+.PHONY: all run test test-long lint format clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/bin/nightlog-verify $(BUILD)/bin/nightlog-logd $(BUILD)/bin/nightlog-agent
+
+# Sets AGENT_SOURCES, and builds what the agent carries inside itself.
+-include agent/build.mk
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(call source_flags,$<) $(WARNINGS) $(MODE_FLAGS) $(OBJECT_FLAGS) $(CPPFLAGS) $(CFLAGS) \
+		-fPIE -pthread -MMD -MP -c -o $@ $<
+
+$(BUILD)/base.a: $(call objects,$(call sources,verify/lib verify/client))
+$(BUILD)/verify.a: $(call objects,$(filter-out %/main.c,$(call sources,verify/cli)))
+$(BUILD)/server.a: $(call objects,$(call sources,web/server))
+$(BUILD)/logd.a: $(call objects,$(filter-out %/main.c,$(call sources,logd)))
+$(BUILD)/agent.a: $(call objects,$(filter-out %/main.c,$(AGENT_SOURCES)))
+$(BUILD)/%.a:
+	@mkdir -p $(@D)
+	rm -f $@ && $(AR) rcs $@ $^
+
+$(BUILD)/bin/nightlog-verify: $(BUILD)/obj/verify/cli/main.o $(BUILD)/verify.a $(BUILD)/base.a
+	$(call link,$(VERIFY_PACKAGES))
+$(BUILD)/bin/nightlog-logd: $(BUILD)/obj/logd/main.o $(BUILD)/logd.a $(BUILD)/server.a $(BUILD)/base.a
+	$(call link,$(LOGD_PACKAGES))
+$(BUILD)/bin/nightlog-agent: $(BUILD)/obj/agent/main.o $(BUILD)/agent.a $(BUILD)/base.a
+	$(call link,$(AGENT_PACKAGES))
+
+# The task travels in the environment, unexpanded, so that no shell or make syntax in it is run.
+unexport TASK
+run: export NIGHTLOG_DEMO_TASK = $(value TASK)
+run:
+	@.ci/packages build
+	@echo "Building into $(BUILD)/bin/"
+	@$(MAKE) $(SUBMAKE) all
+	@agent/examples/demo.sh $(BUILD)/bin
+
+include tests/build.mk
+include .ci/lint.mk
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,1 @@
+AGENT_SOURCES := $(call sources,agent)

@@ -1,0 +1,40 @@
+# tests/unit/FOLDER/test_NAME.c is one cmocka program, linked with the code of that folder.
+UNIT_SOURCES := $(wildcard tests/unit/*/test_*.c)
+UNIT_PROGRAMS := $(patsubst tests/%.c,$(BUILD)/%,$(UNIT_SOURCES))
+SANITIZED := BUILD=$(BUILD)/asan SANITIZE=address,undefined
+PYTEST := $(PYTHON) -B -m pytest -c tests/pytest.ini -n $(JOBS)
+
+$(BUILD)/support.a: $(call objects,$(wildcard tests/unit/*.c))
+UNIT_BASE := $(BUILD)/support.a $(BUILD)/base.a
+
+$(BUILD)/unit/verify/%: $(BUILD)/obj/tests/unit/verify/%.o $(UNIT_BASE)
+	$(call link,$(VERIFY_PACKAGES) cmocka)
+$(BUILD)/unit/logd/%: $(BUILD)/obj/tests/unit/logd/%.o $(BUILD)/logd.a $(BUILD)/server.a $(UNIT_BASE)
+	$(call link,$(LOGD_PACKAGES) cmocka)
+$(BUILD)/unit/agent/%: $(BUILD)/obj/tests/unit/agent/%.o $(BUILD)/agent.a $(UNIT_BASE)
+	$(call link,$(AGENT_PACKAGES) cmocka)
+
+.PHONY: test-programs test-unit test-e2e
+
+test-programs: all $(UNIT_PROGRAMS)
+
+test-unit: $(UNIT_PROGRAMS:%=%.run)
+$(BUILD)/unit/%.run: $(BUILD)/unit/%
+	$<
+
+test-e2e: all
+	NIGHTLOG_TEST_BIN=$(abspath $(BUILD)/bin) $(PYTEST) -m 'not long' tests/e2e
+
+test:
+	@.ci/packages build test
+	@$(MAKE) $(SUBMAKE) test-programs
+	@$(MAKE) $(SUBMAKE) $(SANITIZED) test-programs
+	@$(MAKE) $(SUBMAKE) -O test-unit
+	@$(MAKE) $(SUBMAKE) -O $(SANITIZED) test-unit
+	@$(MAKE) $(SUBMAKE) test-e2e
+	@$(MAKE) $(SUBMAKE) $(SANITIZED) test-e2e
+
+test-long:
+	@.ci/packages build test
+	@$(MAKE) $(SUBMAKE) all
+	NIGHTLOG_TEST_BIN=$(abspath $(BUILD)/bin) $(PYTEST) -m long tests/e2e
