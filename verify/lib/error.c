@@ -12,7 +12,7 @@ static void compose(struct error *err, const char *cause, const char *format, va
     char text[sizeof err->message];
     if (vsnprintf(text, sizeof text, format, args) < 0)
         text[0] = '\0';
-    if (cause != NULL) {
+    if (cause[0] != '\0') {
         /* A long context, such as a path, must not push the cause out. */
         size_t used = strnlen(text, sizeof text / 2);
         if (snprintf(text + used, sizeof text - used, ": %s", cause) < 0)
@@ -25,7 +25,7 @@ void error_format(struct error *err, enum status status, const char *format, ...
 {
     va_list args;
     va_start(args, format);
-    compose(err, NULL, format, args);
+    compose(err, "", format, args);
     va_end(args);
     err->status = status;
 }
