@@ -47,7 +47,7 @@ link = mkdir -p $(@D) && $(CC) $(MODE_FLAGS) $(LINK_FLAGS) $(LDFLAGS) -pthread -
 all: $(BUILD)/bin/nightlog-verify $(BUILD)/bin/nightlog-logd $(BUILD)/bin/nightlog-agent
 
 # Sets AGENT_SOURCES, and builds what the agent carries inside itself.
--include agent/build.mk
+include agent/build.mk $(wildcard agent/*/build.mk)
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
