@@ -2,6 +2,7 @@
 # make run        install what is missing, run a task in the sandbox and verify its record
 # make test       unit and end-to-end tests, plain and under ASan and UBSan
 # make test-long  the soaks
+# make fuzz       every fuzz target, 3 minutes each
 # make lint       formatting, clang-tidy, warnings as errors, shellcheck, ruff
 # make format     rewrite the sources in the project's format
 
@@ -80,6 +81,7 @@ run:
 	@agent/examples/demo.sh $(BUILD)/bin
 
 include tests/build.mk
+include fuzz/build.mk
 include .ci/lint.mk
 
 clean:

@@ -31,6 +31,7 @@ test:
 	@$(MAKE) $(SUBMAKE) $(SANITIZED) test-programs
 	@$(MAKE) $(SUBMAKE) -O test-unit
 	@$(MAKE) $(SUBMAKE) -O $(SANITIZED) test-unit
+	@$(MAKE) $(SUBMAKE) -O $(SANITIZED) test-seeds
 	@$(MAKE) $(SUBMAKE) test-e2e
 	@$(MAKE) $(SUBMAKE) $(SANITIZED) test-e2e
 
