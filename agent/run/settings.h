@@ -1,0 +1,40 @@
+/* How a run is set up: the flags that `run`, `exec` and `serve` share. */
+#ifndef NIGHTLOG_RUN_SETTINGS_H
+#define NIGHTLOG_RUN_SETTINGS_H
+
+#include "client/options.h"
+#include "sandbox/sandbox.h"
+
+enum heuristics_mode {
+    HEURISTICS_ENFORCE,
+    HEURISTICS_RECORD,
+    HEURISTICS_OFF,
+};
+
+/* Strings are borrowed from the options. A caller may change any of it before run_open(). */
+struct run_settings {
+    const struct options *options; /* The home, the log, the secrets, rules, mounts and variables. */
+    const char *command;           /* "run", "exec" or "serve" */
+    const char *name;              /* NULL: one is made up. */
+    const char *workspace;         /* NULL: none. */
+    const char *base;              /* A git revision to review the workspace against, or NULL. */
+    const char *tools;             /* The folder of the user's tools, or NULL. */
+    const char *backend;
+    struct sandbox_limits limits;
+    enum heuristics_mode heuristics;
+    bool quiet; /* Show no progress; only findings and trouble. */
+};
+
+extern const struct option_spec sandbox_options[];    /* The limits, --mount, --env, --sandbox. */
+extern const struct option_spec heuristics_options[]; /* --heuristics, --rules, --secret. */
+
+/* Reads those, and --run-id, --workspace, --base and --tools if the command takes them. */
+MUST_CHECK enum status run_settings_read(const struct options *options, const char *command,
+                                         struct run_settings *out, struct error *err);
+
+/* Leaves *mode alone if --heuristics is not set. */
+MUST_CHECK enum status heuristics_mode_read(const struct options *options,
+                                            enum heuristics_mode *mode, struct error *err);
+const char *heuristics_mode_name(enum heuristics_mode mode);
+
+#endif
