@@ -8,6 +8,7 @@
 
 #include "lib/hash.h"
 
+#define RULES_DEFAULT_WORKSPACE "/workspace"
 #define RULES_MAX_MATCHES 16
 #define RULES_MAX_FILE_BYTES (1U << 20)
 /* The ID of the match that says that some of the text was not checked. Its action is RULE_NOTE,
@@ -50,6 +51,9 @@ MUST_CHECK enum status rules_open(struct rules **out, struct error *err);
  * (ST_MALFORMED, ST_TOO_BIG, ST_NEWER) the set is as it was. Keeps no pointer into either. */
 MUST_CHECK enum status rules_add(struct rules *rules, const char *name, struct bytes content,
                                  struct error *err);
+
+/* Runs the examples of every rule, the built-in ones too. ST_MALFORMED names the first to fail. */
+MUST_CHECK enum status rules_check_examples(const struct rules *rules, struct error *err);
 
 /* The absolute path of the folder that steps start in and may change freely. It is "/workspace"
  * until set; for another program's steps, give that program's working folder. */
