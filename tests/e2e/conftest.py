@@ -1,0 +1,55 @@
+"""Fixtures for all end-to-end tests. A sanitizer's report fails a test when its home is closed."""
+
+import contextlib
+import json
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import programs  # noqa: E402 (it must follow the line above)
+
+
+@pytest.fixture
+def make_home():
+    """make_home(ordinary=False) returns a further programs.Home."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **options: stack.enter_context(programs.scratch_home(**options))
+
+
+@pytest.fixture
+def home(make_home):
+    return make_home()
+
+
+@pytest.fixture
+def user_home(make_home):
+    """A home whose programs run as an ordinary user."""
+    return make_home(ordinary=True)
+
+
+@pytest.fixture
+def make_log():
+    """make_log(origin=..., init_flags=..., ordinary=False) returns a programs.Log to start()."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **options: stack.enter_context(programs.scratch_log(**options))
+
+
+@pytest.fixture
+def log(make_log):
+    """A running log, in which log.writer is granted."""
+    return make_log().start()
+
+
+@pytest.fixture(scope="session")
+def sanitized():
+    return programs.sanitized()
+
+
+@pytest.fixture(scope="session")
+def shared_vectors():
+    """shared_vectors("commits.json") returns that file, parsed."""
+    folder = programs.REPOSITORY.parent / "shared" / "vectors"
+    if not folder.is_dir():
+        pytest.skip("there is no shared/vectors folder beside the checkout")
+    return lambda name: json.loads((folder / name).read_text())
