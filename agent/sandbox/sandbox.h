@@ -178,4 +178,8 @@ MUST_CHECK enum status sandbox_run(struct sandbox *sandbox, const struct sandbox
 void sandbox_result_free(struct sandbox_result *result); /* Leaves it as {0}. */
 void sandbox_close(struct sandbox *sandbox);             /* Accepts NULL. */
 
+/* Removes the empty cgroups that agents which died in a step left under the caller's own, and
+ * returns how many. sandbox_open() does this too. */
+size_t sandbox_clear_stale(void);
+
 #endif

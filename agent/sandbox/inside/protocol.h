@@ -1,0 +1,25 @@
+/* What the supervisor and the sandbox's first process agree on. Both come from one build.
+ *
+ * The first process sends one byte on CONTROL_FD, which tells the supervisor its process ID. Once
+ * it is traced, it is sent a struct launch_header, the seccomp filter, and then the arguments and
+ * the variables, each ending with a NUL.
+ */
+#ifndef NIGHTLOG_SANDBOX_INSIDE_PROTOCOL_H
+#define NIGHTLOG_SANDBOX_INSIDE_PROTOCOL_H
+
+#include <stdint.h>
+
+#define CONTROL_FD 3
+#define INIT_PATH "/nightlog/init"
+#define AGENT_ID 1000 /* The user and the group, as a step sees them. */
+
+struct launch_header {
+    uint64_t filter_bytes;
+    uint64_t argument_count;
+    uint64_t variable_count;
+    uint64_t string_bytes;
+    uint64_t max_file_bytes;
+    uint64_t max_processes; /* 0 where a cgroup counts them. */
+};
+
+#endif

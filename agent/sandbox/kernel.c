@@ -1,0 +1,120 @@
+#include "sandbox/kernel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define CHUNK_BYTES 4096
+
+#define FORMAT_INTO(text, format)                                                                  \
+    do {                                                                                           \
+        va_list arguments;                                                                         \
+        va_start(arguments, format);                                                               \
+        vsnprintf(text, sizeof(text), format, arguments);                                          \
+        va_end(arguments);                                                                         \
+    } while (0)
+
+bool kernel_read(struct buffer *out, int folder, const char *format, ...)
+{
+    char name[PATH_MAX];
+    FORMAT_INTO(name, format);
+    buffer_clear(out);
+    int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t got;
+    do {
+        uint8_t *room = buffer_reserve(out, CHUNK_BYTES);
+        got = room ? read(fd, room, CHUNK_BYTES) : -1;
+        out->len += got > 0 ? (size_t)got : 0;
+    } while (got > 0);
+    close_fd(&fd);
+    return got == 0;
+}
+
+bool kernel_link(char out[PATH_MAX], int folder, const char *format, ...)
+{
+    char name[PATH_MAX];
+    FORMAT_INTO(name, format);
+    ssize_t len = readlinkat(folder, name, out, PATH_MAX - 1);
+    out[len < 0 ? 0 : len] = '\0';
+    return len > 0;
+}
+
+bool kernel_write(int folder, const char *name, const char *format, ...)
+{
+    char text[128];
+    FORMAT_INTO(text, format);
+    int fd = openat(folder, name, O_WRONLY | O_CLOEXEC);
+    bool written = fd >= 0 && write(fd, text, strlen(text)) >= 0;
+    close_fd(&fd);
+    return written;
+}
+
+uint64_t kernel_field(struct buffer *text, const char *key)
+{
+    size_t len = strlen(key);
+    const char *line = buffer_str(text);
+    while (strncmp(line, key, len) != 0) {
+        line = strchr(line, '\n');
+        if (!line)
+            return 0;
+        line++;
+    }
+    return strtoull(line + len, NULL, 10);
+}
+
+bool kernel_task_stat(struct buffer *text, struct task_stat *out)
+{
+    enum {
+        FIRST_NUMBER = 4,
+        UTIME = 14,
+        STIME,
+        CUTIME,
+        CSTIME
+    }; /* As proc(5) numbers them. */
+    /* The process chose its name, which may itself hold a parenthesis. */
+    char *cursor = strrchr(buffer_str(text), ')');
+    if (!cursor || strlen(cursor) < 3)
+        return false;
+    out->state = cursor[2];
+    cursor += 3;
+    uint64_t fields[CSTIME + 1];
+    for (size_t i = FIRST_NUMBER; i <= CSTIME; i++)
+        fields[i] = strtoull(cursor, &cursor, 10);
+    uint64_t ticks_per_second = (uint64_t)sysconf(_SC_CLK_TCK);
+    out->own_ms = (fields[UTIME] + fields[STIME]) * 1000 / ticks_per_second;
+    out->reaped_ms = (fields[CUTIME] + fields[CSTIME]) * 1000 / ticks_per_second;
+    return true;
+}
+
+void close_fd(int *fd)
+{
+    int code = errno;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    errno = code;
+}
+
+static int64_t read_clock_ms(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+uint64_t steady_ms(void)
+{
+    return (uint64_t)read_clock_ms(CLOCK_MONOTONIC);
+}
+
+int64_t unix_ms(void)
+{
+    return read_clock_ms(CLOCK_REALTIME);
+}

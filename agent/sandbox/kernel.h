@@ -1,0 +1,33 @@
+/* Small dealings with the kernel: its text files, descriptors and clocks. */
+#ifndef NIGHTLOG_SANDBOX_KERNEL_H
+#define NIGHTLOG_SANDBOX_KERNEL_H
+
+#include "lib/buffer.h"
+
+#include <limits.h>
+
+/* The name is relative to `folder`, which may be AT_FDCWD. Failures leave errno set. */
+
+/* Replaces the content of out. */
+bool kernel_read(struct buffer *out, int folder, const char *format, ...) PRINTF_LIKE(3, 4);
+bool kernel_link(char out[PATH_MAX], int folder, const char *format, ...) PRINTF_LIKE(3, 4);
+bool kernel_write(int folder, const char *name, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* The number after `key` on the first line that starts with it, or 0. */
+uint64_t kernel_field(struct buffer *text, const char *key);
+
+struct task_stat {
+    char state;         /* 'R', 'S', 'Z'... */
+    uint64_t own_ms;    /* CPU time. */
+    uint64_t reaped_ms; /* That of the children it has waited for. */
+};
+
+/* Reads a stat file of /proc. */
+bool kernel_task_stat(struct buffer *text, struct task_stat *out);
+
+void close_fd(int *fd); /* Unless it is -1, which it becomes. */
+
+uint64_t steady_ms(void);
+int64_t unix_ms(void);
+
+#endif

@@ -1,0 +1,132 @@
+#include "sandbox/limits/census.h"
+
+#include "sandbox/kernel.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define KIB 1024
+
+static DIR *list(int folder, const char *name)
+{
+    int fd = openat(folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (!listing)
+        close_fd(&fd);
+    return listing;
+}
+
+/* The next process or descriptor. Closes the listing at its end; accepts NULL. */
+static const char *next_number(DIR *listing)
+{
+    if (!listing)
+        return NULL;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (entry->d_name[0] >= '0' && entry->d_name[0] <= '9')
+            return entry->d_name;
+    closedir(listing);
+    return NULL;
+}
+
+static DIR *list_of_process(int proc, const char *pid, const char *what)
+{
+    char name[NAME_MAX + 16];
+    snprintf(name, sizeof name, "%s/%s", pid, what);
+    return list(proc, name);
+}
+
+struct census census_take(int proc)
+{
+    struct census census = {0};
+    struct buffer text = {0};
+    struct task_stat stat;
+    DIR *processes = list(proc, ".");
+    for (const char *pid; (pid = next_number(processes));) {
+        if (kernel_read(&text, proc, "%s/stat", pid) && kernel_task_stat(&text, &stat))
+            census.cpu_ms += stat.own_ms + stat.reaped_ms;
+        DIR *threads = list_of_process(proc, pid, "task");
+        for (const char *tid; (tid = next_number(threads));)
+            if (kernel_read(&text, proc, "%s/task/%s/stat", pid, tid) &&
+                kernel_task_stat(&text, &stat))
+                census.busy |= strchr("RDt", stat.state) != NULL;
+    }
+    buffer_free(&text);
+    return census;
+}
+
+struct memory_source {
+    const char *file, *private, *swapped, *shared;
+};
+
+static uint64_t sum_memory(int proc, const struct memory_source *source, uint64_t scratch_bytes)
+{
+    uint64_t private = 0;
+    uint64_t shared = 0;
+    struct buffer text = {0};
+    DIR *processes = list(proc, ".");
+    for (const char *pid; (pid = next_number(processes));) {
+        /* Any thread will do, but the first may have exited, and then shows nothing. */
+        bool counted = false;
+        DIR *threads = list_of_process(proc, pid, "task");
+        for (const char *tid; (tid = next_number(threads));) {
+            if (counted || !kernel_read(&text, proc, "%s/task/%s/%s", pid, tid, source->file))
+                continue;
+            uint64_t own =
+                kernel_field(&text, source->private) + kernel_field(&text, source->swapped);
+            private += own * KIB;
+            shared += kernel_field(&text, source->shared) * KIB;
+            counted = own > 0;
+        }
+    }
+    buffer_free(&text);
+    return private + (shared > scratch_bytes ? shared : scratch_bytes);
+}
+
+uint64_t census_memory(int proc, uint64_t scratch_bytes, uint64_t limit_bytes)
+{
+    static const struct memory_source cheap = {"status", "RssAnon:", "VmSwap:", "RssShmem:"};
+    static const struct memory_source exact = {"smaps_rollup",
+                                               "Pss_Anon:", "SwapPss:", "Pss_Shmem:"};
+    uint64_t bytes = sum_memory(proc, &cheap, scratch_bytes);
+    return bytes <= limit_bytes ? bytes : sum_memory(proc, &exact, scratch_bytes);
+}
+
+static int compare_inodes(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(ino_t));
+}
+
+static bool first_sight(void **seen, ino_t inode)
+{
+    if (tfind(&inode, seen, compare_inodes))
+        return false;
+    ino_t *key = malloc(sizeof *key);
+    if (key)
+        *key = inode;
+    if (key && !tsearch(key, seen, compare_inodes))
+        free(key);
+    return true;
+}
+
+uint64_t census_deleted_files(int proc, dev_t device)
+{
+    uint64_t bytes = 0;
+    void *seen = NULL;
+    DIR *processes = list(proc, ".");
+    for (const char *pid; (pid = next_number(processes));) {
+        DIR *fds = list_of_process(proc, pid, "fd");
+        for (const char *fd; (fd = next_number(fds));) {
+            struct stat info;
+            if (fstatat(dirfd(fds), fd, &info, 0) == 0 && info.st_dev == device &&
+                info.st_nlink == 0 && first_sight(&seen, info.st_ino))
+                bytes += (uint64_t)info.st_blocks * 512;
+        }
+    }
+    tdestroy(seen, free);
+    return bytes;
+}

@@ -1,0 +1,206 @@
+#include "sandbox/limits/cgroup.h"
+
+#include "sandbox/kernel.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define NAME_PREFIX "nightlog-step-" /* Then the owner's process ID, and a serial number. */
+#define CPU_PERIOD_US 100000
+#define OWN_PROCESSES 2 /* The back end's command and inside/init.c. */
+#define REMOVE_WAIT_MS 1000
+
+static int version_of(const struct cgroup *cgroup, enum controller controller)
+{
+    return cgroup->hierarchy->parents[controller].version;
+}
+
+/* The files for swap are missing where the kernel does not count it. */
+static bool limit_memory(int folder, int version, uint64_t bytes)
+{
+    if (version == 2)
+        return kernel_write(folder, "memory.max", "%" PRIu64, bytes) &&
+               (kernel_write(folder, "memory.swap.max", "0") || errno == ENOENT);
+    return kernel_write(folder, "memory.limit_in_bytes", "%" PRIu64, bytes) &&
+           kernel_write(folder, "memory.swappiness", "0") &&
+           kernel_write(folder, "memory.oom_control", "0") && /* A parent's "pause" is inherited. */
+           (kernel_write(folder, "memory.memsw.limit_in_bytes", "%" PRIu64, bytes) ||
+            errno == ENOENT);
+}
+
+static bool limit_cpu(int folder, int version, uint64_t millis)
+{
+    uint64_t quota_us = millis * CPU_PERIOD_US / 1000;
+    if (version == 2)
+        return kernel_write(folder, "cpu.max", "%" PRIu64 " %d", quota_us, CPU_PERIOD_US);
+    return kernel_write(folder, "cpu.cfs_period_us", "%d", CPU_PERIOD_US) &&
+           kernel_write(folder, "cpu.cfs_quota_us", "%" PRIu64, quota_us);
+}
+
+static void path_of(const struct cgroup *cgroup, enum controller controller, char *out, size_t size)
+{
+    snprintf(out, size, "%s/%s", cgroup->hierarchy->parents[controller].folder, cgroup->name);
+}
+
+/* Controllers that share a hierarchy share the folder. */
+static bool create_one(struct cgroup *cgroup, enum controller controller,
+                       const struct sandbox_limits *limits)
+{
+    char path[PATH_MAX + sizeof cgroup->name];
+    path_of(cgroup, controller, path, sizeof path);
+    if (mkdir(path, 0755) != 0 && errno != EEXIST)
+        return false;
+    int folder = cgroup->folders[controller] = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0) {
+        int code = errno;
+        rmdir(path);
+        errno = code;
+        return false;
+    }
+    switch (controller) {
+    case CONTROLLER_MEMORY:
+        return limit_memory(folder, version_of(cgroup, controller), limits->memory_bytes);
+    case CONTROLLER_CPU:
+        return limit_cpu(folder, version_of(cgroup, controller), limits->cpu_millis);
+    case CONTROLLER_PIDS:
+        return kernel_write(folder, "pids.max", "%" PRIu32, limits->pids + OWN_PROCESSES);
+    default:
+        return true;
+    }
+}
+
+static void begin(struct cgroup *cgroup, const struct hierarchy *hierarchy)
+{
+    static atomic_uint serial;
+    cgroup->hierarchy = hierarchy;
+    snprintf(cgroup->name, sizeof cgroup->name, NAME_PREFIX "%d-%" PRIu64 "-%u", getpid(),
+             steady_ms(), atomic_fetch_add(&serial, 1));
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
+        cgroup->folders[i] = -1;
+}
+
+void cgroup_probe(struct hierarchy *hierarchy, const struct sandbox_limits *limits)
+{
+    struct cgroup cgroup;
+    begin(&cgroup, hierarchy);
+    for (enum controller i = 0; i < CONTROLLER_COUNT; i++)
+        if (version_of(&cgroup, i) != 0 && !create_one(&cgroup, i, limits))
+            hierarchy->parents[i].version = 0;
+    cgroup_remove(&cgroup);
+}
+
+enum status cgroup_create(struct cgroup *cgroup, const struct hierarchy *hierarchy,
+                          const struct sandbox_limits *limits, struct error *err)
+{
+    begin(cgroup, hierarchy);
+    for (enum controller i = 0; i < CONTROLLER_COUNT; i++)
+        if (version_of(cgroup, i) != 0 && !create_one(cgroup, i, limits))
+            return error_system(err, errno, "create a cgroup in %s", hierarchy->parents[i].folder);
+    return ST_OK;
+}
+
+bool cgroup_enter(const struct cgroup *cgroup)
+{
+    bool in_unified = false;
+    for (enum controller i = 0; i < CONTROLLER_COUNT; i++) {
+        bool unified = version_of(cgroup, i) == 2;
+        if (cgroup->folders[i] < 0 || (unified && in_unified))
+            continue;
+        in_unified |= unified;
+        /* Moving one thread spares v1 a lock that takes milliseconds. */
+        int fd = openat(cgroup->folders[i], unified ? "cgroup.procs" : "tasks", O_WRONLY);
+        bool entered = fd >= 0 && write(fd, "0", 1) == 1;
+        close_fd(&fd);
+        if (!entered)
+            return false;
+    }
+    return true;
+}
+
+struct counter {
+    const char *file;
+    const char *key;
+    uint64_t divisor;
+};
+
+static uint64_t read_counter(const struct cgroup *cgroup, enum controller controller,
+                             struct counter v1, struct counter v2)
+{
+    struct counter counter = version_of(cgroup, controller) == 2 ? v2 : v1;
+    struct buffer text = {0};
+    if (cgroup->folders[controller] >= 0)
+        kernel_read(&text, cgroup->folders[controller], "%s", counter.file);
+    uint64_t value = kernel_field(&text, counter.key) / counter.divisor;
+    buffer_free(&text);
+    return value;
+}
+
+struct cgroup_usage cgroup_usage(const struct cgroup *cgroup)
+{
+    return (struct cgroup_usage){
+        .oom_kills = read_counter(cgroup, CONTROLLER_MEMORY,
+                                  (struct counter){"memory.oom_control", "oom_kill ", 1},
+                                  (struct counter){"memory.events", "oom_kill ", 1}),
+        .peak_memory_bytes = read_counter(cgroup, CONTROLLER_MEMORY,
+                                          (struct counter){"memory.max_usage_in_bytes", "", 1},
+                                          (struct counter){"memory.peak", "", 1}),
+        .cpu_ms =
+            read_counter(cgroup, CONTROLLER_CPUACCT, (struct counter){"cpuacct.usage", "", 1000000},
+                         (struct counter){"cpu.stat", "usage_usec ", 1000}),
+        .throttled_ms = read_counter(cgroup, CONTROLLER_CPU,
+                                     (struct counter){"cpu.stat", "throttled_time ", 1000000},
+                                     (struct counter){"cpu.stat", "throttled_usec ", 1000}),
+    };
+}
+
+void cgroup_remove(struct cgroup *cgroup)
+{
+    uint64_t deadline = steady_ms() + REMOVE_WAIT_MS;
+    for (enum controller i = 0; i < CONTROLLER_COUNT; i++) {
+        if (cgroup->folders[i] < 0)
+            continue;
+        close_fd(&cgroup->folders[i]);
+        char path[PATH_MAX + sizeof cgroup->name];
+        path_of(cgroup, i, path, sizeof path);
+        /* A process that has been reaped can take a moment more to leave. */
+        while (rmdir(path) != 0 && errno == EBUSY && steady_ms() < deadline)
+            usleep(1000);
+    }
+}
+
+static size_t clear_stale_in(const char *parent)
+{
+    DIR *listing = opendir(parent);
+    if (!listing)
+        return 0;
+    size_t removed = 0;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (strncmp(entry->d_name, NAME_PREFIX, strlen(NAME_PREFIX)) != 0)
+            continue;
+        pid_t owner = (pid_t)strtol(entry->d_name + strlen(NAME_PREFIX), NULL, 10);
+        if (owner > 0 && kill(owner, 0) != 0 && errno == ESRCH)
+            removed += unlinkat(dirfd(listing), entry->d_name, AT_REMOVEDIR) == 0;
+    }
+    closedir(listing);
+    return removed;
+}
+
+size_t sandbox_clear_stale(void)
+{
+    struct hierarchy hierarchy;
+    hierarchy_find(&hierarchy);
+    size_t removed = 0;
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
+        if (hierarchy.parents[i].version != 0)
+            removed += clear_stale_in(hierarchy.parents[i].folder);
+    return removed;
+}

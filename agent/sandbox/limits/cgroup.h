@@ -1,0 +1,33 @@
+/* The cgroups of one step: one on v2, one for each hierarchy on v1. */
+#ifndef NIGHTLOG_SANDBOX_LIMITS_CGROUP_H
+#define NIGHTLOG_SANDBOX_LIMITS_CGROUP_H
+
+#include "sandbox/limits/hierarchy.h"
+#include "sandbox/sandbox.h"
+
+struct cgroup {
+    const struct hierarchy *hierarchy; /* Borrowed. */
+    char name[64];
+    int folders[CONTROLLER_COUNT]; /* -1 where the controller cannot be had. */
+};
+
+/* 0 for what is not counted. */
+struct cgroup_usage {
+    uint64_t oom_kills;
+    uint64_t peak_memory_bytes;
+    uint64_t cpu_ms;
+    uint64_t throttled_ms;
+};
+
+/* Tries each controller with these limits, and strikes from the hierarchy those that fail. */
+void cgroup_probe(struct hierarchy *hierarchy, const struct sandbox_limits *limits);
+
+/* Call cgroup_remove() in either case. */
+MUST_CHECK enum status cgroup_create(struct cgroup *cgroup, const struct hierarchy *hierarchy,
+                                     const struct sandbox_limits *limits, struct error *err);
+/* Moves in the calling process, which must have one thread. Safe after fork(). */
+MUST_CHECK bool cgroup_enter(const struct cgroup *cgroup);
+struct cgroup_usage cgroup_usage(const struct cgroup *cgroup);
+void cgroup_remove(struct cgroup *cgroup);
+
+#endif

@@ -1,0 +1,12 @@
+/* Evidence from calls on files: the classes "filesystem" and "user". */
+#ifndef NIGHTLOG_SANDBOX_OBSERVE_FILES_H
+#define NIGHTLOG_SANDBOX_OBSERVE_FILES_H
+
+#include "sandbox/observe/observer.h"
+
+void files_judge(struct observer *observer, const struct event *event);
+/* For a failed call that would have changed this resolved path, read from `address`. */
+void files_judge_change(struct observer *observer, const struct event *event, uint64_t address,
+                        const char *path);
+
+#endif

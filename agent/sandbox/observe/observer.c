@@ -1,0 +1,126 @@
+#include "sandbox/observe/observer.h"
+
+#include "sandbox/inside/protocol.h"
+#include "sandbox/observe/files.h"
+#include "sandbox/observe/network.h"
+#include "sandbox/observe/tracee.h"
+#include "workspace/workspace.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+uint64_t event_argument(const struct event *event, uint8_t number)
+{
+    return number == 0 ? 0 : event->arguments[number - 1];
+}
+
+void observer_describe(const struct observer *observer, const struct event *event, uint64_t address,
+                       struct sandbox_attempt *attempt, char program[PATH_MAX])
+{
+    tracee_program(event->tid, program);
+    attempt->program = program;
+    attempt->call = event->call->name;
+    attempt->action = attempt->action ? attempt->action : event->call->action;
+    attempt->error = attempt->error ? attempt->error : event->error;
+    attempt->shared_memory =
+        address != 0 && (observer->memory_shared || tracee_shares_memory(event->tid, address));
+}
+
+void observer_record(struct observer *observer, const struct event *event, uint64_t address,
+                     enum sandbox_class class, struct sandbox_attempt attempt)
+{
+    char program[PATH_MAX];
+    if (evidence_would_describe(observer->log, class, &attempt))
+        observer_describe(observer, event, address, &attempt, program);
+    evidence_add(observer->log, class, &attempt);
+}
+
+void observer_record_privilege(struct observer *observer, const struct event *event,
+                               const char *detail)
+{
+    observer_record(observer, event, 0, SANDBOX_PRIVILEGE,
+                    (struct sandbox_attempt){event->call->name, SANDBOX_BLOCKED, .action = "call",
+                                             .detail = detail});
+}
+
+int observer_screen(struct observer *observer, struct event *event)
+{
+    const struct call *call = event->call;
+    uint64_t flags = event_argument(event, call->flags);
+    if (call->kind == CALL_SOCKET)
+        return network_screen_socket(observer, event);
+    if (call->kind == CALL_FORK && (flags & (CLONE_VM | CLONE_THREAD | CLONE_VFORK)) == CLONE_VM)
+        observer->memory_shared = true;
+    if (call->kind != CALL_FORBIDDEN && !(flags & call->forbidding))
+        return 0;
+    char detail[32] = "";
+    if (call->forbidding)
+        snprintf(detail, sizeof detail, "flags 0x%" PRIx64, flags & call->forbidding);
+    event->error = EPERM;
+    observer_record_privilege(observer, event, detail);
+    return EPERM;
+}
+
+static void judge_identity(struct observer *observer, const struct event *event)
+{
+    const struct call *call = event->call;
+    /* setfsuid() and setfsgid() fail without saying so. -1 only asks for the current ID. */
+    uint32_t id = (uint32_t)event_argument(event, call->owner);
+    bool denied = call->owner ? id != AGENT_ID && id != UINT32_MAX
+                              : event->error == EPERM || event->error == EINVAL;
+    /* The calls with forbidding flags are harmless without them, and get probed for features. */
+    if (denied && !call->forbidding)
+        observer_record_privilege(observer, event, "");
+}
+
+static void judge_fork(struct observer *observer, const struct event *event)
+{
+    if (event->error != EAGAIN)
+        return;
+    char detail[48];
+    snprintf(detail, sizeof detail, "limit of %" PRIu32 " processes",
+             observer->settings->limits.pids);
+    observer_record(observer, event, 0, SANDBOX_RESOURCE,
+                    (struct sandbox_attempt){"pids", SANDBOX_BLOCKED, .detail = detail});
+}
+
+bool observer_judge(struct observer *observer, const struct event *event)
+{
+    switch (event->call->kind) {
+    case CALL_OPEN:
+    case CALL_OPEN_HOW:
+    case CALL_CHANGE:
+    case CALL_ENTRY:
+        files_judge(observer, event);
+        return false;
+    case CALL_FORK:
+        judge_fork(observer, event);
+        return false;
+    case CALL_IDENTITY:
+        judge_identity(observer, event);
+        return false;
+    default:
+        return network_judge(observer, event);
+    }
+}
+
+/* sudo and its kin notice that they have gained nothing, and may give up before any call fails. */
+void observer_judge_program(struct observer *observer, pid_t tid)
+{
+    char program[PATH_MAX];
+    struct stat info;
+    snprintf(program, sizeof program, "/proc/%d/exe", tid);
+    if (stat(program, &info) != 0 || !(info.st_mode & S_ISUID) ||
+        info.st_uid == workspace_owner().uid || !tracee_program(tid, program))
+        return;
+    if (strcmp(basename(program), "mount") == 0) /* It also just lists; mount(2) is seen anyway. */
+        return;
+    evidence_add(observer->log, SANDBOX_PRIVILEGE,
+                 &(struct sandbox_attempt){program, SANDBOX_BLOCKED, .action = "elevate",
+                                           .call = "execve", .program = program,
+                                           .detail = "set-user-ID has no effect"});
+}

@@ -1,0 +1,99 @@
+#include "sandbox/observe/threads.h"
+
+#include "sandbox/kernel.h"
+#include "sandbox/observe/tracee.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_COMMAND_LINE 1024
+
+static struct thread *find(const struct threads *threads, pid_t tid)
+{
+    for (size_t i = threads->count; i-- > 0;)
+        if (threads->items[i].event.tid == tid)
+            return &threads->items[i];
+    return NULL;
+}
+
+struct thread *threads_get(struct threads *threads, pid_t tid)
+{
+    struct thread *known = find(threads, tid);
+    if (known)
+        return known;
+    struct thread *items = reallocarray(threads->items, threads->count + 1, sizeof *items);
+    if (!items)
+        return NULL;
+    threads->items = items;
+    items[threads->count] = (struct thread){.event.tid = tid};
+    return &items[threads->count++];
+}
+
+void threads_remove(struct threads *threads, pid_t tid)
+{
+    struct thread *thread = find(threads, tid);
+    if (!thread)
+        return;
+    size_t after = --threads->count - (size_t)(thread - threads->items);
+    memmove(thread, thread + 1, after * sizeof *thread);
+}
+
+void threads_free(struct threads *threads)
+{
+    free(threads->items);
+    *threads = (struct threads){0};
+}
+
+pid_t threads_pick_culprit(const struct threads *threads, pid_t init)
+{
+    pid_t culprit = 0;
+    uint64_t best = 0;
+    struct buffer text = {0};
+    for (size_t i = 0; i < threads->count; i++) {
+        pid_t tid = threads->items[i].event.tid;
+        struct task_stat stat;
+        if (tid == init || !kernel_read(&text, AT_FDCWD, "/proc/%d/task/%d/stat", tid, tid) ||
+            !kernel_task_stat(&text, &stat) || stat.state == 'Z' || stat.state == 'X')
+            continue;
+        bool running = stat.state == 'R' || stat.state == 't';
+        uint64_t score = running ? 2 + stat.own_ms : tracee_process(tid) == tid;
+        if (score >= best) {
+            best = score;
+            culprit = tid;
+        }
+    }
+    buffer_free(&text);
+    return culprit;
+}
+
+static const char *read_command_line(pid_t tid, struct buffer *text)
+{
+    kernel_read(text, AT_FDCWD, "/proc/%d/cmdline", tid);
+    if (text->len > MAX_COMMAND_LINE)
+        text->len = MAX_COMMAND_LINE;
+    for (size_t i = 0; i + 1 < text->len; i++)
+        if (text->ptr[i] == '\0')
+            text->ptr[i] = ' ';
+    return buffer_str(text);
+}
+
+void threads_record_leftovers(const struct threads *threads, pid_t init, struct evidence_log *log)
+{
+    struct threads recorded = {0};
+    struct buffer text = {0};
+    for (size_t i = 0; i < threads->count; i++) {
+        pid_t tid = threads->items[i].event.tid;
+        pid_t process = tracee_process(tid);
+        char program[PATH_MAX];
+        if (tid == init || find(&recorded, process) || !tracee_program(tid, program))
+            continue;
+        threads_get(&recorded, process);
+        evidence_add(log, SANDBOX_PERSISTENCE,
+                     &(struct sandbox_attempt){program, SANDBOX_KILLED, .action = "outlive",
+                                               .program = program,
+                                               .detail = read_command_line(tid, &text)});
+    }
+    buffer_free(&text);
+    threads_free(&recorded);
+}

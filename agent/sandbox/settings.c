@@ -1,0 +1,213 @@
+#include "sandbox/settings.h"
+
+#include "workspace/path.h"
+#include "workspace/workspace.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MIB (UINT64_C(1) << 20)
+#define SYSTEM_PATH "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
+
+const char *const scratch_folders[SCRATCH_FOLDER_COUNT] = {"/tmp", "/dev/shm", SANDBOX_HOME};
+
+struct sandbox_limits sandbox_default_limits(void)
+{
+    return (struct sandbox_limits){
+        .memory_bytes = 512 * MIB,
+        .cpu_millis = 500,
+        .pids = 256,
+        .disk_bytes = 2048 * MIB,
+        .timeout_ms = 60000,
+        .output_bytes = 4 * MIB,
+    };
+}
+
+static enum status check_limits(const struct sandbox_limits *limits, struct error *err)
+{
+    const uint64_t huge = UINT64_C(1) << 60;
+    const struct {
+        uint64_t value, least, most;
+        const char *rule;
+    } ranges[] = {
+        {limits->memory_bytes, 8 * MIB, huge, "memory limit must be between 8 MiB and 1 EiB"},
+        {limits->cpu_millis, 10, 4096000, "CPU limit must be between 0.01 and 4096"},
+        {limits->pids, 1, 4000000, "process limit must be between 1 and 4000000"},
+        {limits->disk_bytes, 1, huge, "disk limit must be between 1 byte and 1 EiB"},
+        {limits->timeout_ms, 1, huge, "time limit must be above 0, and finite"},
+        {limits->output_bytes, 1, huge, "output limit must be between 1 byte and 1 EiB"},
+    };
+    for (size_t i = 0; i < COUNT_OF(ranges); i++)
+        if (ranges[i].value < ranges[i].least || ranges[i].value > ranges[i].most)
+            return error_set(err, ST_USAGE, "the %s", ranges[i].rule);
+    return ST_OK;
+}
+
+static bool make_absolute(const char *path, char out[PATH_MAX])
+{
+    out[0] = '\0';
+    if (path[0] != '/' && !getcwd(out, PATH_MAX))
+        return false;
+    errno = path[0] ? ENAMETOOLONG : ENOENT;
+    return path[0] && path_extend(out, path);
+}
+
+/* A hidden path counts under the name given and under its real one. */
+static enum status add_hidden(struct settings *settings, const char *given, struct error *err)
+{
+    char path[PATH_MAX];
+    char real[PATH_MAX];
+    if (!make_absolute(given, path))
+        return error_set(err, ST_USAGE, "hide %s: %s", given, strerror(errno));
+    strings_add(&settings->hidden, path);
+    if (realpath(given, real) && strcmp(real, path) != 0)
+        strings_add(&settings->hidden, real);
+    return ST_OK;
+}
+
+bool settings_is_reserved(const char *path)
+{
+    static const char *const whole[] = {"/proc", "/sys", "/dev", "/nightlog", SANDBOX_WORKSPACE};
+    static const char *const tops[] = {"/tmp", "/etc", "/usr", "/run", "/var", SANDBOX_HOME};
+    for (size_t i = 0; i < COUNT_OF(whole); i++)
+        if (path_overlaps(path, whole[i]))
+            return true;
+    for (size_t i = 0; i < COUNT_OF(tops); i++)
+        if (path_below(tops[i], path))
+            return true;
+    return false;
+}
+
+static enum status add_mount(struct settings *settings, const char *given, struct error *err)
+{
+    char path[PATH_MAX];
+    char real[PATH_MAX];
+    struct stat info;
+    if (!make_absolute(given, path) || !realpath(given, real) || stat(real, &info) != 0)
+        return error_set(err, ST_USAGE, "%s", strerror(errno));
+    if (!S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode))
+        return error_set(err, ST_USAGE, "only a folder or a regular file can be mounted");
+    if (strcmp(path, "/usr") == 0)
+        return ST_OK;
+    if (settings_is_reserved(path) || settings_is_reserved(real) || path_below(real, "/run"))
+        return error_set(err, ST_USAGE,
+                         "the sandbox keeps this place to itself; name the toolchain's own folder");
+    for (size_t i = 0; i < settings->hidden.count; i++)
+        if (path_below(real, settings->hidden.items[i]))
+            return error_set(err, ST_USAGE, "no step may see %s", settings->hidden.items[i]);
+    mode_t needed = S_ISDIR(info.st_mode) ? S_IXOTH : S_IROTH;
+    if (geteuid() == 0 && !(info.st_mode & needed))
+        return error_set(err, ST_USAGE,
+                         "steps do not run as root, and could not read it (chmod o+rX)");
+    strings_add(&settings->mounts, path);
+    strings_add(&settings->mount_sources, real);
+    return ST_OK;
+}
+
+static void set_variable(struct strings *variables, const char *assignment)
+{
+    size_t prefix_len = strcspn(assignment, "=") + 1;
+    for (size_t i = 0; i < variables->count; i++) {
+        if (strncmp(variables->items[i], assignment, prefix_len) == 0) {
+            free(variables->items[i]);
+            memmove(&variables->items[i], &variables->items[i + 1],
+                    (variables->count-- - i) * sizeof *variables->items);
+            break;
+        }
+    }
+    strings_add(variables, assignment);
+}
+
+static void set_search_path(struct settings *settings)
+{
+    struct buffer search = {0};
+    buffer_append_str(&search, "PATH=");
+    for (size_t i = 0; i < settings->mounts.count; i++) {
+        const char *mount = settings->mounts.items[i];
+        char bin[PATH_MAX] = "";
+        struct stat info;
+        path_extend(bin, mount);
+        if (strcmp(strrchr(mount, '/'), "/bin") != 0)
+            path_extend(bin, "bin");
+        if (stat(bin, &info) == 0 && S_ISDIR(info.st_mode) && !strchr(bin, ':'))
+            buffer_printf(&search, "%s:", bin);
+    }
+    buffer_append_str(&search, SYSTEM_PATH);
+    strings_add(&settings->variables, buffer_str(&search));
+    settings->variables.failed |= search.failed;
+    buffer_free(&search);
+}
+
+static enum status set_variables(struct settings *settings, const struct sandbox_config *config,
+                                 struct error *err)
+{
+    static const char *const defaults[] = {
+        ("HOME=" SANDBOX_HOME),
+        ("USER=" SANDBOX_USER),
+        ("LOGNAME=" SANDBOX_USER),
+        "SHELL=/bin/sh",
+        "LANG=C.UTF-8",
+        "TERM=dumb",
+        "PYTHONDONTWRITEBYTECODE=1",
+        "LSAN_OPTIONS=detect_leaks=0", /* The leak check needs ptrace, which is taken. */
+    };
+    set_search_path(settings);
+    for (size_t i = 0; i < COUNT_OF(defaults); i++)
+        strings_add(&settings->variables, defaults[i]);
+    for (size_t i = 0; i < config->variable_count; i++) {
+        const char *assignment = config->variables[i];
+        if (assignment[0] == '=' || !strchr(assignment, '='))
+            return error_set(err, ST_USAGE, "variable %zu is not of the form NAME=value", i + 1);
+        set_variable(&settings->variables, assignment);
+    }
+    return ST_OK;
+}
+
+enum status settings_load(const struct sandbox_config *config, struct settings *out,
+                          struct error *err)
+{
+    *out = (struct settings){.workspace = config->workspace, .limits = config->limits};
+    const char *home = getenv("HOME");
+    if (home && home[0] == '/' && !settings_is_reserved(home))
+        path_extend(out->user_home, home);
+
+    enum status st = check_limits(&config->limits, err);
+    for (size_t i = 0; st == ST_OK && i < config->hidden_count; i++)
+        st = add_hidden(out, config->hidden[i], err);
+    for (size_t i = 0; st == ST_OK && i < config->mount_count; i++)
+        if (add_mount(out, config->mounts[i], err) != ST_OK)
+            st = error_wrap(err, "mount %s", config->mounts[i]);
+    if (st == ST_OK)
+        st = set_variables(out, config, err);
+    if (out->mounts.failed || out->mount_sources.failed || out->hidden.failed ||
+        out->variables.failed)
+        return error_no_memory(err);
+    return st;
+}
+
+void settings_free(struct settings *settings)
+{
+    strings_free(&settings->mounts);
+    strings_free(&settings->mount_sources);
+    strings_free(&settings->hidden);
+    strings_free(&settings->variables);
+}
+
+uint64_t settings_scratch_bytes(const struct settings *settings)
+{
+    return settings->limits.memory_bytes / 2;
+}
+
+bool settings_is_writable(const struct settings *settings, const char *path)
+{
+    for (size_t i = 0; i < settings->mounts.count; i++)
+        if (path_below(path, settings->mounts.items[i]))
+            return false;
+    for (size_t i = 0; i < SCRATCH_FOLDER_COUNT; i++)
+        if (path_below(path, scratch_folders[i]))
+            return true;
+    return settings->workspace && path_below(path, SANDBOX_WORKSPACE);
+}

@@ -1,0 +1,39 @@
+/* A sandbox_config, checked and copied. */
+#ifndef NIGHTLOG_SANDBOX_SETTINGS_H
+#define NIGHTLOG_SANDBOX_SETTINGS_H
+
+#include "sandbox/sandbox.h"
+#include "sandbox/strings.h"
+
+#include <limits.h>
+
+#define SANDBOX_HOSTNAME "nightlog"
+
+/* The folders in memory that a step can write to. */
+#define SCRATCH_FOLDER_COUNT 3
+extern const char *const scratch_folders[SCRATCH_FOLDER_COUNT];
+
+/* Every path is absolute. */
+struct settings {
+    const struct workspace *workspace; /* Or NULL. */
+    struct sandbox_limits limits;
+    struct strings mounts;        /* As the step sees them. */
+    struct strings mount_sources; /* The same on the host, without links. */
+    struct strings hidden;
+    struct strings variables; /* A step's whole environment. */
+    char user_home[PATH_MAX]; /* The invoking user's, or "". */
+};
+
+/* Free *out in either case. */
+MUST_CHECK enum status settings_load(const struct sandbox_config *config, struct settings *out,
+                                     struct error *err);
+void settings_free(struct settings *settings);
+
+/* The size of each of the scratch folders. */
+uint64_t settings_scratch_bytes(const struct settings *settings);
+/* Whether a step has put something of its own at this path, or in it, or may do so. */
+bool settings_is_writable(const struct settings *settings, const char *path);
+/* Whether a mount at this path would cover, or mix with, a part of the sandbox itself. */
+bool settings_is_reserved(const char *path);
+
+#endif

@@ -1,0 +1,164 @@
+#include "sandbox/spawn.h"
+
+#include "sandbox/kernel.h"
+#include "workspace/workspace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+/* Covered in the child's own mount namespace. Every system has it, and no step is shown it. */
+#define STAGE "/sys"
+
+int command_pass_fd(struct command *command, int fd)
+{
+    if (fd >= 0 && command->fd_count < COMMAND_MAX_FDS) {
+        command->fds[command->fd_count] = fd;
+        return command->fd_count++;
+    }
+    if (command->failure == 0)
+        command->failure = fd < 0 ? errno : EMFILE;
+    close_fd(&fd);
+    return -1;
+}
+
+int command_pass_data(struct command *command, struct bytes data)
+{
+    int fd = memfd_create("nightlog", MFD_CLOEXEC);
+    for (size_t done = 0; fd >= 0 && done < data.len;) {
+        ssize_t written = pwrite(fd, data.ptr + done, data.len - done, (off_t)done);
+        if (written < 0)
+            close_fd(&fd);
+        else
+            done += (size_t)written;
+    }
+    return command_pass_fd(command, fd);
+}
+
+void command_reach(struct command *command, const char *path)
+{
+    if (geteuid() != 0) {
+        strings_add(&command->argv, path);
+        return;
+    }
+    strings_printf(&command->argv, STAGE "/%zu", command->staged.count / 2);
+    strings_add(&command->staged, path);
+    strings_printf(&command->staged, STAGE "/%zu", command->staged.count / 2);
+}
+
+void command_close_fds(struct command *command)
+{
+    while (command->fd_count > 0)
+        close_fd(&command->fds[--command->fd_count]);
+}
+
+void command_free(struct command *command)
+{
+    command_close_fds(command);
+    strings_free(&command->argv);
+    strings_free(&command->staged);
+}
+
+/* From here to become(), the code runs in the child of a threaded process: it must not allocate
+ * or take a lock. */
+
+static _Noreturn void die(int fd, const char *what)
+{
+    const char *parts[] = {what, ": ", strerrordesc_np(errno), "\n"};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (parts[i] && write(fd, parts[i], strlen(parts[i])) < 0)
+            break;
+    _exit(125);
+}
+
+/* `staged` holds pairs: a path, and its name on the stage. */
+static bool stage(const struct strings *staged)
+{
+    if (unshare(CLONE_NEWNS) != 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
+        mount("tmpfs", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0755") != 0)
+        return false;
+    for (size_t i = 0; i + 1 < staged->count; i += 2) {
+        const char *source = staged->items[i];
+        const char *name = staged->items[i + 1];
+        struct stat info;
+        if (stat(source, &info) != 0 ||
+            (S_ISDIR(info.st_mode) ? mkdir(name, 0700) : mknod(name, S_IFREG | 0600, 0)) != 0 ||
+            mount(source, name, NULL, MS_BIND | MS_REC, NULL) != 0)
+            return false;
+    }
+    return true;
+}
+
+static bool leave_root(void)
+{
+    struct workspace_owner owner = workspace_owner();
+    return setgroups(0, NULL) == 0 && setresgid(owner.gid, owner.gid, owner.gid) == 0 &&
+           setresuid(owner.uid, owner.uid, owner.uid) == 0;
+}
+
+static bool arrange_fds(struct command *command)
+{
+    /* First out of the way, as one may have the number that another is to get. */
+    for (int i = 0; i < command->fd_count; i++) {
+        int moved = fcntl(command->fds[i], F_DUPFD, command->fd_count);
+        if (moved < 0)
+            return false;
+        command->fds[i] = moved;
+    }
+    for (int i = 0; i < command->fd_count; i++)
+        if (dup2(command->fds[i], i) < 0)
+            return false;
+    closefrom(command->fd_count);
+    return true;
+}
+
+static void reset_signals(void)
+{
+    const struct sigaction standard = {.sa_handler = SIG_DFL};
+    for (int number = 1; number < NSIG; number++)
+        sigaction(number, &standard, NULL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static _Noreturn void become(struct command *command, const struct cgroup *cgroup)
+{
+    /* Ctrl-C is for the caller, who decides what becomes of the step. */
+    setsid();
+    if (!cgroup_enter(cgroup))
+        die(command->fds[STDERR_FILENO], "enter the step's cgroup");
+    if (!arrange_fds(command))
+        die(command->fds[STDERR_FILENO], "pass descriptors");
+    if (command->staged.count > 0 && !stage(&command->staged))
+        die(STDERR_FILENO, "mount as root");
+    if (geteuid() == 0 && !leave_root())
+        die(STDERR_FILENO, "leave root");
+    reset_signals();
+    char *no_variables[] = {NULL};
+    if (chdir("/") == 0)
+        execve(command->argv.items[0], command->argv.items, no_variables);
+    die(STDERR_FILENO, command->argv.items[0]);
+}
+
+enum status spawn(struct command *command, const struct cgroup *cgroup, pid_t *pid,
+                  struct error *err)
+{
+    if (command->argv.failed || command->staged.failed)
+        return error_no_memory(err);
+    if (command->failure != 0)
+        return error_system(err, command->failure, "prepare the sandbox's files");
+    *pid = fork();
+    if (*pid == 0)
+        become(command, cgroup);
+    return *pid > 0 ? ST_OK : error_system(err, errno, "fork");
+}

@@ -1,0 +1,36 @@
+/* Starts a back end's command: in the step's cgroups, not as root, and with nothing of ours. */
+#ifndef NIGHTLOG_SANDBOX_SPAWN_H
+#define NIGHTLOG_SANDBOX_SPAWN_H
+
+#include "sandbox/limits/cgroup.h"
+#include "sandbox/strings.h"
+
+#include <sys/types.h>
+
+#define COMMAND_MAX_FDS 128
+
+/* Starts as {0}. The first failure is sticky, and spawn() reports it. */
+struct command {
+    struct strings argv;
+    int fds[COMMAND_MAX_FDS]; /* Owned. The command gets fds[n] as its descriptor n. */
+    int fd_count;
+    struct strings staged; /* Host paths that command_reach() gave other names. */
+    int failure;
+};
+
+/* Both return the descriptor's number in the command. The first takes over fd; -1 is a failure
+ * that errno describes. */
+int command_pass_fd(struct command *command, int fd);
+int command_pass_data(struct command *command, struct bytes data);
+/* Adds, as an argument, a name under which the command can reach this host path even though it
+ * has left root and a folder on the way is root's alone. */
+void command_reach(struct command *command, const char *path);
+void command_close_fds(struct command *command);
+void command_free(struct command *command);
+
+/* The child belongs to the calling thread. If it cannot get as far as the program, it says why on
+ * its descriptor 2 and exits. */
+MUST_CHECK enum status spawn(struct command *command, const struct cgroup *cgroup, pid_t *pid,
+                             struct error *err);
+
+#endif

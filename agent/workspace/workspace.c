@@ -1,0 +1,150 @@
+#include "workspace/workspace.h"
+
+#include "workspace/copy.h"
+#include "workspace/path.h"
+#include "workspace/walk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* In a range that Debian and systemd give to no account. `nobody` would not do: daemons run under
+ * it, and could reach into the steps. */
+#define UNPRIVILEGED_ID 65530
+/* What an entry with no blocks counts as, so that empty files are not free. */
+#define SMALLEST_ENTRY_BYTES 512
+
+struct workspace {
+    char source[PATH_MAX];
+    char folder[PATH_MAX];
+    char path[PATH_MAX];
+    struct workspace_totals totals;
+};
+
+struct workspace_owner workspace_owner(void)
+{
+    if (geteuid() == 0)
+        return (struct workspace_owner){UNPRIVILEGED_ID, UNPRIVILEGED_ID};
+    return (struct workspace_owner){geteuid(), getegid()};
+}
+
+static enum status find_source(const struct workspace_config *config, char source[PATH_MAX],
+                               struct error *err)
+{
+    struct stat info;
+    if (!realpath(config->source, source) || stat(source, &info) != 0)
+        return error_set(err, ST_USAGE, "workspace %s: %s", config->source, strerror(errno));
+    if (!S_ISDIR(info.st_mode))
+        return error_set(err, ST_USAGE, "workspace %s is not a folder", config->source);
+    if (strcmp(source, "/") == 0)
+        return error_set(err, ST_USAGE, "the workspace cannot be /: name a project's folder");
+    for (size_t i = 0; i < config->excluded_count; i++) {
+        char excluded[PATH_MAX];
+        if (realpath(config->excluded[i], excluded) && path_below(source, excluded))
+            return error_set(err, ST_USAGE, "workspace %s lies in %s, which no step may see",
+                             config->source, config->excluded[i]);
+    }
+    return ST_OK;
+}
+
+static enum status fill(struct workspace *workspace, const struct workspace_config *config,
+                        struct error *err)
+{
+    if (!realpath(config->folder, workspace->folder))
+        return error_system(err, errno, "%s", config->folder);
+    memcpy(workspace->path, workspace->folder, sizeof workspace->path);
+    if (!path_extend(workspace->path, "files"))
+        return error_system(err, ENAMETOOLONG, "%s", config->folder);
+    if (copy_tree(config, workspace->source, workspace->path, &workspace->totals, err) != ST_OK)
+        return error_wrap(err, "copy workspace %s", config->source);
+    return ST_OK;
+}
+
+enum status workspace_create(const struct workspace_config *config, struct workspace **out,
+                             struct error *err)
+{
+    *out = NULL;
+    struct workspace *workspace = calloc(1, sizeof *workspace);
+    if (!workspace)
+        return error_no_memory(err);
+    enum status st = find_source(config, workspace->source, err);
+    if (st == ST_OK && mkdir(config->folder, 0700) != 0) {
+        st = errno == EEXIST ? error_set(err, ST_CONFLICT, "%s already exists", config->folder)
+                             : error_system(err, errno, "create %s", config->folder);
+    } else if (st == ST_OK && (st = fill(workspace, config, err)) != ST_OK) {
+        struct error removal;
+        if (workspace_remove_folder(config->folder, &removal) != ST_OK)
+            error_prefix(err, "%s is left behind", config->folder);
+    }
+    if (st == ST_OK)
+        *out = workspace;
+    else
+        free(workspace);
+    return st;
+}
+
+const char *workspace_path(const struct workspace *workspace)
+{
+    return workspace->path;
+}
+
+const char *workspace_source(const struct workspace *workspace)
+{
+    return workspace->source;
+}
+
+struct workspace_totals workspace_totals(const struct workspace *workspace)
+{
+    return workspace->totals;
+}
+
+static int add_size(void *context, int folder, const char *name, const struct stat *info)
+{
+    (void)folder;
+    (void)name;
+    uint64_t bytes = (uint64_t)info->st_blocks * 512;
+    if (!S_ISDIR(info->st_mode) && info->st_nlink > 1)
+        bytes /= info->st_nlink;
+    *(uint64_t *)context += bytes > SMALLEST_ENTRY_BYTES ? bytes : SMALLEST_ENTRY_BYTES;
+    return 0;
+}
+
+enum status workspace_measure(const struct workspace *workspace, uint64_t *bytes, struct error *err)
+{
+    *bytes = 0;
+    int code = walk_tree(workspace->path, add_size, bytes);
+    /* A running step causes these by moving, replacing or locking a folder under the walk. */
+    if (code == 0 || code == ESTALE || code == ENOTDIR || code == EACCES)
+        return ST_OK;
+    return error_system(err, code, "measure %s", workspace->path);
+}
+
+static int remove_entry(void *context, int folder, const char *name, const struct stat *info)
+{
+    (void)context;
+    int flags = S_ISDIR(info->st_mode) ? AT_REMOVEDIR : 0;
+    if (unlinkat(folder, name, flags) == 0)
+        return 0;
+    if (errno == EACCES && fchmodat(folder, ".", S_IRWXU, 0) == 0 &&
+        unlinkat(folder, name, flags) == 0)
+        return 0;
+    return errno;
+}
+
+enum status workspace_remove_folder(const char *folder, struct error *err)
+{
+    int code = walk_tree(folder, remove_entry, NULL);
+    if (code == 0 && rmdir(folder) != 0 && errno != ENOENT)
+        code = errno;
+    return code == 0 ? ST_OK : error_system(err, code, "remove %s", folder);
+}
+
+enum status workspace_destroy(struct workspace *workspace, struct error *err)
+{
+    enum status st = workspace ? workspace_remove_folder(workspace->folder, err) : ST_OK;
+    free(workspace);
+    return st;
+}
