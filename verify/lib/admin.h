@@ -32,6 +32,9 @@ struct admin_erasure {
 struct admin *admin_create(void); /* NULL if memory ran out. */
 void admin_free(struct admin *admin);
 
+/* ST_DENIED unless the commit names the current root key, or there is no genesis yet. */
+MUST_CHECK enum status admin_check_signer(const struct admin *admin, const struct commit *commit,
+                                          struct error *err);
 /* Checks the signer, the kind and the fields of the chain's next commit, and applies it or changes
  * nothing. admission_admit() calls this once the commit's place in the chain is checked. */
 MUST_CHECK enum status admin_apply(struct admin *admin, const struct commit *commit, uint64_t index,

@@ -19,7 +19,8 @@ struct admission {
  * whose commits are also applied to rules->admin. A writer's commit is judged by the grants in
  * force at `index`, so the admin chain may be replayed ahead of it.
  *
- * ST_DENIED: the origin or the key. ST_CONFLICT: not the run's next commit. ST_MALFORMED: the rest. */
+ * ST_DENIED: the origin or the key. ST_CONFLICT: not the run's next commit. ST_MALFORMED: the rest.
+ */
 MUST_CHECK enum status admission_admit(const struct admission *rules, const struct commit *commit,
                                        uint64_t index, const struct run_head *head,
                                        struct error *err);

@@ -7,7 +7,7 @@
 #define NOTE_MAX_BYTES (512 * 1024)
 #define NOTE_MAX_SIGNATURES 100
 
-struct note { /* Views into the input. */
+struct note {                /* Views into the input. */
     struct bytes text;       /* Ends with a newline. */
     struct bytes signatures; /* One or more lines. */
 };
