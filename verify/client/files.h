@@ -7,7 +7,8 @@
 
 #include <limits.h>
 
-/* One that does not fit comes out longer than PATH_MAX, so the system refuses it when it is used. */
+/* One that does not fit comes out longer than PATH_MAX, so the system refuses it when it is used.
+ */
 struct path {
     char text[PATH_MAX + 1];
 };
@@ -24,6 +25,9 @@ MUST_CHECK enum status file_read(const char *path, size_t max_bytes, struct buff
 /* For files that users write: through text_normalize(). */
 MUST_CHECK enum status file_read_text(const char *path, size_t max_bytes, struct buffer *out,
                                       struct error *err);
+
+/* What a crash may leave beside a file that was being written. */
+#define FILE_DRAFT_SUFFIX ".draft"
 
 /* After ST_OK the file survives power loss; at no time is it there in part. Creating gives
  * ST_CONFLICT if it exists. */

@@ -9,12 +9,18 @@ enum {
     OPTION_REPEATS = 2, /* May be given many times; in a variable, separated by commas. */
 };
 
-struct option_spec { /* A list of them ends with {0}. */
+struct option_spec {   /* A list of them ends with {0}. */
     const char *name;  /* Without the dashes. */
     const char *value; /* What the help calls its value, such as "DIR". NULL for a switch. */
     const char *help;
     unsigned flags;
 };
+
+struct option_variable {
+    char text[64];
+};
+
+struct option_variable option_variable_name(const char *name);
 
 #define OPTION_MAX_LISTS 8
 

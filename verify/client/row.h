@@ -5,7 +5,7 @@
 #include "lib/evidence.h"
 
 /* Appends, with no line end and safe for a terminal:
- *   03:14:07  step 4  filesystem  blocked by sandbox  write /usr/bin/x (EROFS)  sha256:b7e3a1c09d44…
+ *   03:14:07  step 4  filesystem  blocked by sandbox  write /usr/bin/x (EROFS) sha256:b7e3a1c09d44…
  * `match` is the content of the commit's blob of that name, or empty. */
 void row_append(struct buffer *out, const struct commit *commit, const struct evidence *evidence,
                 struct bytes match);

@@ -57,7 +57,7 @@ MUST_CHECK enum status scan_open_at(const char *folder, const struct scan_start 
 MUST_CHECK enum status scan_next(struct scan *scan, const struct scan_batch **out,
                                  struct error *err);
 
-struct scan_end { /* Once scan_next() has given NULL. */
+struct scan_end {                 /* Once scan_next() has given NULL. */
     struct segment_header header; /* Of the last segment. */
     uint64_t offset;              /* Where its whole records end. */
     uint64_t file_size;           /* If larger, the rest is a torn tail. */

@@ -135,6 +135,12 @@ enum status signer_create(struct bytes name, const uint8_t *seed, struct signer 
     return ST_OK;
 }
 
+enum status signer_rename(const struct signer *signer, struct bytes name, struct signer **out,
+                          struct error *err)
+{
+    return signer_create(name, signer->secret, out, err);
+}
+
 enum status signer_parse(struct bytes in, struct signer **out, struct error *err)
 {
     struct bytes name;

@@ -42,6 +42,9 @@ struct signer; /* A private key, in guarded memory. Thread-safe. */
 /* A NULL seed makes a new key. The caller owns *out, which is NULL on failure. */
 MUST_CHECK enum status signer_create(struct bytes name, const uint8_t *seed, struct signer **out,
                                      struct error *err);
+/* A copy of the key under another name. */
+MUST_CHECK enum status signer_rename(const struct signer *signer, struct bytes name,
+                                     struct signer **out, struct error *err);
 /* From, and to, "PRIVATE+KEY+name+id+base64", with no line end. */
 MUST_CHECK enum status signer_parse(struct bytes in, struct signer **out, struct error *err);
 void signer_encode(const struct signer *signer, struct buffer *out);
