@@ -14,6 +14,10 @@ $(BUILD)/unit/logd/%: $(BUILD)/obj/tests/unit/logd/%.o $(BUILD)/logd.a $(BUILD)/
 $(BUILD)/unit/agent/%: $(BUILD)/obj/tests/unit/agent/%.o $(BUILD)/agent.a $(UNIT_BASE)
 	$(call link,$(AGENT_PACKAGES) cmocka)
 
+# Measures the rules' hit and false-alarm rates (agent/README.md).
+$(BUILD)/measure-rules: $(BUILD)/obj/tests/heuristics/measure.o $(BUILD)/agent.a $(BUILD)/base.a
+	$(call link,$(AGENT_PACKAGES))
+
 .PHONY: test-programs test-unit test-e2e
 
 test-programs: all $(UNIT_PROGRAMS)
