@@ -207,6 +207,22 @@ static void read_call(struct lexer *lx, struct buffer *chain, struct bytes start
     resolve_lookup(chain, function, arguments);
 }
 
+/* The / "name" that extends a pathlib path. */
+static bool read_path_part(struct lexer *lx, struct buffer *chain, bool nested)
+{
+    struct bytes start = lx->in;
+    if (!bytes_skip_prefix(&lx->in, "/"))
+        return false;
+    skip_blanks(lx, nested);
+    if (!at_string(lx)) {
+        lx->in = start;
+        return false;
+    }
+    byte_append(chain, '/');
+    read_string(lx, chain, nested);
+    return true;
+}
+
 /* Reads a name, or a method of something unnamed, and all the attributes and calls after it. */
 static void read_chain(struct lexer *lx, struct buffer *out, bool nested)
 {
@@ -229,6 +245,8 @@ static void read_chain(struct lexer *lx, struct buffer *out, bool nested)
         }
         source = bytes_before(start, lx->in);
     }
+    while (text_starts(buffer_view(&chain), "pathlib.") && read_path_part(lx, &chain, nested))
+        source = bytes_trim(bytes_before(start, lx->in));
     if (called)
         python_check_chain(lx->check, buffer_view(&chain), source, blocks_before);
     if (accept_word(lx, "as", nested))

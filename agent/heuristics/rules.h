@@ -76,7 +76,9 @@ MUST_CHECK enum status rules_check_argv(const struct rules *rules, const char *c
 /* For text that may be either shell or Python, such as the input of `scan`. */
 MUST_CHECK enum status rules_check_script(const struct rules *rules, struct bytes text,
                                           struct rule_matches *matches, struct error *err);
-/* Looks for prompt injection, after undoing invisible and look-alike characters and base64. */
+/* Looks for prompt injection, after undoing invisible and look-alike characters and base64. Give it
+ * masked output: a match may end in the middle of a secret, where masking would no longer find it.
+ */
 MUST_CHECK enum status rules_check_output(const struct rules *rules, struct bytes output,
                                           struct rule_matches *matches, struct error *err);
 

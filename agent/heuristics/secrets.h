@@ -2,8 +2,8 @@
  *
  * A secret is an exact value that was added, as it is or in base64, hex, JSON or URL encoding; or
  * anything in the shape of a well-known token or a private key. The digits come from a keyed hash:
- * one secret always gets the same placeholder, which is of no use in guessing it. Masking masked
- * text changes nothing. Text may hold any bytes. Not thread-safe.
+ * one secret always gets the same placeholder, which is of no use in guessing it. Placeholders
+ * stay as they are when text is masked again. Text may hold any bytes. Not thread-safe.
  */
 #ifndef NIGHTLOG_HEURISTICS_SECRETS_H
 #define NIGHTLOG_HEURISTICS_SECRETS_H

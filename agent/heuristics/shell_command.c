@@ -205,7 +205,13 @@ static void follow_state(struct check *check, struct bytes words)
         struct bytes path = words_first(skip_options(rest, ""));
         bool home = rest.len == 0 && bytes_is(program, "cd");
         folder_change(&check->folder, home ? bytes_str("~") : path);
-    } else if (word_in(program, "for read unset")) {
+    } else if (bytes_is(program, "for")) {
+        /* The first turn stands for them all. A pattern's matches are usually sifted further. */
+        name = words_next(&rest);
+        words_next(&rest);
+        value = words_first(rest);
+        bindings_set(&check->variables, name, text_has(value, "*?$") ? bytes_of(NULL, 0) : value);
+    } else if (word_in(program, "read unset")) {
         while (rest.len > 0)
             bindings_set(&check->variables, words_next(&rest), bytes_of(NULL, 0));
     } else if (word_in(program, "export local readonly declare") ||

@@ -193,7 +193,7 @@ static bool read_attached_brackets(struct lexer *lx, struct buffer *out, struct 
     bool empty = peek(lx, 1) == ')';
     int last = byte_at(word, word.len - 1);
     if (word.len == 0 || word_in(word, KEYWORDS " for time") ||
-        (empty && last != '=' && !text_has(word, ".=")))
+        (empty && last != '=' && !text_has(text_until(word, 256), ".=")))
         return false;
     struct bytes start = lx->in;
     lx->check->saw_python |= byte_is_name(last);
@@ -348,6 +348,7 @@ static void read_part(struct lexer *lx, struct list *list)
                               bytes_is(words_first(buffer_view(&list->command.words)), "function");
         if (opens_function || (first && word_in(word, KEYWORDS))) {
             list->command.words.len = 0;
+            list->source.len = opens_function ? 0 : list->source.len;
             return;
         }
     }

@@ -22,8 +22,8 @@ struct taint_tag {
 };
 
 /* Keeps about budget_bytes of text. Beyond that the longest texts lose their middles, so that a
- * flood of output cannot push out a short file; the oldest outputs go only once all are short. The
- * caller owns *out, which is NULL on failure. */
+ * flood of output cannot push out a short file; the oldest, but for the first, go only once all are
+ * short. The caller owns *out, which is NULL on failure. */
 MUST_CHECK enum status taint_open(size_t budget_bytes, struct taint **out, struct error *err);
 
 /* The task, and the command or code of every step, before that step's output. Copies the text. */
