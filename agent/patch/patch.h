@@ -32,7 +32,7 @@ struct patch_config {
 };
 
 struct patch_start {
-    /* For sandbox_config. The caller ends it with workspace_destroy(), after patch_make(). */
+    /* For sandbox_config. The caller ends it with workspace_destroy(), after patch_discard(). */
     struct workspace *workspace;
     /* The task's `workspace` blob: {"path": "/the/source", "left_out": [{"path", "reason"}]}. */
     struct buffer description;
@@ -73,7 +73,7 @@ MUST_CHECK enum status patch_make(const char *run_folder, struct secrets *secret
                                   struct patch *out, struct error *err);
 void patch_free(struct patch *patch);
 
-/* Removes the starting state, and the copy if it is still there. A withheld patch stays. */
+/* Removes the starting state, and then the copy. A withheld patch stays. */
 MUST_CHECK enum status patch_discard(const char *run_folder, struct error *err);
 
 struct patch_blob {
