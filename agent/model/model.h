@@ -1,0 +1,64 @@
+/* A model behind an OpenAI-compatible server. Not thread-safe. */
+#ifndef NIGHTLOG_MODEL_MODEL_H
+#define NIGHTLOG_MODEL_MODEL_H
+
+#include "model/fault.h"
+#include "model/server.h"
+
+/* The network and the clock. Tests put their own here. */
+struct model_io {
+    enum status (*send)(void *context, const struct http_request *request, struct http_reply *reply,
+                        struct error *err); /* As http_send(). */
+    uint64_t (*now_ms)(void *context);
+    void *context;
+};
+
+struct model_io model_io_http(struct http *http); /* Borrows it. */
+
+struct model { /* Borrows everything. */
+    const struct server *server;
+    const char *name;
+    uint64_t timeout_ms; /* For one reply. */
+    struct model_io io;
+    bool newer_limit_name; /* Learnt: the server wants max_completion_tokens. */
+};
+
+/* Who waits for a reply, and for how long. */
+struct model_waiter {
+    uint64_t deadline_ms; /* By io.now_ms(). */
+    unsigned max_waits;   /* How many outages in a row to wait out. */
+    bool busy_only;       /* Wait only for a server that itself says to come back. */
+    /* Tells the user why, and sleeps. False gives up. */
+    bool (*wait)(void *context, const char *why, uint64_t ms);
+    bool (*cancelled)(void *context); /* May be NULL. */
+    void *context;
+};
+
+struct model_request {
+    json_t *messages;
+    json_t *tools; /* NULL: none are offered. */
+    uint64_t max_tokens;
+};
+
+struct model_response { /* Starts as {0}. */
+    struct fault fault;
+    struct http_reply http;
+    json_t *body; /* Without a fault, a chat completion. */
+};
+
+/* Asks, waiting out rate limits and outages: one of those is the fault only once the waiter has had
+ * enough. Other failures are ours. Free *out in either case. */
+MUST_CHECK enum status model_ask(struct model *model, const struct model_request *request,
+                                 const struct model_waiter *waiter, struct model_response *out,
+                                 struct error *err);
+void model_response_free(struct model_response *response); /* Leaves it as {0}. */
+
+/* Sets *err to a sentence about the fault that says what to change, and yields its status. */
+enum status model_explain(const struct model *model, const struct fault *fault, struct error *err);
+
+/* Tries the server, the key and the model with one short request. If the model has no name, or one
+ * that the server does not know, the message lists the server's. */
+MUST_CHECK enum status model_check(struct model *model, const struct model_waiter *waiter,
+                                   struct error *err);
+
+#endif

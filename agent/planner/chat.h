@@ -1,0 +1,31 @@
+/* Gets the model's next reply and records it, adapting to what the server turns out to support. */
+#ifndef NIGHTLOG_PLANNER_CHAT_H
+#define NIGHTLOG_PLANNER_CHAT_H
+
+#include "model/model.h"
+#include "planner/history.h"
+
+struct chat {
+    struct model *model;
+    struct run *run;
+    struct budget budget; /* Its sizes and text_calls change with what is learnt. */
+    uint64_t deadline_ms;
+    uint64_t spent_tokens; /* As the server counts them, or estimated if it does not. */
+    struct prompt prompt;
+    struct history history;
+};
+
+/* Borrows the model and the run. *chat must not move. Free it in either case. */
+MUST_CHECK enum status chat_begin(struct chat *chat, struct model *model, struct run *run,
+                                  const struct budget *budget, const struct planner_task *task,
+                                  struct error *err);
+
+/* One turn. If the server gives none, *trouble says why; its status is ST_OK otherwise. Outages are
+ * waited out only if `patient`. A failure is the run's. Free *reply in either case. */
+MUST_CHECK enum status chat_next(struct chat *chat, bool patient, struct reply *reply,
+                                 struct error *trouble, struct error *err);
+
+bool chat_out_of_time(const struct chat *chat);
+void chat_free(struct chat *chat);
+
+#endif
