@@ -2,6 +2,7 @@
 #include "sandbox/backend.h"
 
 #include "sandbox/inside/protocol.h"
+#include "sandbox/observe/credentials.h"
 #include "sandbox/observe/dns.h"
 #include "sandbox/payload.h"
 #include "workspace/path.h"
@@ -32,13 +33,13 @@ static const struct {
 } generated_files[] = {
     {"/etc/passwd", "0000", ""},
     {"/etc/shadow", "0000", ""},
-    {"/etc/nsswitch.conf", "0444",
+    {"/etc/nsswitch.conf", "0644",
      "passwd: compat\ngroup: compat\nshadow: compat\nhosts: files dns\n"},
-    {"/etc/hosts", "0444",
+    {"/etc/hosts", "0644",
      "127.0.0.1 localhost " SANDBOX_HOSTNAME "\n::1 localhost ip6-localhost " SANDBOX_HOSTNAME
      "\n"},
-    {"/etc/host.conf", "0444", "multi on\n"},
-    {"/etc/resolv.conf", "0444", "nameserver " DNS_SERVER "\noptions attempts:1 timeout:1\n"},
+    {"/etc/host.conf", "0644", "multi on\n"},
+    {"/etc/resolv.conf", "0644", "nameserver " DNS_SERVER "\noptions attempts:1 timeout:1\n"},
 };
 
 struct bwrap {
@@ -77,6 +78,7 @@ static void add_system(const struct bwrap *bwrap, struct command *command)
         char real[PATH_MAX];
         if (!realpath(path, real))
             continue;
+        /* A link at the top is made relative, so that bubblewrap can mount through it. */
         if (strcmp(path, real) != 0 && path_below(real, "/usr"))
             ADD(command, "--symlink", real + (strrchr(path, '/') == path), path);
         else
@@ -86,7 +88,7 @@ static void add_system(const struct bwrap *bwrap, struct command *command)
         add_data(command, "--file", generated_files[i].mode, bytes_str(generated_files[i].content),
                  generated_files[i].path);
     add_data(command, "--file", "0555", payload_init(), INIT_PATH);
-    ADD(command, "--proc", "/proc", "--dev", "/dev", "--symlink", "/tmp", "/var/tmp");
+    ADD(command, "--proc", "/proc", "--dev", "/dev", "--symlink", "../tmp", "/var/tmp");
     for (size_t i = 0; i < SCRATCH_FOLDER_COUNT; i++) {
         ADD(command, "--size");
         strings_printf(&command->argv, "%" PRIu64, settings_scratch_bytes(bwrap->settings));
@@ -107,18 +109,35 @@ static void stop_at_closed_folder(char *path, const char *top)
     }
 }
 
-/* Covers whatever is hidden in the host's folder `source`, which the step sees as `shown`. */
-static void add_covers(const struct settings *settings, struct command *command, const char *source,
+/* The real paths of what is hidden and exists now, and of the invoking user's credentials. */
+static void list_secrets(const struct settings *settings, struct strings *out)
+{
+    struct strings names = {0};
+    for (size_t i = 0; i < settings->hidden.count; i++)
+        strings_add(&names, settings->hidden.items[i]);
+    if (settings->user_home[0] && settings->mounts.count > 0)
+        credentials_list(settings->user_home, &names);
+    char real[PATH_MAX];
+    for (size_t i = 0; i < names.count; i++)
+        if (realpath(names.items[i], real))
+            strings_add(out, real);
+    out->failed |= names.failed;
+    strings_free(&names);
+}
+
+/* Covers the secrets inside the host's folder `source`, which the step sees as `shown`. */
+static void add_covers(const struct strings *secrets, struct command *command, const char *source,
                        const char *shown)
 {
     struct strings inside = {0};
-    for (size_t i = 0; i < settings->hidden.count; i++) {
+    for (size_t i = 0; i < secrets->count; i++) {
+        const char *rest = path_below(secrets->items[i], source);
+        if (!rest || !*rest)
+            continue;
         char real[PATH_MAX];
-        const char *rest = realpath(settings->hidden.items[i], real) ? path_below(real, source) : 0;
-        if (rest && *rest)
-            stop_at_closed_folder(real, source);
-        if (rest)
-            strings_add(&inside, real);
+        snprintf(real, sizeof real, "%s", secrets->items[i]);
+        stop_at_closed_folder(real, source);
+        strings_add(&inside, real);
     }
     for (size_t i = 0; i < inside.count; i++) {
         const char *real = inside.items[i];
@@ -137,7 +156,7 @@ static void add_covers(const struct settings *settings, struct command *command,
         else
             add_data(command, "--ro-bind-data", "0000", bytes_str(""), path);
     }
-    command->argv.failed |= inside.failed;
+    command->argv.failed |= inside.failed || secrets->failed;
     strings_free(&inside);
 }
 
@@ -165,20 +184,23 @@ static bool is_redundant(const struct bwrap *bwrap, size_t index)
 static void add_mounts(const struct bwrap *bwrap, struct command *command)
 {
     const struct settings *settings = bwrap->settings;
+    struct strings secrets = {0};
+    list_secrets(settings, &secrets);
     for (size_t i = 0; i < bwrap->system.gl_pathc; i++)
-        add_covers(settings, command, bwrap->system.gl_pathv[i], bwrap->system.gl_pathv[i]);
+        add_covers(&secrets, command, bwrap->system.gl_pathv[i], bwrap->system.gl_pathv[i]);
     for (size_t i = 0; i < settings->mounts.count; i++) {
         const char *source = settings->mount_sources.items[i];
         const char *path = settings->mounts.items[i];
         if (!is_redundant(bwrap, i)) {
             add_bind(command, "--ro-bind", source, path);
-            add_covers(settings, command, source, path);
+            add_covers(&secrets, command, source, path);
         } else if (!in_system(bwrap, source) && strcmp(source, path) != 0) {
             /* The name is a link that is visible already, and needs somewhere to lead. */
             add_bind(command, "--ro-bind", source, source);
-            add_covers(settings, command, source, source);
+            add_covers(&secrets, command, source, source);
         }
     }
+    strings_free(&secrets);
     for (size_t i = 0; i < bwrap->nss_modules.count; i++)
         add_data(command, "--ro-bind-data", "0444", payload_nss(), bwrap->nss_modules.items[i]);
 }
@@ -191,12 +213,24 @@ static void add_workspace(const struct bwrap *bwrap, struct command *command)
     const char *original = workspace_source(settings->workspace);
     add_bind(command, "--bind", copy, SANDBOX_WORKSPACE);
 
-    bool taken = settings_is_reserved(original) || in_system(bwrap, original);
+    bool taken = settings_is_reserved(original);
+    for (size_t i = 0; i < bwrap->system.gl_pathc; i++)
+        taken |= path_below(bwrap->system.gl_pathv[i], original) != NULL;
     for (size_t i = 0; i < settings->mounts.count; i++)
         taken |= path_overlaps(original, settings->mounts.items[i]) ||
                  path_overlaps(original, settings->mount_sources.items[i]);
-    if (!taken)
+    if (taken)
+        return;
+    if (!in_system(bwrap, original)) {
         ADD(command, "--symlink", SANDBOX_WORKSPACE, original);
+        return;
+    }
+    /* As with /usr/src/app: the original would show, with what was left out of the copy. */
+    char reachable[PATH_MAX];
+    snprintf(reachable, sizeof reachable, "%s", original);
+    stop_at_closed_folder(reachable, "");
+    if (strcmp(reachable, original) == 0)
+        add_bind(command, "--ro-bind", copy, original);
 }
 
 static enum status bwrap_prepare(void *state, const struct sandbox_step *step,
@@ -214,7 +248,7 @@ static enum status bwrap_prepare(void *state, const struct sandbox_step *step,
     if (workspace)
         add_workspace(bwrap, command);
     if (step->script.ptr)
-        add_data(command, "--file", "0444", step->script, SANDBOX_SCRIPT);
+        add_data(command, "--file", "0644", step->script, SANDBOX_SCRIPT);
     ADD(command, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir",
         workspace ? SANDBOX_WORKSPACE : "/tmp", INIT_PATH);
 

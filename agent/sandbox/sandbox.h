@@ -7,6 +7,8 @@
  *
  * The caller keeps its user ID, its signal handlers and its other children. While a step runs, no
  * thread may wait for "any child" (wait(), waitpid(-1)): that would take the supervisor's events.
+ * On cgroup v2, the first sandbox_open() moves the caller into a cgroup of its own; call it before
+ * starting children that last, since a service's cgroup can be divided only while it has no other.
  */
 #ifndef NIGHTLOG_SANDBOX_SANDBOX_H
 #define NIGHTLOG_SANDBOX_SANDBOX_H
@@ -68,6 +70,11 @@ struct sandbox_controls {
     struct sandbox_limits limits;
 };
 
+struct sandbox_file {
+    const char *path; /* Absolute, and free of links. It covers any file that the step has there. */
+    struct bytes content;
+};
+
 /* Zero is a sensible default for everything but argv. Descriptors are borrowed, never closed, and
  * never given to the step itself. */
 struct sandbox_step {
@@ -77,6 +84,8 @@ struct sandbox_step {
     /* Unless ptr is NULL, the content of the read-only file SANDBOX_SCRIPT. For text that is over
      * the kernel's 128 KiB for one argument, or holds a NUL: {"sh", SANDBOX_SCRIPT}. */
     struct bytes script;
+    const struct sandbox_file *files; /* Read-only and executable: the programs of a pinned tool. */
+    size_t file_count;
     bool relay_stdin; /* Feed the step from stdin_fd. Otherwise it reads /dev/null. */
     int stdin_fd;
     bool relay_output; /* Also copy all output, as it comes, to these two. */
