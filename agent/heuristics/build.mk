@@ -1,2 +1,2 @@
-# builtin.c includes the rule file through the assembler, which the compiler's own list misses.
-$(BUILD)/obj/agent/heuristics/builtin.o: agent/heuristics/builtin.rules
+# builtin.c includes the rule files through the assembler, which the compiler's own list misses.
+$(BUILD)/obj/agent/heuristics/builtin.o: $(wildcard agent/heuristics/rules/*.rules)

@@ -1,15 +1,21 @@
-/* Carries builtin.rules inside the program. */
+/* Carries the files of rules/ inside the program. */
 #include "heuristics/rule_set.h"
 
+#include <string.h>
+
+#define INCLUDE(name) ".incbin \"agent/heuristics/rules/" name ".rules\"\n.byte 0\n"
+
+/* A NUL ends each file, and one more the list. */
 __asm__(".pushsection .rodata\n"
-        "builtin_rules_text:\n"
-        ".incbin \"agent/heuristics/builtin.rules\"\n"
-        ".byte 0\n"
-        ".popsection");
+        "builtin_rule_files:\n" INCLUDE("shell") INCLUDE("python") INCLUDE("output") ".byte 0\n"
+                                                                                     ".popsection");
 
-extern const char builtin_rules_text[] __attribute__((visibility("hidden")));
+extern const char builtin_rule_files[] __attribute__((visibility("hidden")));
 
-struct bytes rule_file_builtin(void)
+struct bytes rule_file_builtin(size_t index)
 {
-    return bytes_str(builtin_rules_text);
+    const char *text = builtin_rule_files;
+    for (; index > 0 && *text != '\0'; index--)
+        text += strlen(text) + 1;
+    return bytes_str(text);
 }

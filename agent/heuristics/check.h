@@ -1,7 +1,7 @@
 /* One check of one text: its work limits, what is known so far, and the matching itself.
  *
  * Patterns never see a step as it was written. The shell and Python readers rewrite each pipeline
- * or call into a plain form, the subject, which builtin.rules describes.
+ * or call into a plain form, the subject, which rules/shell.rules describes.
  */
 #ifndef NIGHTLOG_HEURISTICS_CHECK_H
 #define NIGHTLOG_HEURISTICS_CHECK_H

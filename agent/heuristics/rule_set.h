@@ -49,7 +49,7 @@ struct rule_file {
     struct bindings definitions; /* Those of the earlier files too. */
 };
 
-struct bytes rule_file_builtin(void);
+struct bytes rule_file_builtin(size_t index); /* Empty after the last. */
 
 /* Reads normalised text. It may use the definitions of `earlier`, but not its IDs. Messages start
  * with "line N". Free *out in either case. */

@@ -82,13 +82,16 @@ enum status rules_open(struct rules **out, struct error *err)
     if (rules == NULL)
         return error_no_memory(err);
     rules->workspace = (struct folder){RULES_DEFAULT_WORKSPACE};
-    struct rule_file file;
-    if (rule_file_parse(rule_file_builtin(), rules, &file, err) != ST_OK) {
-        rule_file_free(&file);
-        free(rules);
-        return error_wrap(err, "built-in rules");
+    struct bytes text;
+    for (size_t i = 0; (text = rule_file_builtin(i)).len > 0; i++) {
+        struct rule_file file;
+        if (rule_file_parse(text, rules, &file, err) != ST_OK) {
+            rule_file_free(&file);
+            rules_close(rules);
+            return error_wrap(err, "built-in rules");
+        }
+        adopt(rules, &file, text);
     }
-    adopt(rules, &file, rule_file_builtin());
     *out = rules;
     return ST_OK;
 }

@@ -79,7 +79,7 @@ static void drop_next(struct taint *taint, struct entry *before)
 /* The first text, which is the task, is never dropped. */
 static void keep_to_budget(struct taint *taint)
 {
-    while (taint->used_bytes > taint->budget_bytes) {
+    while (taint->first != NULL && taint->used_bytes > taint->budget_bytes) {
         struct entry *longest = taint->first;
         for (struct entry *entry = longest; entry != NULL; entry = entry->next)
             longest = entry->len > longest->len ? entry : longest;
