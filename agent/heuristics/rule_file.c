@@ -145,8 +145,9 @@ static enum status set_reason(struct parser *p, struct bytes value)
     bool plain = bytes_equal(buffer_view(&shown), value);
     buffer_free(&shown);
     if (!plain || !bytes_to_string(value, p->rule->reason, sizeof p->rule->reason))
-        return refuse(p, "the reason must be plain UTF-8 of at most %zu bytes",
-                      sizeof p->rule->reason - 1);
+        return refuse(
+            p, "the reason must be plain UTF-8, with nothing invisible, of at most %zu bytes",
+            sizeof p->rule->reason - 1);
     return ST_OK;
 }
 
