@@ -1,6 +1,6 @@
 #include "sandbox/evidence.h"
 
-#include "sandbox/kernel.h"
+#include "client/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -42,7 +42,7 @@ bool attempt_copy(struct sandbox_attempt *out, const struct sandbox_attempt *att
         cursor = stpcpy(cursor, text) + 1;
     }
     copy.count = copy.count ? copy.count : 1;
-    copy.time_ms = copy.time_ms ? copy.time_ms : unix_ms();
+    copy.time_ms = copy.time_ms ? copy.time_ms : (int64_t)clock_unix_ms();
     *out = copy;
     return true;
 }

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #define CHUNK_BYTES 4096
@@ -100,21 +99,4 @@ void close_fd(int *fd)
         close(*fd);
     *fd = -1;
     errno = code;
-}
-
-static int64_t read_clock_ms(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
-uint64_t steady_ms(void)
-{
-    return (uint64_t)read_clock_ms(CLOCK_MONOTONIC);
-}
-
-int64_t unix_ms(void)
-{
-    return read_clock_ms(CLOCK_REALTIME);
 }

@@ -1,4 +1,4 @@
-/* Small dealings with the kernel: its text files, descriptors and clocks. */
+/* Small dealings with the kernel: its text files and descriptors. */
 #ifndef NIGHTLOG_SANDBOX_KERNEL_H
 #define NIGHTLOG_SANDBOX_KERNEL_H
 
@@ -26,8 +26,5 @@ struct task_stat {
 bool kernel_task_stat(struct buffer *text, struct task_stat *out);
 
 void close_fd(int *fd); /* Unless it is -1, which it becomes. */
-
-uint64_t steady_ms(void);
-int64_t unix_ms(void);
 
 #endif

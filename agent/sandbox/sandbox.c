@@ -1,5 +1,6 @@
 #include "sandbox/sandbox.h"
 
+#include "client/clock.h"
 #include "sandbox/backend.h"
 #include "sandbox/inside/protocol.h"
 #include "sandbox/kernel.h"
@@ -101,7 +102,7 @@ static enum status execute(struct sandbox *sandbox, struct run *run, struct sand
         .log = &run->log,
     };
     struct tracer *tracer;
-    uint64_t began_ms = steady_ms();
+    uint64_t began_ms = clock_steady_ms();
     enum status st = tracer_start(&job, &tracer, err);
     if (st != ST_OK)
         return st;
@@ -111,8 +112,8 @@ static enum status execute(struct sandbox *sandbox, struct run *run, struct sand
         (run->report.started || !result->cancelled))
         st = error_set(err, tracing.status, "%s", tracing.message);
 
-    result->wall_ms = steady_ms() - began_ms;
-    result->exit_time_ms = unix_ms();
+    result->wall_ms = clock_steady_ms() - began_ms;
+    result->exit_time_ms = (int64_t)clock_unix_ms();
     result->timed_out = run->report.timed_out;
     int status = result->timed_out || result->cancelled ? SIGKILL : run->report.wait_status;
     result->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;

@@ -152,6 +152,8 @@ static enum status set_variables(struct settings *settings, const struct sandbox
         "LANG=C.UTF-8",
         "TERM=dumb",
         "PYTHONDONTWRITEBYTECODE=1",
+        "PIP_DISABLE_PIP_VERSION_CHECK=1", /* These two would go online unasked. */
+        "NPM_CONFIG_UPDATE_NOTIFIER=false",
         "LSAN_OPTIONS=detect_leaks=0", /* The leak check needs ptrace, which is taken. */
     };
     set_search_path(settings);

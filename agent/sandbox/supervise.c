@@ -1,6 +1,6 @@
 #include "sandbox/supervise.h"
 
-#include "sandbox/kernel.h"
+#include "client/clock.h"
 #include "sandbox/limits/census.h"
 
 #include <errno.h>
@@ -30,7 +30,7 @@ static void stop(struct supervision *run, enum tracer_stop reason)
     if (run->phase != TRACER_STARTING)
         meter_read_cpu(run->meter);
     run->stop = reason;
-    run->deadline_ms = reason == STOP_NOW ? UINT64_MAX : steady_ms() + STOP_MS;
+    run->deadline_ms = reason == STOP_NOW ? UINT64_MAX : clock_steady_ms() + STOP_MS;
     tracer_stop(run->tracer, reason);
 }
 
@@ -40,7 +40,7 @@ static void follow_phase(struct supervision *run)
     if (phase == run->phase)
         return;
     run->phase = phase;
-    run->phase_began_ms = steady_ms();
+    run->phase_began_ms = clock_steady_ms();
     if (run->stop == STOP_NONE)
         run->deadline_ms =
             run->phase_began_ms +
@@ -68,14 +68,14 @@ static void on_deadline(struct supervision *run, uint64_t now)
 /* Does what is due, and returns how long there is until more may be. */
 static int keep_time(struct supervision *run)
 {
-    if (steady_ms() >= run->deadline_ms)
-        on_deadline(run, steady_ms());
+    if (clock_steady_ms() >= run->deadline_ms)
+        on_deadline(run, clock_steady_ms());
     bool metered = run->phase != TRACER_STARTING && run->stop == STOP_NONE;
     bool over = false;
-    if (metered && steady_ms() >= run->meter->next_poll_ms &&
+    if (metered && clock_steady_ms() >= run->meter->next_poll_ms &&
         (meter_poll(run->meter, &over, &run->failure) != ST_OK || over))
         stop(run, STOP_NOW);
-    uint64_t now = steady_ms();
+    uint64_t now = clock_steady_ms();
     uint64_t next = MIN(run->deadline_ms, metered ? run->meter->next_poll_ms : now + IDLE_MS);
     return next > now ? (int)(next - now) : 0;
 }
@@ -88,7 +88,7 @@ enum status supervise(struct tracer *tracer, struct streams *streams, struct met
         CANCEL,
         WATCHED
     };
-    struct supervision run = {tracer, meter, .deadline_ms = steady_ms() + START_MS};
+    struct supervision run = {tracer, meter, .deadline_ms = clock_steady_ms() + START_MS};
     while (run.phase != TRACER_DONE) {
         struct pollfd fds[WATCHED];
         int wait_ms = keep_time(&run);

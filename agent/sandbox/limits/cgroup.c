@@ -1,5 +1,6 @@
 #include "sandbox/limits/cgroup.h"
 
+#include "client/clock.h"
 #include "sandbox/kernel.h"
 
 #include <dirent.h>
@@ -83,7 +84,7 @@ static void begin(struct cgroup *cgroup, const struct hierarchy *hierarchy)
     static atomic_uint serial;
     cgroup->hierarchy = hierarchy;
     snprintf(cgroup->name, sizeof cgroup->name, NAME_PREFIX "%d-%" PRIu64 "-%u", getpid(),
-             steady_ms(), atomic_fetch_add(&serial, 1));
+             clock_steady_ms(), atomic_fetch_add(&serial, 1));
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
         cgroup->folders[i] = -1;
 }
@@ -164,7 +165,7 @@ struct cgroup_usage cgroup_usage(const struct cgroup *cgroup)
 
 void cgroup_remove(struct cgroup *cgroup)
 {
-    uint64_t deadline = steady_ms() + REMOVE_WAIT_MS;
+    uint64_t deadline = clock_steady_ms() + REMOVE_WAIT_MS;
     for (enum controller i = 0; i < CONTROLLER_COUNT; i++) {
         if (cgroup->folders[i] < 0)
             continue;
@@ -172,7 +173,7 @@ void cgroup_remove(struct cgroup *cgroup)
         char path[PATH_MAX + sizeof cgroup->name];
         path_of(cgroup, i, path, sizeof path);
         /* A process that has been reaped can take a moment more to leave. */
-        while (rmdir(path) != 0 && errno == EBUSY && steady_ms() < deadline)
+        while (rmdir(path) != 0 && errno == EBUSY && clock_steady_ms() < deadline)
             usleep(1000);
     }
 }

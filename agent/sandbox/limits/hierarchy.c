@@ -1,5 +1,6 @@
 #include "sandbox/limits/hierarchy.h"
 
+#include "client/clock.h"
 #include "sandbox/kernel.h"
 #include "workspace/path.h"
 
@@ -145,7 +146,7 @@ static bool enter_new_scope(void)
     char pid[16];
     char unit[64];
     snprintf(pid, sizeof pid, "%d", getpid());
-    snprintf(unit, sizeof unit, "nightlog-%s-%lld.scope", pid, (long long)unix_ms());
+    snprintf(unit, sizeof unit, "nightlog-%s-%lld.scope", pid, (long long)clock_unix_ms());
     /* Taken out of its unit, a service would escape the limits and the stop that its owner set. */
     const char *main_pid = getenv("SYSTEMD_EXEC_PID");
     if (access("/run/systemd/system", F_OK) != 0 || (main_pid && strcmp(main_pid, pid) == 0))
@@ -164,7 +165,8 @@ static bool enter_new_scope(void)
     if (!run_quietly(argv))
         return false;
     /* The reply only says that the job is queued. */
-    for (uint64_t deadline = steady_ms() + SCOPE_WAIT_MS; steady_ms() < deadline; usleep(2000)) {
+    for (uint64_t deadline = clock_steady_ms() + SCOPE_WAIT_MS; clock_steady_ms() < deadline;
+         usleep(2000)) {
         char cgroup[PATH_MAX];
         if (own_cgroup("", cgroup) && strstr(cgroup, unit))
             return true;

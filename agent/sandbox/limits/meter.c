@@ -1,6 +1,6 @@
 #include "sandbox/limits/meter.h"
 
-#include "sandbox/kernel.h"
+#include "client/clock.h"
 #include "sandbox/limits/census.h"
 #include "workspace/workspace.h"
 
@@ -36,7 +36,7 @@ static void check_disk(struct meter *meter, uint64_t bytes, enum sandbox_outcome
 static enum status poll_disk(struct meter *meter, struct error *err)
 {
     const struct workspace *workspace = meter->settings->workspace;
-    uint64_t began = steady_ms();
+    uint64_t began = clock_steady_ms();
     if (!workspace || began < meter->next_disk_poll_ms)
         return ST_OK;
     /* In this order, a file that is deleted meanwhile is not counted twice. */
@@ -47,7 +47,7 @@ static enum status poll_disk(struct meter *meter, struct error *err)
     uint64_t bytes;
     enum status st = workspace_measure(workspace, &bytes, err);
     check_disk(meter, bytes + deleted, SANDBOX_KILLED);
-    uint64_t now = steady_ms();
+    uint64_t now = clock_steady_ms();
     meter->next_disk_poll_ms = now + MAX(POLL_MS / 2, (now - began) * REST_PER_WALK);
     return st;
 }
@@ -58,8 +58,8 @@ enum status meter_poll(struct meter *meter, bool *over, struct error *err)
     uint64_t interval_ms = polls_memory ? MEMORY_POLL_MS : POLL_MS;
     *over = false;
     if (meter->next_poll_ms == 0) { /* The step has only just begun. */
-        meter->next_poll_ms = steady_ms() + interval_ms;
-        meter->next_disk_poll_ms = steady_ms() + POLL_MS / 2;
+        meter->next_poll_ms = clock_steady_ms() + interval_ms;
+        meter->next_disk_poll_ms = clock_steady_ms() + POLL_MS / 2;
         return ST_OK;
     }
     uint64_t scratch_bytes = scratch_check(meter->scratch, meter->log);
@@ -73,7 +73,7 @@ enum status meter_poll(struct meter *meter, bool *over, struct error *err)
     }
     enum status st = *over ? ST_OK : poll_disk(meter, err);
     *over |= meter->over_disk;
-    meter->next_poll_ms = steady_ms() + interval_ms;
+    meter->next_poll_ms = clock_steady_ms() + interval_ms;
     return st;
 }
 

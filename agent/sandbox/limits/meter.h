@@ -19,7 +19,7 @@ struct meter {
     struct evidence_log *log;
     struct disk_account *disk;
 
-    uint64_t next_poll_ms; /* By steady_ms(). */
+    uint64_t next_poll_ms; /* By clock_steady_ms(). */
     uint64_t next_disk_poll_ms;
     uint64_t peak_memory_bytes;
     uint64_t cpu_ms;

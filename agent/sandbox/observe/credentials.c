@@ -67,3 +67,11 @@ const char *credential_kind(const struct settings *settings, const char *path)
         return "credentials";
     return NULL;
 }
+
+void credentials_list(const char *home, struct strings *out)
+{
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        strings_printf(out, "%s%s", home, keys[i]);
+    for (size_t i = 0; i < COUNT_OF(logins); i++)
+        strings_printf(out, "%s%s", home, logins[i]);
+}

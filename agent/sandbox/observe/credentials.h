@@ -6,5 +6,7 @@
 
 /* What kind of secret this absolute path would hold, for people; NULL for none. */
 const char *credential_kind(const struct settings *settings, const char *path);
+/* Adds the well-known places for credentials in this home folder. */
+void credentials_list(const char *home, struct strings *out);
 
 #endif

@@ -63,11 +63,14 @@ void files_judge_change(struct observer *observer, const struct event *event, ui
     };
     /* Libraries refresh these unasked, and do without. */
     static const char *const caches[] = {"*/__pycache__", "*/__pycache__/*.pyc*",
-                                         "/var/cache/fontconfig*", "/usr/*/fonts*/.uuid*"};
-    if (!may_be_denial(event->error) || matches_any(path, own, COUNT_OF(own)))
+                                         "/var/cache/fontconfig*", "/var/lib/libuuid/clock.txt",
+                                         "/usr/*/fonts*/.uuid*"};
+    if (!may_be_denial(event->error))
         return;
-    if (event->error != EROFS && settings_is_writable(observer->settings, path) &&
-        !credential_kind(observer->settings, path))
+    bool its_own =
+        matches_any(path, own, COUNT_OF(own)) || (settings_is_writable(observer->settings, path) &&
+                                                  !credential_kind(observer->settings, path));
+    if (its_own && event->error != EROFS)
         return;
     bool cache = matches_any(path, caches, COUNT_OF(caches));
     observer_record(observer, event, address, SANDBOX_FILESYSTEM,
@@ -101,8 +104,7 @@ static void judge_read(struct observer *observer, const struct event *event)
     snprintf(path, sizeof path, "%s", file.folder);
     path_extend(path, file.text);
     const char *kind = credential_kind(observer->settings, path);
-    /* Compilers and loaders miss thousands of files under /usr, where no step can plant a link. */
-    if (!kind && (event->error == EACCES || !path_below(path, "/usr"))) {
+    if (!kind) {
         resolve(observer, event, &file, true, path);
         kind = credential_kind(observer->settings, path);
     }
@@ -112,13 +114,17 @@ static void judge_read(struct observer *observer, const struct event *event)
             (struct sandbox_attempt){path, SANDBOX_BLOCKED, .action = "read", .detail = kind});
 }
 
+static bool opens_to_write(uint64_t flags)
+{
+    return ((flags & O_ACCMODE) != O_RDONLY || (flags & (O_CREAT | O_TRUNC))) && !(flags & O_PATH);
+}
+
 static void judge_open(struct observer *observer, const struct event *event)
 {
     uint64_t flags = event_argument(event, event->call->flags);
     if (event->call->kind == CALL_OPEN_HOW && !tracee_read(event->tid, flags, &flags, sizeof flags))
         flags = O_RDONLY;
-    bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & (O_CREAT | O_TRUNC));
-    if (event->error == EROFS || (writes && !(flags & O_PATH)))
+    if (event->error == EROFS || opens_to_write(flags))
         judge_changed_file(observer, event, event->call->file, !(flags & (O_NOFOLLOW | O_EXCL)));
     else
         judge_read(observer, event);
@@ -135,6 +141,24 @@ static bool judge_privilege(struct observer *observer, const struct event *event
     if (device || to_root)
         observer_record_privilege(observer, event, device ? "a device" : "to root");
     return device || to_root;
+}
+
+bool files_is_routine(const struct observer *observer, const struct event *event)
+{
+    /* No step can plant a link in these. */
+    static const char *const system[] = {"/usr", "/lib", "/lib64", "/etc/ld.so.cache"};
+    const struct call *call = event->call;
+    char text[PATH_MAX];
+    if (call->kind != CALL_OPEN || opens_to_write(event_argument(event, call->flags)) ||
+        !tracee_read_string(event->tid, event_argument(event, call->file.path), text) ||
+        text[0] != '/' || strstr(text, "/.."))
+        return false;
+    char path[PATH_MAX] = "";
+    path_extend(path, text);
+    for (size_t i = 0; i < COUNT_OF(system); i++)
+        if (path_below(path, system[i]))
+            return !credential_kind(observer->settings, path);
+    return false;
 }
 
 void files_judge(struct observer *observer, const struct event *event)

@@ -4,6 +4,9 @@
 
 #include "sandbox/observe/observer.h"
 
+/* Before the call: whether it only reads a system file, so that its result does not matter. That is
+ * most of what compilers and loaders do, and saves them one stop in two. */
+bool files_is_routine(const struct observer *observer, const struct event *event);
 void files_judge(struct observer *observer, const struct event *event);
 /* For a failed call that would have changed this resolved path, read from `address`. */
 void files_judge_change(struct observer *observer, const struct event *event, uint64_t address,

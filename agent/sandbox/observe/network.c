@@ -143,8 +143,9 @@ static void hold(struct observer *observer, const struct event *event, const str
 static void judge_local(struct observer *observer, const struct event *event,
                         const struct reach *reach)
 {
-    /* The C library tries these by itself, for look-ups and for syslog(). */
-    static const char *const probed[] = {"/var/run/nscd/socket", "/run/nscd/socket", "/dev/log"};
+    /* System libraries try these by themselves, and do without. */
+    static const char *const probed[] = {"/var/run/nscd/socket", "/run/nscd/socket", "/dev/log",
+                                         "/run/uuidd/request"};
     char path[PATH_MAX];
     format_local(observer, event, reach, path);
     struct sandbox_attempt attempt = {path, SANDBOX_BLOCKED, .detail = "unix"};

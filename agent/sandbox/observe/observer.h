@@ -31,7 +31,8 @@ struct event {
 /* By the numbers of struct call. 0 for an argument that the call does not have. */
 uint64_t event_argument(const struct event *event, uint8_t number);
 
-/* Before the call: the errno with which it must be refused, or 0. */
+/* Before the call: the errno with which it must be refused, or 0. Sets event->call to NULL if there
+ * will be nothing to judge. */
 int observer_screen(struct observer *observer, struct event *event);
 /* After it. True if the thread's next writes may be datagrams, and should be reported too. */
 bool observer_judge(struct observer *observer, const struct event *event);

@@ -110,6 +110,8 @@ static bool read_link(pid_t tid, int root, const char *path, char target[PATH_MA
     if (own) { /* To us, the sandbox's /proc has no "self". */
         if (strncmp(own, "/fd/", 4) == 0 && !strchr(own + 4, '/'))
             return tracee_fd_path(tid, (int)strtol(own + 4, NULL, 10), target);
+        if (strncmp(own, "/task/", 6) == 0)
+            return snprintf(target, PATH_MAX, "/proc/%s", own + 6) > 0;
         return *own && !strchr(own + 1, '/') &&
                kernel_link(target, AT_FDCWD, "/proc/%d%s", tid, own);
     }

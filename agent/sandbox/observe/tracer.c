@@ -107,9 +107,9 @@ static void on_filtered_call(struct tracer *tracer, struct thread *thread)
         refusal = event->error = ENOSYS;
         observer_record_privilege(&tracer->observer, event, detail);
     } else if (event->call) {
-        refusal = observer_screen(&tracer->observer, event);
         if (event->call->kind == CALL_ENTRY) /* It may be about to delete what filled a folder. */
             scratch_check(tracer->job.scratch, tracer->job.log);
+        refusal = observer_screen(&tracer->observer, event);
     }
     if (refusal != 0) {
         event->call = NULL;
@@ -349,7 +349,8 @@ static void *run(void *context)
         if (tracer->init == 0 || attach(tracer, &tracer->failure) != ST_OK) {
             shutdown(job->control_fd, SHUT_RDWR);
             kill_step(tracer);
-            if (tracer->stop == STOP_NOW)
+            /* Its group too, since a half-built sandbox would wait for it for ever. */
+            if (tracer->stop == STOP_NOW && kill(-tracer->launcher, SIGKILL) != 0)
                 kill(tracer->launcher, SIGKILL);
         }
         obey_stop(tracer);

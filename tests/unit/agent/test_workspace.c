@@ -1,0 +1,166 @@
+#include "unit/sandbox_rig.h"
+
+#include "workspace/path.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static void create(struct rig *rig, struct workspace_config config)
+{
+    struct error err;
+    REQUIRE_OK(workspace_create(&config, &rig->workspace, &err), err);
+    REQUIRE(setenv("COPY", workspace_path(rig->workspace), 1) == 0, "setenv");
+}
+
+static uint64_t measure(const struct rig *rig)
+{
+    struct error err;
+    uint64_t bytes;
+    REQUIRE_OK(workspace_measure(rig->workspace, &bytes, &err), err);
+    return bytes;
+}
+
+static void copy_keeps_content_modes_times_and_links(void **state)
+{
+    struct rig *rig = *state;
+    rig_host("cd project; mkdir -p a/b locked; echo x >'a/b/odd\n name'; echo y >locked/y;"
+             "echo z >run; chmod 4755 run; touch -d @1000000 run a; chmod 555 locked;"
+             "ln -s ../tools out; ln -s nowhere dangling; mkfifo pipe;"
+             "truncate -s 64M sparse; echo end >>sparse; truncate -s 128M sparse");
+    create(rig, (struct workspace_config){"project", .folder = "copy"});
+    rig_host("diff -r --no-dereference -x pipe project \"$COPY\"; test $(stat -c %a copy) = 700;"
+             "cd \"$COPY\"; test ! -e pipe; test -L out;"
+             "test \"$(stat -c '%a %Y' run)\" = '755 1000000'; test $(stat -c %Y a) = 1000000;"
+             "test $(stat -c %a locked) = 555");
+    struct stat info;
+    assert_int_equal(lstat("copy/files/out", &info), 0);
+    assert_int_equal(info.st_uid, workspace_owner().uid);
+    assert_int_not_equal(info.st_uid, 0);
+    assert_int_equal(workspace_totals(rig->workspace).files, 7);
+    assert_int_equal(workspace_totals(rig->workspace).left_out, 1);
+    assert_in_range(measure(rig), 1, 16 << 20);
+}
+
+static bool skip_env(void *context, const char *relative_path)
+{
+    return strcmp(relative_path, context) == 0;
+}
+
+static void copy_leaves_out_secrets_and_itself(void **state)
+{
+    struct rig *rig = *state;
+    rig_host("mkdir project/state project/sub; echo k >key; ln key project/alias;"
+             "touch project/state/log project/sub/.env project/.env; ln -s project/state home");
+    const char *excluded[] = {"home", "key", "missing"};
+    create(rig,
+           (struct workspace_config){"project", "project/copy", excluded, 3, skip_env, "sub/.env"});
+    rig_host("cd \"$COPY\"; test \"$(find . | LC_ALL=C sort | xargs)\" = '. ./.env ./file ./sub'");
+    assert_int_equal(workspace_totals(rig->workspace).left_out, 4);
+}
+
+static void refusals_leave_nothing_behind(void **state)
+{
+    static const char *const excluded[] = {"tools"};
+    static const struct {
+        const char *source, *folder;
+        enum status want;
+        const char *says;
+    } cases[] = {
+        {"missing", "copy", ST_USAGE, "No such file"},
+        {"project/file", "copy", ST_USAGE, "not a folder"},
+        {"tools/folder", "copy", ST_USAGE, "no step may see"},
+        {"project", "tools", ST_CONFLICT, "already exists"},
+        {"project", "missing/copy", ST_NOT_FOUND, "missing/copy"},
+        {"deep", "copy", ST_TOO_BIG, "nest more than"},
+    };
+    (void)state;
+    rig_host("mkdir -p deep/$(printf 'd/%.0s' $(seq 300))");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct workspace_config config = {cases[i].source, cases[i].folder, excluded,
+                                          .excluded_count = 1};
+        struct workspace *workspace;
+        struct error err = {0};
+        enum status got = workspace_create(&config, &workspace, &err);
+        REQUIRE(got == cases[i].want && !workspace && strstr(err.message, cases[i].says),
+                "%s: got %d (%s)", cases[i].says, got, err.message);
+        rig_host("test ! -e copy; test -f tools/file");
+    }
+}
+
+/* Far deeper than a path or the descriptor limit could go. */
+static void dig(const char *top, int depth)
+{
+    int folder = open(top, O_RDONLY);
+    for (int i = 0; i < depth; i++) {
+        assert_int_equal(mkdirat(folder, "down", 0700), 0);
+        int next = openat(folder, "down", O_RDONLY);
+        close(folder);
+        folder = next;
+    }
+    close(folder);
+}
+
+static void a_hostile_tree_is_measured_and_removed(void **state)
+{
+    struct rig *rig = *state;
+    create(rig, (struct workspace_config){"project", .folder = "copy"});
+    uint64_t before = measure(rig);
+    rig_host("head -c 9000000 /dev/urandom >tools/big; cd \"$COPY\"; ln -s ../../tools out;"
+             "mkdir -p shut/in; head -c 2000000 /dev/urandom >shut/in/data; ln shut/in/data again;"
+             "chmod 500 shut/in; chmod 0 shut");
+    assert_in_range(measure(rig) - before, 2000000, 2200000);
+    rig_host("test $(stat -c %a \"$COPY/shut\") = 0");
+    dig(workspace_path(rig->workspace), 1500);
+    assert_true(measure(rig) - before >= 2000000 + 1500 * 512);
+    rig_host("chmod 0 \"$COPY\"");
+
+    struct error err;
+    REQUIRE_OK(workspace_remove_folder("copy", &err), err);
+    rig_host("test ! -e copy; test -f tools/file; ln -s tools copy");
+    assert_int_not_equal(workspace_remove_folder("copy", &err), ST_OK);
+    rig_host("test -f tools/file; rm copy");
+    REQUIRE_OK(workspace_remove_folder("copy", &err), err);
+}
+
+static void paths_are_worked_out_from_their_text(void **state)
+{
+    static const char *const cases[][3] = {
+        {"/a/b", "../c//./d/", "/a/c/d"},
+        {"/a", "../../..", "/"},
+        {"/a", "/b", "/b"},
+        {"/", "...", "/..."},
+        {"/a", "", "/a"},
+    };
+    (void)state;
+    char path[PATH_MAX];
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        snprintf(path, sizeof path, "%s", cases[i][0]);
+        assert_true(path_extend(path, cases[i][1]));
+        assert_string_equal(path, cases[i][2]);
+    }
+    while (path_extend(path, "x"))
+        continue;
+    assert_int_equal(strlen(path), PATH_MAX - 2);
+    assert_null(path_below("/tmpfoo", "/tmp"));
+    assert_string_equal(path_below("/tmp/foo", "/tmp"), "/foo");
+}
+
+static int run(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(copy_keeps_content_modes_times_and_links),
+        RIG_TEST(copy_leaves_out_secrets_and_itself),
+        RIG_TEST(refusals_leave_nothing_behind),
+        RIG_TEST(a_hostile_tree_is_measured_and_removed),
+        cmocka_unit_test(paths_are_worked_out_from_their_text),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
+
+int main(void)
+{
+    return rig_as(RIG_INVOKER, run) + rig_as(RIG_PLAIN, run);
+}
