@@ -56,15 +56,14 @@ static bool may_be_denial(int error)
 void files_judge_change(struct observer *observer, const struct event *event, uint64_t address,
                         const char *path)
 {
-    /* A process's own settings, streams and terminal are not the host's files. */
+    /* A process's own settings, streams and terminal; and a file that libuuid always tries. */
     static const char *const own[] = {
         "/proc/self/*", "/proc/thread-self/*", "/proc/[0-9]*", "/dev/tty",
-        "/dev/null",    "/dev/pts/*",          "/memfd:*",
+        "/dev/null",    "/dev/pts/*",          "/memfd:*",     "/var/lib/libuuid/clock.txt",
     };
     /* Libraries refresh these unasked, and do without. */
     static const char *const caches[] = {"*/__pycache__", "*/__pycache__/*.pyc*",
-                                         "/var/cache/fontconfig*", "/var/lib/libuuid/clock.txt",
-                                         "/usr/*/fonts*/.uuid*"};
+                                         "/var/cache/fontconfig*", "/usr/*/fonts*/.uuid*"};
     if (!may_be_denial(event->error))
         return;
     bool its_own =
