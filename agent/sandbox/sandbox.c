@@ -41,6 +41,7 @@ struct run {
     struct buffer launch;
     int control_fd;
     int cancel_fd;
+    struct sandbox_listener listener;
     struct tracer_report report;
 };
 
@@ -100,6 +101,7 @@ static enum status execute(struct sandbox *sandbox, struct run *run, struct sand
         .launch = buffer_view(&run->launch),
         .scratch = &run->scratch,
         .log = &run->log,
+        .listener = run->listener,
     };
     struct tracer *tracer;
     uint64_t began_ms = clock_steady_ms();
@@ -180,6 +182,7 @@ enum status sandbox_run(struct sandbox *sandbox, const struct sandbox_step *step
         .meter = {&sandbox->settings, &run.cgroup, &run.scratch, &run.log, .disk = &sandbox->disk},
         .control_fd = -1,
         .cancel_fd = step->cancellable ? step->cancel_fd : -1,
+        .listener = step->listener,
     };
     scratch_init(&run.scratch);
     sigset_t before;

@@ -75,6 +75,14 @@ struct sandbox_file {
     struct bytes content;
 };
 
+/* A TCP port on the step's own 127.0.0.1 that the caller serves. `start` is called from another
+ * thread, before the command runs, and owns the listening socket even if it fails. */
+struct sandbox_listener {
+    uint16_t port; /* 0: there is none. */
+    enum status (*start)(void *context, int socket, struct error *err);
+    void *context;
+};
+
 /* Zero is a sensible default for everything but argv. Descriptors are borrowed, never closed, and
  * never given to the step itself. */
 struct sandbox_step {
@@ -93,6 +101,7 @@ struct sandbox_step {
     int stderr_fd;
     bool cancellable; /* Kill the step once cancel_fd is readable or hung up. It is not read. */
     int cancel_fd;
+    struct sandbox_listener listener;
 };
 
 enum sandbox_class {

@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -54,7 +55,7 @@ static char **take_strings(char **text, size_t count)
     return list;
 }
 
-static void lower_limit(int resource, rlim_t value)
+static void lower_limit(unsigned resource, rlim_t value)
 {
     struct rlimit limit;
     if (getrlimit(resource, &limit) != 0)
@@ -95,6 +96,8 @@ static _Noreturn void execute(char **arguments)
 
 int main(void)
 {
+    if (dup2(socket(AF_INET, SOCK_STREAM, 0), SOCKET_FD) < 0)
+        die("make a socket");
     if (write(CONTROL_FD, "", 1) != 1)
         die("write to the supervisor");
     const struct launch_header *header = receive(sizeof *header);

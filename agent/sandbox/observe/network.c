@@ -1,5 +1,6 @@
 #include "sandbox/observe/network.h"
 
+#include "sandbox/inside/protocol.h"
 #include "sandbox/kernel.h"
 #include "sandbox/observe/dns.h"
 #include "sandbox/observe/files.h"
@@ -127,6 +128,20 @@ static void serve_own_port(struct observer *observer, const struct socket_facts 
     snprintf(key, sizeof key, "%s %u", protocol_of(facts), facts->own_port);
     if (facts->own_port != 0)
         endpoints_serve(&observer->own, key);
+}
+
+enum status network_listen(struct observer *observer, pid_t init,
+                           const struct sandbox_listener *listener, struct error *err)
+{
+    union address own = {.v4 = {AF_INET, htons(listener->port), {htonl(INADDR_LOOPBACK)}, {0}}};
+    int fd = tracee_take_fd(init, SOCKET_FD);
+    if (fd < 0 || bind(fd, &own.any, sizeof own.v4) != 0 || listen(fd, SOMAXCONN) != 0) {
+        int code = errno;
+        close_fd(&fd);
+        return error_system(err, code, "listen on the sandbox's loopback");
+    }
+    serve_own_port(observer, &(struct socket_facts){.own_port = listener->port});
+    return listener->start(listener->context, fd, err);
 }
 
 static void hold(struct observer *observer, const struct event *event, const struct reach *reach,

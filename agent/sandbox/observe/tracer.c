@@ -1,6 +1,7 @@
 #include "sandbox/observe/tracer.h"
 
 #include "sandbox/kernel.h"
+#include "sandbox/observe/network.h"
 #include "sandbox/observe/threads.h"
 #include "sandbox/observe/tracee.h"
 
@@ -329,6 +330,9 @@ static enum status attach(struct tracer *tracer, struct error *err)
     tracer->observer.root = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (tracer->observer.root < 0 || !scratch_open(tracer->job.scratch, tracer->observer.root))
         return error_system(err, errno, "look into the sandbox");
+    if (tracer->job.listener.port != 0 &&
+        network_listen(&tracer->observer, tracer->init, &tracer->job.listener, err) != ST_OK)
+        return error_status(err);
     for (struct bytes rest = tracer->job.launch, sent; rest.len > 0;) {
         ssize_t len = send(tracer->job.control_fd, rest.ptr, rest.len, MSG_NOSIGNAL);
         if (len < 0 || !bytes_take(&rest, (size_t)len, &sent))

@@ -21,6 +21,7 @@ struct tracer_job {
     struct bytes launch;     /* What to send there. */
     struct scratch *scratch; /* Opened here, before TRACER_RUNNING. */
     struct evidence_log *log;
+    struct sandbox_listener listener;
 };
 
 enum tracer_phase {
