@@ -29,8 +29,8 @@ MUST_CHECK enum status copy_read_change(struct copy *copy, struct error *err);
 /* leave_out.c: removes untracked .env files and git's credentials, and lists them. */
 MUST_CHECK enum status copy_leave_out(struct copy *copy, struct error *err);
 
-/* relocate.c: points what installers wrote about the source's path at /workspace instead. Tracked
- * files are left alone, and the changed ones are marked as ignored. */
+/* relocate.c: sees that installed dependencies work in the sandbox, or notes why they will not.
+ * Tracked files are left alone, and those that it changes are marked as ignored. */
 MUST_CHECK enum status copy_relocate(struct copy *copy, struct error *err);
 
 /* A path as JSON: UTF-8, whatever bytes it holds. NULL without memory. */

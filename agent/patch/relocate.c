@@ -1,8 +1,10 @@
 /* Installers write absolute paths: into shebangs, activate scripts, the files of an editable
- * install, pnpm's shims and links. In the sandbox the folder has another path. */
+ * install, pnpm's shims and links. The sandbox makes the source's path a link to /workspace, which
+ * serves them all, unless that path is taken. Then they are rewritten here. */
 #include "patch/copy.h"
 
 #include "client/files.h"
+#include "workspace/path.h"
 #include "workspace/workspace.h"
 
 #include <ctype.h>
@@ -58,7 +60,7 @@ static bool may_hold_path(const struct tree *tree, const struct tree_entry *entr
         "*node_modules/.bin/*",
         "*node_modules/.modules.yaml",
     };
-    if (entry->mode == TREE_LINK || strcmp(tree_base_name(entry->path), "pyvenv.cfg") == 0)
+    if (entry->mode == TREE_LINK)
         return true;
     if (entry->mode != TREE_FILE && entry->mode != TREE_EXECUTABLE)
         return false;
@@ -70,11 +72,16 @@ static bool may_hold_path(const struct tree *tree, const struct tree_entry *entr
     return is_virtualenv_script(tree, entry->path);
 }
 
-static bool lies_in(const char *path, const char *folder)
+static bool is_path_taken(const struct copy *copy)
 {
-    struct bytes rest = bytes_str(path);
-    return bytes_skip_prefix(&rest, path_trimmed(folder).text) &&
-           (rest.len == 0 || bytes_skip_prefix(&rest, "/"));
+    const char *source = workspace_source(copy->start->workspace);
+    bool taken = path_below(source, SANDBOX_WORKSPACE) || path_below(source, "/usr");
+    for (size_t i = 0; i < copy->config->sandbox->mount_count; i++) {
+        struct path mount;
+        if (realpath(copy->config->sandbox->mounts[i], mount.text) != NULL)
+            taken = taken || path_overlaps(source, mount.text);
+    }
+    return taken && strcmp(source, SANDBOX_WORKSPACE) != 0;
 }
 
 /* A virtualenv of pyenv or uv links to an interpreter that the sandbox does not show unasked. */
@@ -86,10 +93,11 @@ static void check_interpreter(struct copy *copy, const char *path, struct bytes 
         if (bytes_skip_prefix(&line, "home = ") &&
             !bytes_to_string(bytes_trim(line), home.text, sizeof home.text))
             return;
-    bool shown = home.text[0] != '/' || lies_in(home.text, "/usr") || lies_in(home.text, "/bin") ||
-                 lies_in(home.text, workspace_source(copy->start->workspace));
+    bool shown = home.text[0] != '/' || path_below(home.text, "/usr") ||
+                 path_below(home.text, "/bin") ||
+                 path_below(home.text, workspace_source(copy->start->workspace));
     for (size_t i = 0; i < copy->config->sandbox->mount_count; i++)
-        shown = shown || lies_in(home.text, copy->config->sandbox->mounts[i]);
+        shown = shown || path_below(home.text, path_trimmed(copy->config->sandbox->mounts[i]).text);
     if (!shown)
         copy_note(copy, "the virtualenv %s needs its Python: add --mount %s",
                   path_parent(path).text, path_parent(home.text).text);
@@ -102,8 +110,6 @@ static enum status relocate_file(struct copy *copy, struct tree_entry *entry, st
     struct buffer after = {0};
     enum status st = tree_read(copy->root, entry, &before, err);
     bool is_text = strlen(buffer_str(&before)) == before.len;
-    if (st == ST_OK && strcmp(tree_base_name(entry->path), "pyvenv.cfg") == 0)
-        check_interpreter(copy, entry->path, buffer_view(&before));
     if (st == ST_OK && is_text && strstr(buffer_str(&before), source) != NULL &&
         replace_path(buffer_view(&before), source, &after)) {
         st = tree_rewrite(copy->root, entry, &after, err);
@@ -116,14 +122,21 @@ static enum status relocate_file(struct copy *copy, struct tree_entry *entry, st
 
 enum status copy_relocate(struct copy *copy, struct error *err)
 {
-    if (strcmp(workspace_source(copy->start->workspace), SANDBOX_WORKSPACE) == 0)
-        return ST_OK;
+    bool taken = is_path_taken(copy);
+    struct buffer settings = {0};
     enum status st = ST_OK;
     for (size_t i = 0; st == ST_OK && i < copy->tree->count; i++) {
         struct tree_entry *entry = &copy->tree->entries[i];
-        if (!entry->tracked && !entry->removed && entry->size <= MAX_SCRIPT_BYTES &&
-            may_hold_path(copy->tree, entry))
+        if (entry->tracked || entry->removed || entry->size > MAX_SCRIPT_BYTES)
+            continue;
+        if (entry->mode == TREE_FILE && strcmp(tree_base_name(entry->path), "pyvenv.cfg") == 0) {
+            buffer_clear(&settings);
+            st = tree_read(copy->root, entry, &settings, err);
+            check_interpreter(copy, entry->path, buffer_view(&settings));
+        } else if (taken && may_hold_path(copy->tree, entry)) {
             st = relocate_file(copy, entry, err);
+        }
     }
+    buffer_free(&settings);
     return st;
 }
