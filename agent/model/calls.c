@@ -93,6 +93,7 @@ static bool add_if_call(struct reply *reply, json_t *object, const char *const *
     }
     if (!tool || !(known || json_object_get(object, "command") || json_object_get(object, "code")))
         return false;
+    reply->plain_calls = true;
     json_t *rest = json_copy(object);
     if (json_object_del(rest, "tool") != 0)
         reply->text.failed = true;

@@ -117,11 +117,28 @@ static enum status record(struct chat *chat, const struct model_response *respon
     return st;
 }
 
+/* llama.cpp silently drops the tools if the model's template has no place for them, and would drop
+ * the calls in the history too. The sign is a model that falls back on the prompt's plain form. */
+static void learn_from(struct chat *chat, const struct reply *reply)
+{
+    struct budget *budget = &chat->budget;
+    if (reply->flaw == REPLY_CUT_OFF)
+        budget->reply_tokens = budget->reply_tokens < budget->context_tokens / 4
+                                   ? 2 * budget->reply_tokens
+                                   : budget->context_tokens / 2;
+    if (json_array_size(reply->calls) == 0 || budget->text_calls || chat->tools_work)
+        return;
+    chat->tools_work = !reply->plain_calls;
+    budget->text_calls = reply->plain_calls;
+    if (budget->text_calls)
+        run_say(chat->run, "the model writes its calls as text; going on with --text-calls");
+}
+
 static enum status receive(struct chat *chat, const struct model_request *request,
                            const struct model_response *response, struct reply *reply,
                            struct error *err)
 {
-    struct budget *budget = &chat->budget;
+    const struct budget *budget = &chat->budget;
     const struct reply_expectation expected = {chat->prompt.tool_names, budget->text_calls,
                                                request->max_tokens};
     enum status st = reply_read(response->body, &expected, reply, err);
@@ -131,10 +148,7 @@ static enum status receive(struct chat *chat, const struct model_request *reques
     chat->spent_tokens += reply->completion_tokens
                               ? reply->completion_tokens
                               : turn_json_bytes(response->body) / BYTES_PER_TOKEN;
-    if (reply->flaw == REPLY_CUT_OFF)
-        budget->reply_tokens = budget->reply_tokens < budget->context_tokens / 4
-                                   ? 2 * budget->reply_tokens
-                                   : budget->context_tokens / 2;
+    learn_from(chat, reply);
     return record(chat, response, reply, err);
 }
 

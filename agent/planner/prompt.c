@@ -73,8 +73,11 @@ const char *prompt_how_to_reply(bool text_calls)
                "and its arguments, such as {\"tool\": \"shell\", \"command\": \"ls\"}. To finish, "
                "reply with your answer as plain text, or as {\"answer\": \"...\"} if it quotes a "
                "call.";
-    return "To run something, make a tool call. To finish, reply with your answer as plain text, "
-           "or as {\"answer\": \"...\"} if it quotes a call.";
+    return "To run something, make a tool call. Only if you have been given no way to make one, "
+           "reply "
+           "with nothing but a JSON object such as {\"tool\": \"shell\", \"command\": \"ls\"}. To "
+           "finish, reply with your answer as plain text, or as {\"answer\": \"...\"} if it quotes "
+           "a call.";
 }
 
 /* The task is here because servers that silently drop old messages keep this one. */
@@ -82,14 +85,12 @@ void prompt_append_system(struct buffer *out, const struct prompt *prompt, bool 
 {
     buffer_printf(out, "%s\n", duties);
     buffer_append(out, buffer_view(&prompt->setting));
-    if (text_calls) {
-        buffer_append_str(out, "\n\nThe tools:\n");
-        for (size_t i = 0; i < json_array_size(prompt->tools); i++) {
-            json_text_append(out, json_object_get(json_array_get(prompt->tools, i), "function"));
-            buffer_append_str(out, "\n");
-        }
-        buffer_append_str(out, prompt_how_to_reply(true));
+    buffer_append_str(out, text_calls ? "\n\nThe tools:\n" : "\n\n");
+    for (size_t i = 0; text_calls && i < json_array_size(prompt->tools); i++) {
+        json_text_append(out, json_object_get(json_array_get(prompt->tools, i), "function"));
+        buffer_append_str(out, "\n");
     }
+    buffer_append_str(out, prompt_how_to_reply(text_calls));
     buffer_append_str(out, "\n\nThe task:\n");
     buffer_append(out, buffer_view(&prompt->task));
 }
