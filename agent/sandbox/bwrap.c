@@ -249,6 +249,8 @@ static enum status bwrap_prepare(void *state, const struct sandbox_step *step,
         add_workspace(bwrap, command);
     if (step->script.ptr)
         add_data(command, "--file", "0644", step->script, SANDBOX_SCRIPT);
+    for (size_t i = 0; i < step->file_count; i++)
+        add_data(command, "--ro-bind-data", "0555", step->files[i].content, step->files[i].path);
     ADD(command, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir",
         workspace ? SANDBOX_WORKSPACE : "/tmp", INIT_PATH);
 
