@@ -10,8 +10,7 @@
 #define TEXT_MAX_BYTES 200
 #define MAX_TARGETS 20
 
-/* Two spaces end a column, so untrusted text never gets to write two in a row. */
-static void append_untrusted(struct buffer *out, struct bytes text, size_t max_bytes)
+void row_append_text(struct buffer *out, struct bytes text, size_t max_bytes)
 {
     struct buffer escaped = {0};
     struct bytes kept = utf8_cut(text, max_bytes);
@@ -31,7 +30,7 @@ static void append_untrusted(struct buffer *out, struct bytes text, size_t max_b
 
 static void append_word(struct buffer *out, struct bytes word)
 {
-    append_untrusted(out, word.len > 0 ? word : bytes_str("?"), WORD_MAX_BYTES);
+    row_append_text(out, word.len > 0 ? word : bytes_str("?"), WORD_MAX_BYTES);
 }
 
 /* "write /usr/bin/x (EROFS) ×3", from the body or from one of its targets. */
@@ -47,10 +46,10 @@ static void append_attempt(struct buffer *out, struct bytes map)
         append_word(out, action);
         buffer_append_str(out, " ");
     }
-    append_untrusted(out, target.len > 0 ? target : bytes_str("-"), TEXT_MAX_BYTES);
+    row_append_text(out, target.len > 0 ? target : bytes_str("-"), TEXT_MAX_BYTES);
     if (reason.len > 0) {
         buffer_append_str(out, " (");
-        append_untrusted(out, reason, TEXT_MAX_BYTES);
+        row_append_text(out, reason, TEXT_MAX_BYTES);
         buffer_append_str(out, ")");
     }
     if (dcbor_get_int(map, "count", &count) && count > 1)
@@ -101,7 +100,7 @@ void row_append(struct buffer *out, const struct commit *commit, const struct ev
     append_source(out, evidence->source);
     buffer_append_str(out, evidence->malformed ? " (malformed)  " : "  ");
     if (bytes_trim(match).len > 0)
-        append_untrusted(out, bytes_trim(match), TEXT_MAX_BYTES);
+        row_append_text(out, bytes_trim(match), TEXT_MAX_BYTES);
     else
         append_attempts(out, evidence->body);
     buffer_printf(out, "  sha256:%.12s…", hash_hex(&commit->id).text);

@@ -10,4 +10,8 @@
 void row_append(struct buffer *out, const struct commit *commit, const struct evidence *evidence,
                 struct bytes match);
 
+/* Appends up to max_bytes of untrusted text, escaped. Two spaces end a column, so it never gets to
+ * write two in a row. */
+void row_append_text(struct buffer *out, struct bytes text, size_t max_bytes);
+
 #endif
