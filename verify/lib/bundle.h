@@ -1,4 +1,5 @@
-/* The items of a bundle (spec/bundle.md). Their order and their meaning are the reader's to check. */
+/* The items of a bundle (spec/bundle.md). Their order and their meaning are the reader's to check.
+ */
 #ifndef NIGHTLOG_LIB_BUNDLE_H
 #define NIGHTLOG_LIB_BUNDLE_H
 

@@ -1,0 +1,79 @@
+/* Over HTTP. Each entry is held against the hash tiles, and each tile against the root, before it
+ * is used. With tree_only, only the standard routes are needed. */
+#include "cli/audit.h"
+
+#include "cli/remote.h"
+
+#include <inttypes.h>
+
+static enum status read_blob(void *client, size_t i, const struct hash *hash, struct buffer *out,
+                             struct error *err)
+{
+    (void)i;
+    return remote_blob(client, hash, out, err);
+}
+
+static enum status choose_checkpoint(struct audit *audit, struct log_client *client,
+                                     struct error *err)
+{
+    const struct policy *policy = audit->trust->policy;
+    struct held_checkpoint *under = &audit->under;
+    if (audit->tree_only || !policy_quorum_met(policy, 0))
+        return remote_best_checkpoint(client, policy, &under->text, &under->verified, err);
+    enum status st =
+        remote_checkpoint(client, ROUTE_LATEST, policy, &under->text, &under->verified, err);
+    if (st == ST_NOT_FOUND)
+        return error_wrap(err, "this may be no Nightlog, and then it needs --tree-only");
+    return st;
+}
+
+static enum status check_entries(struct audit *audit, struct log_client *client,
+                                 struct tiles *tiles, const struct remote_entries *bundle,
+                                 struct error *err)
+{
+    for (unsigned i = 0; i < bundle->count; i++) {
+        struct hash signed_id, id = merkle_leaf_hash(bundle->entries[i]);
+        if (tiles_leaf(tiles, bundle->first_index + i, &signed_id, err) != ST_OK)
+            return error_status(err);
+        if (!hash_equal(&id, &signed_id))
+            return error_set(err, ST_INVALID, "entry %" PRIu64 " is not the one in the signed tree",
+                             bundle->first_index + i);
+        if (!audit->tree_only && replay_entry(&audit->replay, bundle->entries[i],
+                                              (struct blob_store){read_blob, client}, err) != ST_OK)
+            return error_status(err);
+    }
+    return ST_OK;
+}
+
+static enum status walk(struct audit *audit, struct log_client *client, struct error *err)
+{
+    const struct tree_head *tree = &audit->under.verified.checkpoint.tree;
+    struct remote_entries bundle = {0};
+    struct tiles *tiles;
+    enum status st = tiles_open(remote_tiles(client), tree, &tiles, err);
+    for (uint64_t index = 0; st == ST_OK && index < tree->size; index += bundle.count) {
+        audit->progress(audit, (double)index / (double)tree->size);
+        st = remote_entries(client, index, tree->size, &bundle, err);
+        if (st == ST_OK)
+            st = check_entries(audit, client, tiles, &bundle, err);
+    }
+    buffer_free(&bundle.raw);
+    tiles_close(tiles);
+    return remote_promised(st, err);
+}
+
+enum status audit_log(struct audit *audit, const struct options *options, struct error *err)
+{
+    struct log_client *client;
+    enum status st = log_client_open(options, &client, err);
+    if (st == ST_OK)
+        st = choose_checkpoint(audit, client, err);
+    if (st == ST_OK)
+        st = audit_since(audit, remote_tiles(client), err);
+    if (st == ST_OK)
+        st = audit_begin(audit, audit->under.verified.checkpoint.origin, err);
+    if (st == ST_OK)
+        st = walk(audit, client, err);
+    log_client_close(client);
+    return st;
+}

@@ -1,0 +1,121 @@
+#include "cli/commands.h"
+#include "cli/inquiry.h"
+#include "cli/report.h"
+#include "client/clock.h"
+#include "client/log_client.h"
+
+#include <string.h>
+
+#define MS_PER_THOUSANDTH_HOUR 3600
+#define MAX_CLOCK_SKEW_MS (10 * 60 * 1000)
+
+static const struct option_spec run_options[] = {
+    {"signer", "VKEY", "demand that this key signed the run", OPTION_LASTING},
+    {"fail-on-findings", NULL, "exit 4 if the run has findings", 0},
+    {"require-done", NULL, "exit 4 unless the run is sealed \"done\"", 0},
+    {"max-age", "HOURS", "exit 4 if the run's last commit is older than this", 0},
+    {"steps", NULL, "also show the whole timeline", 0},
+    {0},
+};
+
+static json_t *list_unmet(const struct options *options, const struct report *report,
+                          uint64_t max_age_ms)
+{
+    const struct run_facts *facts = report->facts;
+    const char *max_age = options_get(options, "max-age");
+    size_t findings = report->summary->findings.count;
+    json_t *out = json_array();
+    if (options_switch(options, "fail-on-findings") && findings > 0)
+        json_array_append_new(out, json_sprintf("--fail-on-findings: the run has %zu finding%s.",
+                                                findings, plural(findings)));
+    if (options_switch(options, "require-done") &&
+        (facts->status == NULL || strcmp(facts->status, "done") != 0))
+        json_array_append_new(out, json_sprintf("--require-done: the run's status is %s.",
+                                                facts->status != NULL ? facts->status : "open"));
+    /* A date in the future would otherwise stay fresh for as many nights as it is ahead. */
+    bool ahead = facts->last_time_ms > report->now_ms + MAX_CLOCK_SKEW_MS;
+    if (max_age != NULL && (ahead || facts->last_time_ms + max_age_ms < report->now_ms))
+        json_array_append_new(out,
+                              json_sprintf("--max-age %s: the run's last commit is dated %s%s.",
+                                           max_age, clock_date_text(facts->last_time_ms).text,
+                                           ahead ? ", which is in the future" : ""));
+    return out;
+}
+
+static json_t *list_run_assumptions(const struct inquiry *inquiry)
+{
+    json_t *out = json_array();
+    list_assumptions(&inquiry->trust, &inquiry->location, out);
+    if (inquiry->query.run == NULL && inquiry->location.type != LOCATION_FOLDER)
+        json_array_append_new(out,
+                              json_string(inquiry->location.type == LOCATION_LOG
+                                              ? "That this run is the latest is the log's word."
+                                              : "A bundle holds one run, the latest or not."));
+    json_array_append_new(out,
+                          json_string("Only an audit shows that no run or revocation is hidden."));
+    json_array_append_new(out, json_string("Times and events are the signer's claims. The verdict "
+                                           "is on the record, not on whether the work is right."));
+    return out;
+}
+
+static int report_run(const struct options *options, const struct inquiry *inquiry,
+                      struct summary *summary, uint64_t max_age_ms)
+{
+    struct error err;
+    struct report report = {.facts = &inquiry->facts,
+                            .summary = summary,
+                            .policy = inquiry->trust.policy,
+                            .now_ms = clock_unix_ms(),
+                            .gaps = report_gaps(&inquiry->facts),
+                            .assumptions = list_run_assumptions(inquiry)};
+    report.unmet = list_unmet(options, &report, max_age_ms);
+    report.verdict = !run_is_whole(&inquiry->facts)      ? VERDICT_INCOMPLETE
+                     : json_array_size(report.unmet) > 0 ? VERDICT_UNMET
+                                                         : VERDICT_VERIFIED;
+    enum status st = report.unmet == NULL ? error_no_memory(&err)
+                     : summary->json      ? report_print_json(&report, &err)
+                                          : report_print_text(&report, &err);
+    json_decref(report.gaps);
+    json_decref(report.unmet);
+    json_decref(report.assumptions);
+    return st == ST_OK ? (int)report.verdict : program_fail(&err, VERDICT_NONE);
+}
+
+static int run(const struct options *options)
+{
+    const char *name = options_arguments(options, NULL)[0];
+    struct summary summary =
+        summary_make(options_switch(options, "json"), options_switch(options, "steps"));
+    struct observer observer = summary_observer(&summary);
+    struct inquiry inquiry = {0};
+    struct error err;
+    uint64_t max_age = 0;
+    int status;
+    if (options_thousandths(options, "max-age", (struct option_range){0, 1000000000}, &max_age,
+                            &err) != ST_OK ||
+        inquiry_ask_run(&inquiry, name, &err) != ST_OK ||
+        inquiry_check(&inquiry, options, &observer, &err) != ST_OK)
+        status = report_error_with(options, &err,
+                                   json_pack("{s:o}", "run", json_of_text(bytes_str(name))));
+    else
+        status = report_run(options, &inquiry, &summary, max_age * MS_PER_THOUSANDTH_HOUR);
+    inquiry_free(&inquiry);
+    summary_free(&summary);
+    return status;
+}
+
+const struct command command_run = {
+    .name = "run",
+    .usage = "(RUN | latest) [--log URL | --dir DIR | --bundle FILE] [options]",
+    .summary = "Verify one run and report what it did.",
+    .details =
+        "With no source, it reads the agent's own log under that log's policy.\n"
+        "Exit status: 0 verified, 1 failed, 2 no verdict, 3 incomplete, 4 a demand is not met.",
+    .example = "nightlog-verify run latest --require-done --max-age 24",
+    .syntax = {{run_options, pin_options, trust_options, source_options, log_client_options,
+                common_options}},
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .run = run,
+    .refuse = report_refusal,
+};

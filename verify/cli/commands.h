@@ -1,0 +1,10 @@
+/* The commands of nightlog-verify. */
+#ifndef NIGHTLOG_CLI_COMMANDS_H
+#define NIGHTLOG_CLI_COMMANDS_H
+
+#include "client/program.h"
+
+extern const struct command command_run, command_audit, command_export, command_show,
+    command_monitor, command_checkpoint, command_proof, command_consistency;
+
+#endif

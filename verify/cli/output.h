@@ -1,0 +1,70 @@
+/* Verdicts, exit statuses, and the pieces that every command prints. */
+#ifndef NIGHTLOG_CLI_OUTPUT_H
+#define NIGHTLOG_CLI_OUTPUT_H
+
+#include "cli/trust.h"
+
+#include <jansson.h>
+
+enum verdict { /* Each is its exit status. */
+    VERDICT_VERIFIED = 0,
+    VERDICT_FAILED = 1,
+    VERDICT_NONE = 2,
+    VERDICT_INCOMPLETE = 3,
+    VERDICT_UNMET = 4, /* Verified, but not what the flags demand. */
+};
+
+/* VERDICT_FAILED for something that was read and does not check out, else VERDICT_NONE. */
+enum verdict verdict_of_error(const struct error *err);
+const char *verdict_word(enum verdict verdict); /* NULL for VERDICT_NONE. */
+
+/* Prints the verdict's word, in colour on a terminal, and two spaces. */
+void print_verdict(enum verdict verdict);
+/* Prints through text_escape(). */
+void print_escaped(struct bytes text);
+/* Begins a line of a report: the label, padded. */
+void print_label(const char *label);
+/* The lines "Checkpoint" and "Witnesses". */
+void print_checkpoint(const struct verified_checkpoint *under, const struct policy *policy);
+/* What the verdict rests on without proof: each sentence is added to the JSON array `out`. */
+void list_assumptions(const struct trust *trust, const struct location *location, json_t *out);
+/* Adds a sentence to the JSON array `out` if the quorum is not met, and one if blobs are missing.
+ */
+void list_witness_and_blob_gaps(const struct verified_checkpoint *under, uint64_t missing_blobs,
+                                const struct error *first_gap, json_t *out);
+/* The lines "Erasures", from an array of json_of_erasure(). */
+void print_erasures(const json_t *erasures);
+/* Prints a string member, or any other short text from a run, as row_append_text() writes it. */
+void print_member(const json_t *object, const char *key);
+void print_untrusted(struct bytes text);
+/* Prints each string of a JSON array on a line of its own, under the heading. */
+void print_list(const char *heading, const json_t *lines);
+
+/* These take over `object`, which may be NULL for lack of memory. */
+
+/* Each reports the error as --json asks and returns the exit status. */
+int report_error(const struct options *options, const struct error *err);
+int report_error_with(const struct options *options, const struct error *err, json_t *object);
+/* For struct command. */
+int report_refusal(const struct error *err, int argc, char *const *argv);
+
+/* Prints the object with "verdict" first, and returns the exit status. */
+int print_json(enum verdict verdict, json_t *object);
+/* The same, but leaves the object open for more members. False if nothing was printed. */
+MUST_CHECK bool print_json_start(enum verdict verdict, json_t *object);
+/* Appends the value in ASCII, so that it is safe on a terminal too. */
+void append_json(struct buffer *out, json_t *object);
+
+json_t *json_of_text(struct bytes text); /* Bytes that are not UTF-8 become U+FFFD. */
+json_t *json_of_id(const struct hash *id);
+json_t *json_of_count(uint64_t count);
+/* {"origin", "size", "root", "key", "witnessed", "witnesses": [{"name", "time"}], "checkpoint"} */
+json_t *json_of_checkpoint(const struct verified_checkpoint *under, const struct policy *policy);
+json_t *json_of_erasure(const struct admin_erasure *erasure, uint64_t blobs);
+/* Of a value that dcbor_take_value() accepted. Byte strings become {"hex": …}. */
+json_t *json_of_cbor(struct bytes value);
+
+/* "s" unless the count is 1. */
+const char *plural(uint64_t count);
+
+#endif

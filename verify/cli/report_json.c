@@ -1,0 +1,105 @@
+#include "cli/report.h"
+
+#include "lib/dcbor.h"
+
+#include <stdio.h>
+
+json_t *report_gaps(const struct run_facts *facts)
+{
+    json_t *gaps = json_array();
+    if (facts->status == NULL && facts->revoked_at != INDEX_NEVER)
+        json_array_append_new(gaps, json_string("The run has no seal, and its key is revoked."));
+    else if (facts->status == NULL)
+        json_array_append_new(gaps, json_string("The run has no seal: it is still going, it was "
+                                                "stopped, or its end is withheld."));
+    list_witness_and_blob_gaps(&facts->under, facts->missing_blobs, &facts->first_gap, gaps);
+    return gaps;
+}
+
+static json_t *json_of_passage(const struct passage *passage)
+{
+    bool present = passage->named && passage->state == BLOB_PRESENT;
+    return present ? json_of_text(buffer_view(&passage->text)) : json_null();
+}
+
+static json_t *json_of_field(const struct buffer *body, const char *key)
+{
+    struct bytes value;
+    return dcbor_find(buffer_view(body), key, &value) ? json_of_cbor(value) : json_null();
+}
+
+static json_t *json_of_report(const struct report *report)
+{
+    const struct run_facts *facts = report->facts;
+    const struct summary *summary = report->summary;
+    const struct {
+        const char *name;
+        json_t *value;
+    } members[] = {
+        {"run", json_string(facts->run)},
+        {"signer", json_string(vkey_text(&facts->signer).text)},
+        {"status", facts->status != NULL ? json_string(facts->status) : json_null()},
+        {"reason", json_of_field(&summary->seal_body, "reason")},
+        {"commits", json_of_count(facts->commits)},
+        {"erased", json_of_count(summary->erased.count)},
+        {"missing", json_of_count(facts->missing_blobs)},
+        {"incomplete", json_incref(report->gaps)},
+        {"unmet", json_incref(report->unmet)},
+        {"reported", json_boolean(facts->reported)},
+        {"scripted", json_boolean(summary_is_scripted(summary))},
+        {"model", json_of_field(&summary->task_body, "model")},
+        {"sandbox", json_of_field(&summary->task_body, "sandbox")},
+        {"task", json_of_passage(&summary->task)},
+        {"task_cut", json_boolean(summary->task.cut)},
+        {"answer", json_of_passage(&summary->answer)},
+        {"answer_cut", json_boolean(summary->answer.cut)},
+        {"steps", json_of_count(summary->steps)},
+        {"retries", json_of_count(summary->retries)},
+        {"prompt_tokens", json_of_count(summary->prompt_tokens)},
+        {"completion_tokens", json_of_count(summary->completion_tokens)},
+        {"files_changed", json_of_count(summary->files_changed)},
+        {"files", json_incref(summary->files)},
+        {"patch_withheld", json_boolean(summary->patch_withheld)},
+        {"erasures", json_incref(summary->erasures)},
+        {"first_time", json_of_count(facts->first_time_ms)},
+        {"last_time", json_of_count(facts->last_time_ms)},
+        {"first_index", json_of_count(facts->first_index)},
+        {"last_index", json_of_count(facts->last_index)},
+        {"head", json_of_id(&facts->head)},
+        {"root", json_string(vkey_text(&facts->root).text)},
+        {"revoked_at",
+         facts->revoked_at != INDEX_NEVER ? json_of_count(facts->revoked_at) : json_null()},
+        {"log", json_of_checkpoint(&facts->under, report->policy)},
+        {"assumptions", json_incref(report->assumptions)},
+    };
+    json_t *out = json_object();
+    bool whole = true;
+    for (size_t i = 0; i < COUNT_OF(members); i++)
+        whole &= json_object_set_new(out, members[i].name, members[i].value) == 0;
+    if (!whole)
+        json_decref(out);
+    return whole ? out : NULL;
+}
+
+static enum status print_array(const char *name, struct rows *rows, struct error *err)
+{
+    printf(", \"%s\": [", name);
+    enum status st = rows_print(rows, true, err);
+    putchar(']');
+    return st;
+}
+
+enum status report_print_json(const struct report *report, struct error *err)
+{
+    struct summary *summary = report->summary;
+    if (!print_json_start(report->verdict, json_of_report(report)))
+        return error_no_memory(err);
+    enum status st = print_array("findings", &summary->findings, err);
+    if (st == ST_OK)
+        st = print_array("warnings", &summary->warnings, err);
+    if (st == ST_OK && summary->with_timeline)
+        st = print_array("timeline", &summary->timeline, err);
+    if (st == ST_OK)
+        puts("}");
+    return st;
+}

@@ -1,0 +1,170 @@
+#include "cli/summary.h"
+
+#include "cli/output.h"
+#include "lib/dcbor.h"
+#include "lib/text.h"
+
+#define PASSAGE_MAX_BYTES (64 * 1024)
+#define EXCERPT_MAX_BYTES 1024
+#define FILE_LIST_MAX_BYTES (2 * 1024 * 1024) /* Parsed JSON can take 60 times its size. */
+#define FILES_MAX 1000
+
+struct summary summary_make(bool json, bool with_timeline)
+{
+    return (struct summary){.json = json,
+                            .with_timeline = with_timeline,
+                            .files = json_array(),
+                            .erasures = json_array(),
+                            .erasure_rows = {.value_size = sizeof(size_t)}};
+}
+
+static enum status note_erasure(struct summary *summary, const struct checked_blob *blob,
+                                struct error *err)
+{
+    if (table_find(&summary->erased, &blob->ref.hash) != NULL)
+        return ST_OK;
+    size_t *row = table_put(&summary->erasure_rows, &blob->erasure->commit);
+    if (row == NULL || table_put(&summary->erased, &blob->ref.hash) == NULL ||
+        (*row == 0 &&
+         json_array_append_new(summary->erasures, json_of_erasure(blob->erasure, 0)) != 0))
+        return error_no_memory(err);
+    if (*row == 0)
+        *row = json_array_size(summary->erasures);
+    json_t *count = json_object_get(json_array_get(summary->erasures, *row - 1), "blobs");
+    json_integer_set(count, json_integer_value(count) + 1);
+    return ST_OK;
+}
+
+static void note_files(struct summary *summary, struct bytes content)
+{
+    if (content.len == 0 || content.len > FILE_LIST_MAX_BYTES ||
+        json_array_size(summary->files) > 0)
+        return;
+    json_t *list = json_loadb((const char *)content.ptr, content.len,
+                              JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, NULL);
+    for (size_t i = 0; i < json_array_size(list) && i < FILES_MAX; i++) {
+        json_t *path = json_object_get(json_array_get(list, i), "path");
+        json_t *change = json_object_get(json_array_get(list, i), "change");
+        if (json_is_string(path) && json_is_string(change))
+            json_array_append_new(summary->files,
+                                  json_pack("{s:O, s:O}", "path", path, "change", change));
+    }
+    if (json_array_size(list) > summary->files_changed)
+        summary->files_changed = json_array_size(list);
+    json_decref(list);
+}
+
+static enum status note_passage(struct passage *passage, const struct commit *commit,
+                                const struct checked_blob *blob, struct error *err)
+{
+    struct bytes kept = utf8_cut(blob->content, PASSAGE_MAX_BYTES);
+    *passage = (struct passage){true, blob->state, {0}, kept.len < blob->content.len, commit->id};
+    buffer_append(&passage->text, kept);
+    return buffer_check(&passage->text, err);
+}
+
+static enum status see_blob(void *context, const struct checked_commit *checked,
+                            const struct checked_blob *blob, struct error *err)
+{
+    struct summary *summary = context;
+    const struct commit *commit = &checked->commit;
+    struct bytes name = blob->ref.name;
+    if (blob->state == BLOB_ERASED && note_erasure(summary, blob, err) != ST_OK)
+        return error_status(err);
+    if (bytes_is(name, row_excerpt_name(commit)))
+        buffer_append(&summary->excerpt, utf8_cut(blob->content, EXCERPT_MAX_BYTES));
+    if (bytes_is(commit->kind, "patch") && bytes_is(name, "files"))
+        note_files(summary, blob->content);
+    if (commit->seq == 0 && bytes_is(commit->kind, "task") && bytes_is(name, "task"))
+        return note_passage(&summary->task, commit, blob, err);
+    if (bytes_is(commit->kind, "seal") && bytes_is(name, "answer"))
+        return note_passage(&summary->answer, commit, blob, err);
+    return buffer_check(&summary->excerpt, err);
+}
+
+/* The field if it is a count, and otherwise `absent`. */
+static uint64_t count_in(struct bytes body, const char *key, uint64_t absent)
+{
+    int64_t value;
+    return dcbor_get_int(body, key, &value) && value >= 0 ? (uint64_t)value : absent;
+}
+
+static void note_commit(struct summary *summary, const struct commit *commit)
+{
+    struct bytes body = commit->body, value;
+    summary->steps += bytes_is(commit->kind, "step");
+    summary->retries += bytes_is(commit->kind, "retry");
+    summary->reported_events += bytes_is(commit->kind, "reported");
+    if (commit->seq == 0 && bytes_is(commit->kind, "task")) {
+        buffer_append(&summary->task_body, body);
+    } else if (bytes_is(commit->kind, "plan")) {
+        summary->prompt_tokens += count_in(body, "prompt_tokens", 0);
+        summary->completion_tokens += count_in(body, "completion_tokens", 0);
+    } else if (bytes_is(commit->kind, "patch")) {
+        uint64_t files = count_in(body, "files", 0);
+        summary->has_patch = true;
+        summary->patch_withheld |= dcbor_find(body, "withheld", &value);
+        summary->files_changed = files > summary->files_changed ? files : summary->files_changed;
+    } else if (bytes_is(commit->kind, "seal")) {
+        buffer_append(&summary->seal_body, body);
+        summary->prompt_tokens = count_in(body, "prompt_tokens", summary->prompt_tokens);
+        summary->completion_tokens =
+            count_in(body, "completion_tokens", summary->completion_tokens);
+    }
+}
+
+static enum status see_commit(void *context, const struct checked_commit *checked,
+                              struct error *err)
+{
+    struct summary *summary = context;
+    const struct commit *commit = &checked->commit;
+    if (checked->is_admin)
+        return ST_OK;
+    note_commit(summary, commit);
+    struct evidence evidence = evidence_read(commit, checked->run_is_reported);
+    struct bytes excerpt = buffer_view(&summary->excerpt);
+    enum status st =
+        summary->task_body.failed || summary->seal_body.failed ? error_no_memory(err) : ST_OK;
+    if (st == ST_OK && evidence.weight != EVIDENCE_NONE) {
+        buffer_clear(&summary->row);
+        row_of_evidence(&summary->row, summary->json, commit, &evidence, excerpt);
+        st = rows_add(evidence.weight == EVIDENCE_FINDING ? &summary->findings : &summary->warnings,
+                      commit->time_ms, &summary->row, err);
+    }
+    if (st == ST_OK && summary->with_timeline) {
+        buffer_clear(&summary->row);
+        row_of_timeline(&summary->row, summary->json, checked, excerpt);
+        st = rows_add(&summary->timeline, commit->seq, &summary->row, err);
+    }
+    buffer_clear(&summary->excerpt);
+    return st;
+}
+
+struct observer summary_observer(struct summary *summary)
+{
+    return (struct observer){.blob = see_blob, .end = see_commit, .context = summary};
+}
+
+bool summary_is_scripted(const struct summary *summary)
+{
+    struct bytes model;
+    return dcbor_get_text(buffer_view(&summary->task_body), "model", &model) &&
+           bytes_is(model, "scripted");
+}
+
+void summary_free(struct summary *summary)
+{
+    json_decref(summary->erasures);
+    table_free(&summary->erasure_rows);
+    table_free(&summary->erased);
+    json_decref(summary->files);
+    rows_free(&summary->findings);
+    rows_free(&summary->warnings);
+    rows_free(&summary->timeline);
+    buffer_free(&summary->task_body);
+    buffer_free(&summary->seal_body);
+    buffer_free(&summary->task.text);
+    buffer_free(&summary->answer.text);
+    buffer_free(&summary->excerpt);
+    buffer_free(&summary->row);
+}

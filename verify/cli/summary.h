@@ -1,0 +1,43 @@
+/* What the report tells of a run (spec/records.md), gathered while check_run() reads it. */
+#ifndef NIGHTLOG_CLI_SUMMARY_H
+#define NIGHTLOG_CLI_SUMMARY_H
+
+#include "cli/rows.h"
+#include "lib/table.h"
+
+#include <jansson.h>
+
+struct passage { /* The start of a blob that the report quotes. */
+    bool named;
+    enum blob_state state;
+    struct buffer text;
+    bool cut;
+    struct hash commit;
+};
+
+struct summary {
+    bool json, with_timeline;
+    struct buffer task_body, seal_body; /* Encoded maps, or empty. */
+    struct passage task, answer;
+    struct rows findings, warnings, timeline;
+    uint64_t steps, retries, reported_events;
+    uint64_t prompt_tokens, completion_tokens;
+
+    bool has_patch, patch_withheld;
+    uint64_t files_changed;
+    json_t *files; /* The first of them: {path, change}, both strings. */
+
+    struct table erased;       /* The run's erased blobs. */
+    json_t *erasures;          /* Of json_of_erasure(), counting this run's blobs alone. */
+    struct table erasure_rows; /* ID of the `erase` commit => its place in that array, from 1. */
+
+    struct buffer excerpt, row; /* Of the commit in hand. */
+};
+
+struct summary summary_make(bool json, bool with_timeline);
+struct observer summary_observer(struct summary *summary);
+void summary_free(struct summary *summary);
+
+bool summary_is_scripted(const struct summary *summary);
+
+#endif
