@@ -68,7 +68,7 @@ static enum status parse_protected(struct bytes in, struct commit *out, struct e
         return error_wrap(err, "claims");
     if (in.len > 0)
         return error_set(err, ST_MALFORMED, "trailing bytes");
-    if (out->key_name.len > KEY_NAME_MAX_BYTES || !key_name_well_formed(out->key_name))
+    if (!key_name_valid(out->key_name))
         return error_set(err, ST_MALFORMED, "\"%.*s\" is not a key's name",
                          BYTES_ARG(out->key_name));
     if (!run_name_valid(out->run))

@@ -16,7 +16,7 @@ struct signer {
     struct public_key public_key;
 };
 
-/* Unicode's White_Space property, and the ASCII controls. */
+/* Unicode's White_Space property, and the C0 controls. */
 static bool is_space_or_control(uint32_t c)
 {
     return c <= 0x20 || c == 0x85 || c == 0xa0 || c == 0x1680 || (c >= 0x2000 && c <= 0x200a) ||
@@ -35,11 +35,21 @@ bool key_name_well_formed(struct bytes name)
     return true;
 }
 
+bool key_name_valid(struct bytes name)
+{
+    uint32_t c;
+    for (struct bytes rest = name; utf8_take(&rest, &c);) {
+        if (c >= 0x7f && c <= 0x9f)
+            return false;
+    }
+    return name.len <= KEY_NAME_MAX_BYTES && key_name_well_formed(name);
+}
+
 enum status public_key_make(struct bytes name, enum key_type type, const uint8_t bytes[KEY_BYTES],
                             struct public_key *out, struct error *err)
 {
     *out = (struct public_key){.type = type};
-    if (!key_name_well_formed(name) || !bytes_to_string(name, out->name, sizeof out->name))
+    if (!key_name_valid(name) || !bytes_to_string(name, out->name, sizeof out->name))
         return error_set(err, ST_MALFORMED,
                          "a key's name is 1 to 255 bytes of UTF-8 with no space, control "
                          "character or '+'");

@@ -24,8 +24,10 @@ struct vkey_text {
     char text[KEY_NAME_MAX_BYTES + 56];
 };
 
-/* UTF-8 with no space, control character or '+'. The length is the caller's to limit. */
+/* What signed-note allows, for the keys of others: UTF-8 with no space, C0 control or '+'. */
 bool key_name_well_formed(struct bytes name);
+/* What spec/formats.md allows: besides that, at most 255 bytes and no control of any kind. */
+bool key_name_valid(struct bytes name);
 /* Checks the name and works out the ID. */
 MUST_CHECK enum status public_key_make(struct bytes name, enum key_type type,
                                        const uint8_t bytes[KEY_BYTES], struct public_key *out,
