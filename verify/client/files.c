@@ -146,6 +146,8 @@ enum status folder_make(const struct io *io, const char *path, mode_t mode, stru
     if (st != ST_OK)
         return st;
     code = io->make_folder(io->context, path, mode);
+    if (code == EEXIST && (stat(path, &info) != 0 || !S_ISDIR(info.st_mode)))
+        return error_set(err, ST_IO, "%s is a broken link, or otherwise not a folder", path);
     if (code == 0 || code == EEXIST)
         code = io->sync_folder(io->context, parent.text);
     return code == 0 ? ST_OK : error_system(err, code, "make the folder %s", path);
