@@ -12,6 +12,7 @@ import pwd
 import re
 import shutil
 import signal
+import struct
 import subprocess
 import tempfile
 import time
@@ -52,18 +53,27 @@ def is_running(pid):
         return False
 
 
-def lock_holder(path):
-    """The pid in a daemon's lock file, or None if nothing holds the lock."""
+def is_locked(path):
+    """Asks without taking the lock, which could turn away a daemon that is starting."""
+    layout = "hhqqi0q"  # struct flock
     try:
         with open(path) as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):
-                return int(wait_for(lambda: Path(path).read_text().strip(), "the daemon's pid"))
+            wanted = struct.pack(layout, fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
+            found = fcntl.fcntl(file, fcntl.F_OFD_GETLK, wanted)
     except (FileNotFoundError, NotADirectoryError):
-        pass
-    return None
+        return False
+    return struct.unpack(layout, found)[0] != fcntl.F_UNLCK
+
+
+def lock_holder(path):
+    """The pid in a daemon's lock file, or None if nothing holds the lock."""
+
+    def running_pid():  # For a moment after the lock is taken, the file has the last one's pid.
+        text = Path(path).read_text().strip()
+        return int(text) if text.isdigit() and is_running(text) else None
+
+    wait_for(lambda: not is_locked(path) or running_pid(), "the daemon's pid")
+    return running_pid() if is_locked(path) else None
 
 
 @dataclass(frozen=True)
