@@ -272,14 +272,18 @@ def check_checkpoint(note, log_vkey):
 
 
 def receipt_text(index, proof, note):
-    return "".join(f"{x}\n" for x in [RECEIPT_HEADER, f"index {index}", *map(b64, proof), ""]) + note
+    return (
+        "".join(f"{x}\n" for x in [RECEIPT_HEADER, f"index {index}", *map(b64, proof), ""]) + note
+    )
 
 
 def check_receipt(text, commit_id, log_vkey):
     head, _, note = text.partition("\n\n")
     lines = head.split("\n")
-    require(len(lines) > 1 and lines[0] == RECEIPT_HEADER, "not a receipt")
-    require(lines[1].startswith("index "), "the receipt has no index")
+    require(lines[0] == RECEIPT_HEADER, "not a receipt")
+    if lines[1:] and lines[1].startswith("extra "):
+        del lines[1]
+    require(lines[1:] and lines[1].startswith("index "), "the receipt has no index")
     index = int(lines[1].removeprefix("index "))
     proof = [unb64(line) for line in lines[2:]]
     checkpoint = check_checkpoint(note, log_vkey)
@@ -379,7 +383,9 @@ class Run:
             payload["blobs"] = {name: [blob_hash(b), len(b) - 16] for name, b in salted.items()}
         payload |= fields
         header = protected_header(self.key, self.origin, self.name)
-        return Commit(sign_entry(self.key, encode(header), encode(payload)), header, payload, salted)
+        return Commit(
+            sign_entry(self.key, encode(header), encode(payload)), header, payload, salted
+        )
 
     def advance(self, commit):
         self.seq, self.head = commit.seq + 1, commit.id
