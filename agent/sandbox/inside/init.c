@@ -106,6 +106,8 @@ int main(void)
     char **arguments = take_strings(&strings, header->argument_count);
     environ = take_strings(&strings, header->variable_count);
     closefrom(CONTROL_FD);
+    if (!arguments[0])
+        die("no command");
     confine(header, filter);
 
     pid_t command = fork();

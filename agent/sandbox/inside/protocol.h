@@ -10,7 +10,8 @@
 #include <stdint.h>
 
 #define CONTROL_FD 3
-#define SOCKET_FD 4 /* Made before that byte is sent, for the supervisor to listen on if it likes. */
+#define SOCKET_FD                                                                                  \
+    4 /* Made before that byte is sent, for the supervisor to listen on if it likes. */
 #define INIT_PATH "/nightlog/init"
 #define AGENT_ID 1000 /* The user and the group, as a step sees them. */
 

@@ -31,8 +31,8 @@ struct path_arguments {
 
 struct call {
     int number;
-    const char *name;
     enum call_kind kind;
+    const char *name;
     const char *action;
     struct path_arguments file;
     struct path_arguments source; /* What a rename takes away. */

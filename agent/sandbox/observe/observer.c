@@ -51,8 +51,10 @@ int observer_screen(struct observer *observer, struct event *event)
 {
     const struct call *call = event->call;
     uint64_t flags = event_argument(event, call->flags);
-    if (files_is_routine(observer, event))
+    if (files_is_routine(observer, event)) {
         event->call = NULL;
+        return 0;
+    }
     if (call->kind == CALL_SOCKET)
         return network_screen_socket(observer, event);
     if (call->kind == CALL_FORK && (flags & (CLONE_VM | CLONE_THREAD | CLONE_VFORK)) == CLONE_VM)

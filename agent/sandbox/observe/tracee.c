@@ -150,7 +150,7 @@ void tracee_resolve(pid_t tid, int root, char path[PATH_MAX], const char *relati
         links++;
         path_extend(path, "..");
         memmove(pending + target_len + 1, rest, rest_len + 1);
-        memcpy(pending, target, target_len);
+        memcpy(pending, target, target_len + 1);
         pending[target_len] = last ? '\0' : '/';
         rest = pending;
     }

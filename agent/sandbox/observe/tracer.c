@@ -151,10 +151,6 @@ static void on_new_thread(struct tracer *tracer, pid_t parent)
 {
     pid_t child = related_thread(parent);
     siginfo_t unused;
-    if (parent == tracer->init && !tracer->report.started) {
-        tracer->command = child;
-        tracer->report.started = true;
-    }
     if (waitid(P_PID, (id_t)child, &unused, WEXITED | WNOHANG | WNOWAIT | OWN_CHILDREN) == 0)
         threads_get(&tracer->threads, child);
 }
@@ -287,6 +283,11 @@ static void trace(struct tracer *tracer)
         pid_t tid = wait4(-1, &status, OWN_CHILDREN, &usage);
         if (tid < 0 && errno != EINTR)
             return;
+        /* Not left to the fork's event: a short command can be over before that is reported. */
+        if (tid > 0 && tid != tracer->init && tid != tracer->launcher && !tracer->report.started) {
+            tracer->command = tid;
+            tracer->report.started = true;
+        }
         if (tid > 0 && WIFSTOPPED(status))
             on_stop(tracer, tid, status);
         else if (tid > 0)

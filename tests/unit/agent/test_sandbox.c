@@ -7,6 +7,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -170,6 +171,44 @@ static void the_caller_keeps_its_children_and_descriptors(void **state)
     assert_int_equal(count_descriptors(), before);
 }
 
+/* Returns NULL if every step came back with its own status. */
+static void *run_short_steps(void *context)
+{
+    struct sandbox *sandbox = context;
+    for (int i = 0; i < 25; i++) {
+        struct sandbox_result result;
+        struct error err;
+        enum status st =
+            sandbox_run(sandbox, &(struct sandbox_step){ARGV("/no-such")}, &result, &err);
+        bool right = st == ST_OK && result.exit_status == 127;
+        sandbox_result_free(&result);
+        if (!right)
+            return sandbox;
+    }
+    return NULL;
+}
+
+/* With more sandboxes than CPUs, the kernel reports a step's events in every order. */
+static void sandboxes_run_side_by_side(void **state)
+{
+    struct rig *rig = *state;
+    struct sandbox *sandboxes[4];
+    pthread_t threads[COUNT_OF(sandboxes)];
+    struct error err;
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        REQUIRE_OK(sandbox_open(&rig->config, &sandboxes[i], &err), err);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, run_short_steps, sandboxes[i]), 0);
+    size_t failures = 0;
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
+        void *failed = NULL;
+        pthread_join(threads[i], &failed);
+        sandbox_close(sandboxes[i]);
+        failures += failed != NULL;
+    }
+    assert_int_equal(failures, 0);
+}
+
 static void a_step_dies_with_the_agent(void **state)
 {
     struct rig *rig = *state;
@@ -262,6 +301,7 @@ static int run(void)
         RIG_TEST(streams_are_relayed),
         RIG_TEST(a_step_can_be_cancelled_at_any_time),
         RIG_TEST(the_caller_keeps_its_children_and_descriptors),
+        RIG_TEST(sandboxes_run_side_by_side),
         RIG_TEST(a_step_dies_with_the_agent),
         RIG_TEST(bad_settings_name_their_cause),
         RIG_TEST(without_isolation_nothing_runs),

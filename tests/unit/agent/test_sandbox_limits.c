@@ -97,7 +97,7 @@ static void the_controls_are_reported(void **state)
     bool by_rlimit = strcmp(controls->pids, "rlimit") == 0;
     assert_int_equal(by_rlimit, strcmp(rig_output(rig), "257\n") == 0);
     assert_int_equal(strcmp(controls->level, "full") == 0, controls->warning == NULL);
-    assert_true(!by_rlimit || strstr(controls->warning, "Delegate="));
+    assert_true(!by_rlimit || (controls->warning && strstr(controls->warning, "Delegate=")));
 }
 
 /* The work is measured in CPU time, so a busy machine only makes the waiting longer. */
