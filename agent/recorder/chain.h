@@ -8,6 +8,7 @@ struct chain { /* Starts as {0}. */
     uint64_t commits;
     struct hash head; /* The last commit's ID. */
     bool reported;
+    bool has_secrets; /* Its steps were given some. */
     bool sealed;
     uint64_t steps;
     uint64_t results;

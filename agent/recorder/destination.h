@@ -17,8 +17,8 @@ extern const struct option_spec destination_options[];
 
 struct patience { /* How long to keep trying a log that is down, before ST_UNAVAILABLE. */
     uint64_t ms;
-    bool silent;            /* Do not say that it is waiting. */
-    bool (*give_up)(void);  /* Optional. Asked several times a second. */
+    bool silent;           /* Do not say that it is waiting. */
+    bool (*give_up)(void); /* Optional. Asked several times a second. */
 };
 
 /* The log of --log, or else the embedded one, which is made on first use; its policy is then

@@ -22,7 +22,8 @@ struct recorder;
 enum recorder_mode {
     /* A new run. ST_CONFLICT if this home has used the name. */
     RECORDER_BEGIN,
-    /* A reported run, new or open; waits for its lock. ST_CONFLICT for any other run of this home. */
+    /* A reported run, new or open; waits for its lock. ST_CONFLICT for any other run of this home.
+     */
     RECORDER_REPORT,
     /* An open run. ST_NOT_FOUND if there is none, ST_CONFLICT if a live process has it. */
     RECORDER_ADOPT,
@@ -90,7 +91,8 @@ MUST_CHECK enum status recorder_sync(struct recorder *recorder, struct error *er
 MUST_CHECK enum status recorder_deliver(struct recorder *recorder, const struct patience *patience,
                                         struct error *err);
 
-/* Forgets a run of which the log has accepted nothing, and frees its name. Only close may follow. */
+/* Forgets a run of which the log has accepted nothing, and frees its name. Only close may follow.
+ */
 void recorder_discard(struct recorder *recorder);
 
 /* Drops what is not spooled, and discards a run that has no commits. Accepts NULL. */

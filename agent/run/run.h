@@ -1,18 +1,15 @@
 /* One run in progress: every step is checked, recorded, run in the sandbox and recorded again.
  *
- * Open it, begin it, drive it, end it, close it. Whatever is passed in is masked before it is signed
- * or shown, and whatever comes back is masked already. Unless a function says otherwise, a failure
- * means that the run cannot go on: end it `failed`, or `cancelled` if run_cancelled(), with the
- * message as the reason. One run a process. Not thread-safe.
+ * Open it, begin it, drive it, end it, close it. Whatever is passed in is masked before it is
+ * signed or shown, and whatever comes back is masked already. Unless a function says otherwise, a
+ * failure means that the run cannot go on: end it `failed`, or `cancelled` if run_cancelled(), with
+ * the message as the reason. One run a process. Not thread-safe.
  */
 #ifndef NIGHTLOG_RUN_RUN_H
 #define NIGHTLOG_RUN_RUN_H
 
-#include "lib/fields.h"
 #include "run/settings.h"
 #include "tools/tools.h"
-
-#define RUN_MAX_TASK_BYTES (1U << 20)
 
 struct run;
 
@@ -30,6 +27,7 @@ MUST_CHECK enum status run_begin(struct run *run, struct bytes task, const char 
 const char *run_name(const struct run *run);
 const struct tools *run_tools(const struct run *run); /* The built-in ones and the user's. */
 struct bytes run_task(const struct run *run);         /* Masked. */
+struct bytes run_change(const struct run *run);       /* The diff to review, unmasked, or empty. */
 
 /* Appends plain sentences for a prompt: the workspace and the change to review, what lasts between
  * steps, the limits, the mounts, the variables' names and the allowed hosts. */
@@ -64,10 +62,11 @@ struct run_result {
     bool injection; /* A rule found something like an instruction in its output. */
     int exit_status;
     struct buffer why; /* If it failed, one line: "exit status 2", "blocked by rule x: deletes…" */
-    /* As recorded: any bytes, up to the sandbox's limit, with a line that marks a dropped middle. */
+    /* As recorded: any bytes, up to the sandbox's limit, with a line that marks a dropped middle.
+     */
     struct buffer out;
     struct buffer err;
-    /* One line for each, with a line end: "filesystem blocked by sandbox: write /usr/x (EROFS)". */
+    /* One line for each, with a line end: "filesystem  blocked by sandbox  write /x (EROFS)". */
     struct buffer findings;
     struct buffer warnings;
 };

@@ -3,6 +3,7 @@
 #define NIGHTLOG_RUN_SETTINGS_H
 
 #include "client/options.h"
+#include "heuristics/rules.h"
 #include "sandbox/sandbox.h"
 
 enum heuristics_mode {
@@ -13,22 +14,25 @@ enum heuristics_mode {
 
 /* Strings are borrowed from the options. A caller may change any of it before run_open(). */
 struct run_settings {
-    const struct options *options; /* The home, the log, the secrets, rules, mounts and variables. */
-    const char *command;           /* "run", "exec" or "serve" */
-    const char *name;              /* NULL: one is made up. */
-    const char *workspace;         /* NULL: none. */
-    const char *base;              /* A git revision to review the workspace against, or NULL. */
-    const char *tools;             /* The folder of the user's tools, or NULL. */
+    const struct options
+        *options;          /* The home, the log, the secrets, rules, mounts and variables. */
+    const char *command;   /* "run", "exec" or "serve" */
+    const char *name;      /* NULL: one is made up. */
+    const char *workspace; /* NULL: none. */
+    const char *base;      /* A git revision to review the workspace against, or NULL. */
+    const char *tools;     /* The folder of the user's tools, or NULL. */
     const char *backend;
     struct sandbox_limits limits;
     enum heuristics_mode heuristics;
-    bool quiet; /* Show no progress; only findings and trouble. */
+    uint64_t log_wait_ms; /* For a log that is down at the start. Later there is no limit. */
+    bool quiet;           /* Show no progress; only findings and trouble. */
 };
 
+extern const struct option_spec run_options[];        /* --workspace, --run-id, --log-wait. */
 extern const struct option_spec sandbox_options[];    /* The limits, --mount, --env, --sandbox. */
 extern const struct option_spec heuristics_options[]; /* --heuristics, --rules, --secret. */
 
-/* Reads those, and --run-id, --workspace, --base and --tools if the command takes them. */
+/* Reads those, and --base, --tools and --quiet if the command takes them. */
 MUST_CHECK enum status run_settings_read(const struct options *options, const char *command,
                                          struct run_settings *out, struct error *err);
 
@@ -36,5 +40,9 @@ MUST_CHECK enum status run_settings_read(const struct options *options, const ch
 MUST_CHECK enum status heuristics_mode_read(const struct options *options,
                                             enum heuristics_mode *mode, struct error *err);
 const char *heuristics_mode_name(enum heuristics_mode mode);
+
+/* The built-in rules and those of --rules. The caller owns *out, also on failure. */
+MUST_CHECK enum status heuristics_load_rules(const struct options *options, struct rules **out,
+                                             struct error *err);
 
 #endif

@@ -1,0 +1,16 @@
+/* The commands of nightlog-agent, one to a file. */
+#ifndef NIGHTLOG_AGENT_CLI_COMMANDS_H
+#define NIGHTLOG_AGENT_CLI_COMMANDS_H
+
+#include "client/program.h"
+
+#define EXIT_USAGE 2
+
+extern const struct command run_command;
+extern const struct command exec_command;
+extern const struct command apply_command;
+extern const struct command scan_command;
+extern const struct command pin_command;
+extern const struct command keygen_command;
+
+#endif

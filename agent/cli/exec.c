@@ -1,0 +1,102 @@
+#include "commands.h"
+
+#include "recorder/destination.h"
+#include "run/cancel.h"
+#include "run/words.h"
+#include "summary.h"
+
+#define EXIT_TIMED_OUT 124
+#define EXIT_OWN_FAILURE 125
+#define EXIT_SIGNAL_BASE 128
+
+/* Records the task and runs its one step. */
+static enum status perform(struct run *run, const char *const *argv, struct run_result *result,
+                           struct error *err)
+{
+    /* Quoting could split a secret, so each word is masked before it is quoted. */
+    struct buffer task = {0};
+    struct buffer word = {0};
+    enum status st = ST_OK;
+    for (size_t i = 0; st == ST_OK && argv[i] != NULL; i++) {
+        buffer_clear(&word);
+        st = run_mask(run, bytes_str(argv[i]), &word, err);
+        buffer_append_str(&task, i > 0 ? " " : "");
+        word_append_quoted(&task, buffer_str(&word));
+    }
+    if (st == ST_OK)
+        st = buffer_check(&task, err);
+    if (st == ST_OK)
+        st = run_begin(run, buffer_view(&task), NULL, err);
+    buffer_free(&word);
+    buffer_free(&task);
+    return st == ST_OK ? run_exec(run, argv, result, err) : st;
+}
+
+static int exit_status_of(const struct run_result *result)
+{
+    if (result->cancelled)
+        return EXIT_SIGNAL_BASE + cancel_signal();
+    return result->timed_out ? EXIT_TIMED_OUT : result->exit_status;
+}
+
+static int conduct(struct run *run, const struct run_settings *settings)
+{
+    struct run_result result = {0};
+    struct error err;
+    enum status st = perform(run, options_arguments(settings->options, NULL), &result, &err);
+    int exit_status = st == ST_OK ? exit_status_of(&result) : program_fail(&err, EXIT_OWN_FAILURE);
+    enum run_status status = result.cancelled ? RUN_CANCELLED : exit_status ? RUN_FAILED : RUN_DONE;
+    struct error late;
+    if (run_end(run, status, st == ST_OK ? buffer_str(&result.why) : err.message, bytes_str(""),
+                &late) != ST_OK)
+        exit_status = program_fail(&late, EXIT_OWN_FAILURE);
+    if (run_ending(run).sealed)
+        summary_print_brief(run, settings);
+    if (exit_status == 0 && run_ending(run).status != RUN_DONE) {
+        program_say("%.*s", BYTES_ARG(run_ending(run).reason));
+        exit_status = EXIT_OWN_FAILURE;
+    }
+    run_result_free(&result);
+    return exit_status;
+}
+
+static int exec(const struct options *options)
+{
+    struct run_settings settings;
+    struct run *run;
+    struct error err;
+    if (run_settings_read(options, "exec", &settings, &err) != ST_OK)
+        return program_fail(&err, EXIT_OWN_FAILURE);
+    settings.quiet = true;
+    if (run_open(&settings, &run, &err) != ST_OK)
+        return program_fail(&err, EXIT_OWN_FAILURE);
+    int exit_status = conduct(run, &settings);
+    run_close(run);
+    return exit_status;
+}
+
+/* Status 2 could be the command's own. */
+static int refuse(const struct error *err, int argc, char *const *argv)
+{
+    (void)argc;
+    (void)argv;
+    program_say("%s (see \"nightlog-agent exec --help\")", err->message);
+    return EXIT_OWN_FAILURE;
+}
+
+const struct command exec_command = {
+    .name = "exec",
+    .usage = "[options] -- COMMAND...",
+    .summary = "Run one command in the sandbox, as a run of its own.",
+    .details =
+        "Input, output and exit status pass through. Exits 124 at a time-out, 125 for wrong\n"
+        "usage or a failure of the agent, and 126 if a rule refuses the command.",
+    .example = "nightlog-agent exec --workspace . -- make test",
+    .syntax = {{run_options, sandbox_options, heuristics_options, log_client_options,
+                destination_options},
+               .wraps_command = true},
+    .min_arguments = 1,
+    .max_arguments = SIZE_MAX,
+    .run = exec,
+    .refuse = refuse,
+};

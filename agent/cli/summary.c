@@ -1,0 +1,121 @@
+#include "summary.h"
+
+#include "client/files.h"
+#include "lib/text.h"
+#include "run/words.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+static const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void append_flag(struct buffer *out, const char *name, const char *value)
+{
+    buffer_printf(out, " --%s ", name);
+    word_append_quoted(out, value);
+}
+
+/* The program is named as this one was: by its bare name, or by a path. */
+static void append_command(struct buffer *out, const struct run *run, const struct options *options,
+                           const char *program, const char *command)
+{
+    const char *slash = strrchr(program_invocation_name, '/');
+    int folder_len = slash != NULL ? (int)(slash + 1 - program_invocation_name) : 0;
+    word_append_quoted(out,
+                       path_format("%.*s%s", folder_len, program_invocation_name, program).text);
+    buffer_printf(out, " %s %s", command, run_name(run));
+    if (options_given(options, "home"))
+        append_flag(out, "home", options_home(options));
+    if (options_given(options, "env-file"))
+        append_flag(out, "env-file", options_get(options, "env-file"));
+    const char *log = options_list(options, "log", NULL)[0];
+    const char *const with_log[] = {"policy", "read-token-file", "ca-file"};
+    if (log != NULL)
+        append_flag(out, "log", log);
+    for (size_t i = 0; log != NULL && i < COUNT_OF(with_log); i++)
+        if (options_get(options, with_log[i]) != NULL)
+            append_flag(out, with_log[i], options_get(options, with_log[i]));
+}
+
+static void append_apply(struct buffer *out, const struct run *run,
+                         const struct run_settings *settings)
+{
+    struct run_ending ending = run_ending(run);
+    if (ending.changed_files == 0)
+        return;
+    buffer_append_str(out, "Apply:   ");
+    append_command(out, run, settings->options, "nightlog-agent", "apply");
+    append_flag(out, "workspace", settings->workspace);
+    buffer_append_str(out, ending.patch_withheld ? " --force\n" : "\n");
+}
+
+static void append_answer(struct buffer *out, struct bytes answer)
+{
+    struct bytes line;
+    struct bytes column;
+    while (bytes_take_line(&answer, &line)) {
+        if (line.len > 0 && line.ptr[line.len - 1] == '\r')
+            line.len--;
+        while (bytes_take_until(&line, '\t', &column)) {
+            text_escape(out, column);
+            buffer_append_str(out, "\t");
+        }
+        text_escape(out, line);
+        buffer_append_str(out, "\n");
+    }
+}
+
+static void append_verdict(struct buffer *out, const struct run *run)
+{
+    struct run_ending ending = run_ending(run);
+    struct run_totals totals = run_totals(run);
+    buffer_printf(
+        out, "Run %s: %s. %" PRIu64 " step%s, %" PRIu64 " finding%s, %" PRIu64 " warning%s",
+        run_name(run), run_status_name(ending.status), totals.steps, plural(totals.steps),
+        totals.findings, plural(totals.findings), totals.warnings, plural(totals.warnings));
+    if (ending.changed_files > 0)
+        buffer_printf(out, ", %" PRIu64 " file%s changed", ending.changed_files,
+                      plural(ending.changed_files));
+    buffer_append_str(out, ".\n");
+    if (ending.reason.len > 0) {
+        buffer_append_str(out, "Reason: ");
+        text_escape(out, ending.reason);
+        buffer_append_str(out, "\n");
+    }
+    struct bytes row;
+    while (bytes_take_line(&ending.rows, &row))
+        buffer_printf(out, "  %.*s\n", (int)row.len, (const char *)row.ptr);
+}
+
+void summary_print(const struct run *run, const struct run_settings *settings)
+{
+    struct buffer out = {0};
+    append_answer(&out, bytes_trim(run_ending(run).answer));
+    buffer_append_str(&out, out.len > 0 ? "\n" : "");
+    append_verdict(&out, run);
+    buffer_append_str(&out, "\nVerify:  ");
+    append_command(&out, run, settings->options, "nightlog-verify", "run");
+    buffer_append_str(&out, "\n");
+    append_apply(&out, run, settings);
+    buffer_append_str(&out, "Export:  ");
+    append_command(&out, run, settings->options, "nightlog-verify", "export");
+    buffer_printf(&out, " --out %s.bundle\n", run_name(run));
+    fputs(buffer_str(&out), stdout);
+    buffer_free(&out);
+}
+
+void summary_print_brief(const struct run *run, const struct run_settings *settings)
+{
+    if (run_totals(run).findings == 0 && run_ending(run).changed_files == 0)
+        return;
+    struct buffer out = {0};
+    append_verdict(&out, run);
+    append_apply(&out, run, settings);
+    fputs(buffer_str(&out), stderr);
+    buffer_free(&out);
+}

@@ -1,0 +1,13 @@
+/* What the user is told once a run has ended. */
+#ifndef NIGHTLOG_AGENT_CLI_SUMMARY_H
+#define NIGHTLOG_AGENT_CLI_SUMMARY_H
+
+#include "run/run.h"
+
+/* On stdout: the answer, the findings, and the commands to verify, apply and export. */
+void summary_print(const struct run *run, const struct run_settings *settings);
+
+/* On stderr, and only if there are findings or a patch: for `exec`, whose stdout is not its own. */
+void summary_print_brief(const struct run *run, const struct run_settings *settings);
+
+#endif

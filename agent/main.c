@@ -1,0 +1,15 @@
+#include "cli/commands.h"
+
+int main(int argc, char **argv)
+{
+    static const struct command *const commands[] = {
+        &run_command, &exec_command,   &apply_command, &scan_command,
+        &pin_command, &keygen_command, NULL,
+    };
+    static const struct program agent = {
+        "nightlog-agent",
+        "Runs a task in a sandbox, and signs a record of every step.",
+        commands,
+    };
+    return program_main(&agent, argc, argv);
+}

@@ -1,0 +1,22 @@
+/* Saves a run's patch and clears its workspace, in the run's own process or in a later one. */
+#ifndef NIGHTLOG_RUN_CLOSING_H
+#define NIGHTLOG_RUN_CLOSING_H
+
+#include "recorder/recorder.h"
+
+struct saved_patch {
+    uint64_t files;
+    bool withheld;
+};
+
+/* Adds the `patch` commits, if the run has a workspace and it changed. With `unknown_secrets`, the
+ * steps had secrets that cannot be looked for, so the patch stays local. If no patch can be made,
+ * the copy is moved aside for the user, and the message says where. */
+MUST_CHECK enum status closing_add_patch(struct recorder *recorder, struct secrets *secrets,
+                                         bool unknown_secrets, struct saved_patch *out,
+                                         struct error *err);
+
+/* For a sealed run: makes the spool durable, and only then removes the workspace. */
+MUST_CHECK enum status closing_clear(struct recorder *recorder, struct error *err);
+
+#endif

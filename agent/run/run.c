@@ -1,0 +1,129 @@
+/* What the rest of a run builds on: masking, saving, delivering, and talking to the user. */
+#include "run/state.h"
+
+#include "client/clock.h"
+#include "client/program.h"
+#include "lib/text.h"
+#include "run/cancel.h"
+
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SAY_MAX_BYTES 600
+#define CUT_MARK "\n[... cut to fit the record ...]\n"
+
+const char *run_name(const struct run *run)
+{
+    return recorder_run(run->recorder);
+}
+
+const struct tools *run_tools(const struct run *run)
+{
+    return run->tools;
+}
+
+struct bytes run_task(const struct run *run)
+{
+    return buffer_view(&run->task);
+}
+
+struct bytes run_change(const struct run *run)
+{
+    return buffer_view(&run->start.change);
+}
+
+struct run_totals run_totals(const struct run *run)
+{
+    const struct chain *chain = recorder_chain(run->recorder);
+    return (struct run_totals){chain->steps,    chain->retries,       chain->findings,
+                               chain->warnings, chain->prompt_tokens, chain->completion_tokens};
+}
+
+enum status run_mask(struct run *run, struct bytes text, struct buffer *out, struct error *err)
+{
+    return secrets_mask(run->secrets, text, out, err);
+}
+
+void run_fit_blob(struct buffer *text)
+{
+    if (text->len <= BLOB_MAX_CONTENT_BYTES)
+        return;
+    size_t half = (BLOB_MAX_CONTENT_BYTES - strlen(CUT_MARK)) / 2;
+    size_t tail = text->len - half;
+    text->len = half;
+    buffer_append_str(text, CUT_MARK);
+    memmove(text->ptr + text->len, text->ptr + tail, half);
+    text->len += half;
+}
+
+bool run_cancelled(const struct run *run)
+{
+    (void)run;
+    return cancel_requested();
+}
+
+bool run_sleep(const struct run *run, uint64_t ms)
+{
+    uint64_t began_ms = clock_steady_ms();
+    for (uint64_t slept_ms = 0; slept_ms < ms && !run_cancelled(run);
+         slept_ms = clock_steady_ms() - began_ms) {
+        struct pollfd cancel = {.fd = cancel_fd(), .events = POLLIN};
+        poll(&cancel, 1, ms - slept_ms < 60000 ? (int)(ms - slept_ms) : 60000);
+    }
+    return !run_cancelled(run);
+}
+
+void run_say(struct run *run, const char *format, ...)
+{
+    if (run->settings->quiet)
+        return;
+    char *line;
+    va_list args;
+    va_start(args, format);
+    int len = vasprintf(&line, format, args);
+    va_end(args);
+    if (len < 0)
+        return;
+    struct buffer masked = {0};
+    struct error ignored;
+    if (run_mask(run, bytes_str(line), &masked, &ignored) == ST_OK) {
+        int kept = (int)utf8_cut(buffer_view(&masked), SAY_MAX_BYTES).len;
+        program_say("%.*s", kept, buffer_str(&masked));
+    }
+    buffer_free(&masked);
+    free(line);
+}
+
+enum status run_save(struct run *run, struct error *err)
+{
+    enum status st =
+        run->scripted ? recorder_spool(run->recorder, err) : recorder_sync(run->recorder, err);
+    struct bytes rows = buffer_view(recorder_rows(run->recorder));
+    struct bytes shown;
+    struct bytes row;
+    if (bytes_take(&rows, run->rows_shown, &shown))
+        run->rows_shown += rows.len;
+    while (!run->settings->quiet && bytes_take_line(&rows, &row))
+        fprintf(stderr, "  %.*s\n", (int)row.len, (const char *)row.ptr);
+    return st;
+}
+
+enum status run_deliver(struct run *run, const struct patience *patience, struct error *err)
+{
+    enum status st = recorder_deliver(run->recorder, patience, err);
+    if (st == ST_OK || st == ST_UNAVAILABLE)
+        return st;
+    run->log_failed = true;
+    run->rejected =
+        recorder_delivered(run->recorder) == 0 && (st == ST_CONFLICT || st == ST_DENIED);
+    if (run->rejected && st == ST_CONFLICT)
+        return error_set(err, ST_USAGE, "--run-id is taken: the log already has a run %s",
+                         run_name(run));
+    if (st == ST_DENIED)
+        return error_wrap(err, "the log refuses the key %s",
+                          vkey_text(signer_public(destination_signer(run->destination))).text);
+    return st;
+}

@@ -1,0 +1,44 @@
+/* What the files of this folder share about a run. */
+#ifndef NIGHTLOG_RUN_STATE_H
+#define NIGHTLOG_RUN_STATE_H
+
+#include "heuristics/taint.h"
+#include "patch/patch.h"
+#include "recorder/recorder.h"
+#include "run/run.h"
+
+struct run {
+    const struct run_settings *settings;
+    struct tools *tools;
+    struct rules *rules; /* These two are NULL with --heuristics off. */
+    struct taint *taint;
+    struct destination *destination;
+    struct secrets *secrets;
+    struct recorder *recorder;
+    struct patch_start start;
+    struct sandbox *sandbox;
+
+    struct buffer task;
+    bool scripted;
+    uint64_t turns;
+    size_t rows_shown; /* Bytes of recorder_rows(). */
+    bool rejected;     /* The log took none of it, so nothing ran and nothing is kept. */
+    bool log_failed;   /* Nothing more is sent. */
+    bool ended;        /* Its seal is in the spool. */
+
+    struct run_ending ending;
+    struct buffer reason;
+    struct buffer answer;
+};
+
+/* As recorder_deliver(), with messages for the user, and setting `rejected` and `log_failed`. */
+MUST_CHECK enum status run_deliver(struct run *run, const struct patience *patience,
+                                   struct error *err);
+
+/* Spools what was added and shows its rows. It is synced too if a model's turn may come next. */
+MUST_CHECK enum status run_save(struct run *run, struct error *err);
+
+/* Drops the middle of masked text that would not fit in a blob. */
+void run_fit_blob(struct buffer *text);
+
+#endif

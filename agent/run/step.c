@@ -1,0 +1,409 @@
+/* One step: record it, check it, wait for the receipt, run it, and record what came of it. */
+#include "run/state.h"
+
+#include "lib/text.h"
+#include "run/cancel.h"
+#include "run/evidence.h"
+#include "run/words.h"
+#include "sandbox/strings.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define ARGUMENT_MAX_BYTES (120U << 10) /* The kernel takes 128 KiB. */
+#define SHOWN_MAX_BYTES 120
+#define STATUS_REFUSED 126
+
+/* Masking comes first, and everything else is made from the masked text: so what runs is what the
+ * record says. */
+struct step {
+    const struct tool *tool; /* NULL for `exec`, whose streams are this process's. */
+    enum tool_kind kind;
+    struct buffer command;  /* The blob. */
+    struct strings words;   /* Of TOOL_ARGV. */
+    struct buffer readable; /* The command, or the words with spaces between. */
+    struct tool_check pins;
+    struct rule_matches matches;
+    struct sandbox_result observed;
+    struct run_result *result;
+};
+
+static const char *tool_name(const struct step *step)
+{
+    return step->tool != NULL ? step->tool->name : "exec";
+}
+
+static const char *const *step_argv(const struct step *step)
+{
+    return (const char *const *)step->words.items;
+}
+
+static enum status add_word(struct run *run, struct step *step, struct bytes word,
+                            struct error *err)
+{
+    struct buffer masked = {0};
+    enum status st = run_mask(run, word, &masked, err);
+    buffer_append_str(&step->readable, step->words.count > 0 ? " " : "");
+    buffer_append(&step->readable, buffer_view(&masked));
+    strings_add(&step->words, buffer_str(&masked));
+    buffer_free(&masked);
+    return st == ST_OK && step->words.failed ? error_no_memory(err) : st;
+}
+
+static bool has_input(void)
+{
+    struct stat input;
+    struct stat nothing;
+    return fstat(STDIN_FILENO, &input) != 0 || stat("/dev/null", &nothing) != 0 ||
+           !S_ISCHR(input.st_mode) || input.st_rdev != nothing.st_rdev;
+}
+
+static enum status record_step(struct run *run, struct step *step, struct error *err)
+{
+    if (step->kind == TOOL_ARGV)
+        words_append_json(&step->command, step_argv(step));
+    else
+        buffer_append(&step->readable, buffer_view(&step->command));
+    if (step->command.failed || step->readable.failed)
+        return error_no_memory(err);
+    uint64_t number = run_totals(run).steps + 1;
+    struct record record = {.kind = "step"};
+    fields_int(&record.body, "step", (int64_t)number);
+    fields_str(&record.body, "tool", tool_name(step));
+    if (step->tool == NULL && has_input())
+        fields_bool(&record.body, "stdin", true);
+    record_attach_verbatim(&record, "command", buffer_view(&step->command));
+    enum status st = recorder_add(run->recorder, &record, NULL, err);
+    if (st != ST_OK)
+        return st;
+    step->result->step = number;
+    struct bytes rest = bytes_trim(buffer_view(&step->readable));
+    struct bytes line = {0};
+    bool more = bytes_take_line(&rest, &line) && (rest.len > 0 || line.len > SHOWN_MAX_BYTES);
+    run_say(run, "step %" PRIu64 ": %s: %.*s%s", number, tool_name(step),
+            BYTES_ARG(utf8_cut(line, SHOWN_MAX_BYTES)), more ? " …" : "");
+    return evidence_of_secrets(run, step->result, err);
+}
+
+static void refuse(struct step *step)
+{
+    step->result->refused = step->result->failed = true;
+    step->result->exit_status = STATUS_REFUSED;
+}
+
+static enum status check_pins(struct run *run, struct step *step, struct error *err)
+{
+    enum status st = tools_check(run->tools, step->tool, &step->pins, err);
+    if (st != ST_OK || step->pins.drifted == NULL)
+        return st;
+    refuse(step);
+    buffer_printf(&step->result->why,
+                  "the tool %s has changed since it was pinned, and did not run", step->tool->name);
+    return evidence_of_drift(run, step->result, step->tool, &step->pins, err);
+}
+
+static enum status check_rules(struct run *run, struct step *step, struct error *err)
+{
+    struct bytes command = buffer_view(&step->command);
+    struct rule_matches *matches = &step->matches;
+    enum status st = taint_add_own(run->taint, buffer_view(&step->readable), err);
+    if (st == ST_OK && step->kind == TOOL_SHELL)
+        st = rules_check_shell(run->rules, command, matches, err);
+    if (st == ST_OK && step->kind == TOOL_PYTHON)
+        st = rules_check_python(run->rules, command, matches, err);
+    if (st == ST_OK && step->kind == TOOL_ARGV)
+        st = rules_check_argv(run->rules, step_argv(step), matches, err);
+    if (st == ST_OK && matches->blocked && run->settings->heuristics == HEURISTICS_ENFORCE) {
+        refuse(step);
+        buffer_printf(&step->result->why, "blocked by rule %s, and not run: it %s",
+                      matches->items[0].id, matches->items[0].reason);
+    }
+    return st == ST_OK ? evidence_of_rules(run, step->result, matches, err) : st;
+}
+
+static enum status launch(struct run *run, struct step *step, struct error *err)
+{
+    bool is_long = step->command.len > ARGUMENT_MAX_BYTES && step->kind != TOOL_ARGV;
+    const char *text = buffer_str(&step->command);
+    const char *interpreter = step->kind == TOOL_SHELL ? "bash" : "python3";
+    const char *const in_file[] = {interpreter, SANDBOX_SCRIPT, NULL};
+    const char *const in_python[] = {interpreter, "-c", text, NULL};
+    const char *const in_shell[] = {interpreter, "-c", "--", text, NULL};
+    struct sandbox_file files[TOOL_MAX_PROGRAMS];
+    for (size_t i = 0; i < step->pins.program_count; i++)
+        files[i] = (struct sandbox_file){buffer_str(&step->pins.paths[i]),
+                                         buffer_view(&step->pins.programs[i])};
+    struct sandbox_step launched = {
+        .argv = step->kind == TOOL_SHELL ? in_shell : in_python,
+        .files = files,
+        .file_count = step->pins.program_count,
+        .relay_stdin = step->tool == NULL,
+        .stdin_fd = STDIN_FILENO,
+        .relay_output = step->tool == NULL,
+        .stdout_fd = STDOUT_FILENO,
+        .stderr_fd = STDERR_FILENO,
+        .cancellable = true,
+        .cancel_fd = cancel_fd(),
+    };
+    if (step->kind == TOOL_ARGV)
+        launched.argv = step_argv(step);
+    if (is_long) {
+        launched.argv = in_file;
+        launched.script = buffer_view(&step->command);
+    }
+    if (step->command.failed)
+        return error_no_memory(err);
+    return sandbox_run(run->sandbox, &launched, &step->observed, err);
+}
+
+static enum status mask_stream(struct run *run, const struct sandbox_output *stream,
+                               struct buffer *out, struct error *err)
+{
+    struct bytes head = buffer_view(&stream->head);
+    uint64_t dropped = stream->total_bytes - stream->head.len - stream->tail.len;
+    struct buffer tail = {0};
+    enum status st = dropped == 0
+                         ? run_mask(run, head, out, err)
+                         : secrets_mask_around_gap(run->secrets, head, buffer_view(&stream->tail),
+                                                   out, &tail, err);
+    if (dropped > 0)
+        buffer_printf(out, "\n[... %" PRIu64 " bytes dropped ...]\n", dropped);
+    buffer_append(out, buffer_view(&tail));
+    buffer_free(&tail);
+    run_fit_blob(out);
+    return st == ST_OK ? buffer_check(out, err) : st;
+}
+
+static enum status scan_output(struct run *run, struct run_result *result, struct error *err)
+{
+    struct rule_matches matches = {0};
+    enum status st = rules_check_output(run->rules, buffer_view(&result->out), &matches, err);
+    if (st == ST_OK)
+        st = rules_check_output(run->rules, buffer_view(&result->err), &matches, err);
+    for (size_t i = 0; i < matches.count; i++)
+        result->injection |= strcmp(matches.items[i].class, "injection") == 0;
+    if (st == ST_OK)
+        st = evidence_of_rules(run, result, &matches, err);
+    rule_matches_free(&matches);
+    return st;
+}
+
+static void judge(const struct run *run, struct step *step)
+{
+    const struct sandbox_result *observed = &step->observed;
+    struct run_result *result = step->result;
+    result->exit_status = observed->exit_status;
+    result->timed_out = observed->timed_out;
+    result->cancelled = observed->cancelled;
+    result->failed = observed->exit_status != 0;
+    if (observed->cancelled)
+        buffer_append_str(&result->why, "cancelled");
+    else if (observed->timed_out)
+        buffer_printf(&result->why, "timed out after %g s (--timeout raises the limit)",
+                      (double)run->settings->limits.timeout_ms / 1000);
+    else if (observed->signal != 0)
+        buffer_printf(&result->why, "killed by signal %d (%s)", observed->signal,
+                      strsignal(observed->signal));
+    else if (result->failed)
+        buffer_printf(&result->why, "exit status %d", observed->exit_status);
+}
+
+static enum status examine(struct run *run, struct step *step, struct error *err)
+{
+    struct run_result *result = step->result;
+    judge(run, step);
+    enum status st = evidence_of_sandbox(run, result, &step->observed, err);
+    if (st == ST_OK)
+        st = mask_stream(run, &step->observed.out, &result->out, err);
+    if (st == ST_OK)
+        st = mask_stream(run, &step->observed.err, &result->err, err);
+    if (st == ST_OK && run->rules != NULL)
+        st = scan_output(run, result, err);
+    return st == ST_OK ? evidence_of_secrets(run, result, err) : st;
+}
+
+static enum status follow_the_data(struct run *run, struct step *step, struct error *err)
+{
+    struct bytes targets[RULES_MAX_MATCHES + SANDBOX_CLASS_COUNT * SANDBOX_MAX_TARGETS];
+    size_t count = 0;
+    for (size_t i = 0; i < step->matches.count; i++)
+        if (step->matches.items[i].action == RULE_BLOCK)
+            targets[count++] = buffer_view(&step->matches.items[i].text);
+    for (size_t i = 0; i < SANDBOX_CLASS_COUNT; i++) {
+        const struct sandbox_evidence *evidence = &step->observed.evidence[i];
+        for (size_t k = 0; k < evidence->target_count; k++)
+            if (evidence->targets[k].outcome >= SANDBOX_BLOCKED)
+                targets[count++] = bytes_str(evidence->targets[k].target);
+    }
+    const struct taint_step stopped = {buffer_view(&step->readable), targets, count};
+    return count > 0 ? evidence_of_taint(run, step->result, &stopped, err) : ST_OK;
+}
+
+static void add_measures(struct fields *body, const struct sandbox_result *observed)
+{
+    if (observed->signal != 0)
+        fields_int(body, "signal", observed->signal);
+    fields_int(body, "exit_time", observed->exit_time_ms);
+    fields_int(body, "wall_ms", (int64_t)observed->wall_ms);
+    fields_int(body, "cpu_ms", (int64_t)observed->cpu_ms);
+    fields_int(body, "throttled_ms", (int64_t)observed->throttled_ms);
+    fields_int(body, "peak_memory", (int64_t)observed->peak_memory_bytes);
+    fields_int(body, "stdout_bytes", (int64_t)observed->out.total_bytes);
+    fields_int(body, "stderr_bytes", (int64_t)observed->err.total_bytes);
+}
+
+/* `trouble` is the agent's own failure, or NULL. */
+static enum status record_result(struct run *run, struct step *step, const char *trouble,
+                                 struct error *err)
+{
+    struct run_result *result = step->result;
+    struct record record = {.kind = "result"};
+    fields_int(&record.body, "step", (int64_t)result->step);
+    if (trouble == NULL)
+        fields_int(&record.body, "exit", result->exit_status);
+    else
+        fields_str(&record.body, "error", trouble);
+    if (result->timed_out)
+        fields_bool(&record.body, "timed_out", true);
+    if (result->cancelled)
+        fields_bool(&record.body, "cancelled", true);
+    if (result->refused)
+        fields_bool(&record.body, "refused", true);
+    else
+        add_measures(&record.body, &step->observed);
+    record_attach_verbatim(&record, "stdout", buffer_view(&result->out));
+    record_attach_verbatim(&record, "stderr", buffer_view(&result->err));
+    return recorder_add(run->recorder, &record, &result->commit, err);
+}
+
+static enum status conclude(struct run *run, struct step *step, const char *trouble,
+                            struct error *err)
+{
+    struct run_result *result = step->result;
+    enum status st = result->refused ? ST_OK : examine(run, step, err);
+    if (st == ST_OK && run->taint != NULL)
+        st = follow_the_data(run, step, err);
+    if (st == ST_OK)
+        st = record_result(run, step, trouble, err);
+    const struct taint_tag tag = {result->commit, result->step};
+    if (st == ST_OK && run->taint != NULL)
+        st = taint_add_output(run->taint, &tag, buffer_view(&result->out), err);
+    if (st == ST_OK && run->taint != NULL)
+        st = taint_add_output(run->taint, &tag, buffer_view(&result->err), err);
+    if (st == ST_OK)
+        st = run_save(run, err);
+    if (st == ST_OK && result->why.len > 0 && trouble == NULL)
+        run_say(run, "step %" PRIu64 ": %s", result->step, buffer_str(&result->why));
+    return st;
+}
+
+/* The only way to launch(): through a verified receipt for the step's commit or a later one. */
+static enum status launch_once_logged(struct run *run, struct step *step, struct error *err)
+{
+    const struct patience patience = {PATIENCE_FOREVER, false, cancel_requested};
+    enum status st = run_deliver(run, &patience, err);
+    if (st == ST_OK && !cancel_requested()) {
+        st = launch(run, step, err);
+        /* Ctrl-C reaches the back end too, which may then end first. */
+        step->observed.cancelled |= cancel_requested() && (st || step->observed.exit_status != 0);
+        return step->observed.cancelled ? ST_OK : st;
+    }
+    refuse(step);
+    if (st != ST_OK && st != ST_UNAVAILABLE)
+        return st;
+    step->result->cancelled = true;
+    buffer_append_str(&step->result->why, "cancelled");
+    return ST_OK;
+}
+
+static enum status perform(struct run *run, struct step *step, struct error *err)
+{
+    enum status st = record_step(run, step, err);
+    if (st == ST_OK && step->tool != NULL)
+        st = check_pins(run, step, err);
+    if (st == ST_OK && run->rules != NULL && !step->result->refused)
+        st = check_rules(run, step, err);
+    if (st != ST_OK)
+        return st;
+    if (!step->result->refused)
+        st = launch_once_logged(run, step, err);
+    if (st == ST_OK)
+        return conclude(run, step, NULL, err);
+    struct error later;
+    if (!run->rejected && conclude(run, step, err->message, &later) != ST_OK)
+        error_prefix(err, "%s, after", later.message);
+    return st;
+}
+
+static void step_free(struct step *step)
+{
+    buffer_free(&step->command);
+    strings_free(&step->words);
+    buffer_free(&step->readable);
+    tool_check_free(&step->pins);
+    rule_matches_free(&step->matches);
+    sandbox_result_free(&step->observed);
+}
+
+static enum status prepare_call(struct run *run, struct step *step, const char *name,
+                                const json_t *arguments, struct error *err)
+{
+    step->tool = tools_find(run->tools, name);
+    if (step->tool == NULL)
+        return tools_refuse_unknown(run->tools, name, err);
+    step->kind = step->tool->kind;
+    struct buffer expanded = {0};
+    enum status st = tool_expand(step->tool, arguments, &expanded, err);
+    struct bytes rest = buffer_view(&expanded);
+    struct bytes word;
+    if (st == ST_OK && step->kind != TOOL_ARGV)
+        st = run_mask(run, rest, &step->command, err);
+    while (st == ST_OK && step->kind == TOOL_ARGV && bytes_take_until(&rest, '\0', &word))
+        st = add_word(run, step, word, err);
+    buffer_free(&expanded);
+    return st;
+}
+
+enum status run_call(struct run *run, const char *tool, const json_t *arguments,
+                     struct run_result *result, struct error *err)
+{
+    *result = (struct run_result){0};
+    struct step step = {.result = result};
+    enum status st = prepare_call(run, &step, tool, arguments, err);
+    if (st == ST_OK) {
+        st = perform(run, &step, err);
+    } else if (st == ST_USAGE) {
+        struct error invalid = *err;
+        refuse(&step);
+        run_say(run, "call refused: %s", invalid.message);
+        st = run_mask(run, bytes_str(invalid.message), &result->why, err);
+    }
+    step_free(&step);
+    return st;
+}
+
+enum status run_exec(struct run *run, const char *const *argv, struct run_result *result,
+                     struct error *err)
+{
+    *result = (struct run_result){0};
+    struct step step = {.kind = TOOL_ARGV, .result = result};
+    enum status st = argv[0] != NULL ? ST_OK : error_set(err, ST_USAGE, "there is no command");
+    for (size_t i = 0; st == ST_OK && argv[i] != NULL; i++)
+        st = add_word(run, &step, bytes_str(argv[i]), err);
+    if (st == ST_OK)
+        st = perform(run, &step, err);
+    step_free(&step);
+    return st;
+}
+
+void run_result_free(struct run_result *result)
+{
+    buffer_free(&result->why);
+    buffer_free(&result->out);
+    buffer_free(&result->err);
+    buffer_free(&result->findings);
+    buffer_free(&result->warnings);
+    *result = (struct run_result){0};
+}

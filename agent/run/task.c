@@ -1,0 +1,233 @@
+/* What a run was asked and how it is set up, for the record and for a model; and its plans. */
+#include "run/state.h"
+
+#include "client/program.h"
+#include "lib/dcbor.h"
+#include "lib/text.h"
+#include "run/cancel.h"
+#include "run/evidence.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define WORD_MAX_BYTES 256
+#define SAID_MAX_BYTES 160
+
+static void put_controls(const struct sandbox_controls *controls, struct buffer *out)
+{
+    struct fields limits = {0};
+    fields_int(&limits, "memory", (int64_t)controls->limits.memory_bytes);
+    fields_int(&limits, "disk", (int64_t)controls->limits.disk_bytes);
+    fields_int(&limits, "output", (int64_t)controls->limits.output_bytes);
+    fields_int(&limits, "cpu_millis", controls->limits.cpu_millis);
+    fields_int(&limits, "pids", controls->limits.pids);
+    fields_int(&limits, "timeout_ms", (int64_t)controls->limits.timeout_ms);
+    struct fields map = {0};
+    fields_str(&map, "backend", controls->backend);
+    fields_str(&map, "level", controls->level);
+    fields_str(&map, "memory", controls->memory);
+    fields_str(&map, "cpu", controls->cpu);
+    fields_str(&map, "pids", controls->pids);
+    fields_str(&map, "disk", controls->disk);
+    fields_finish(&limits, fields_add(&map, bytes_str("limits")));
+    fields_finish(&map, out);
+}
+
+static void put_tools(const struct tools *tools, struct buffer *out)
+{
+    struct fields map = {0};
+    const struct tool *tool;
+    for (size_t i = 0; (tool = tools_at(tools, i)) != NULL; i++)
+        fields_bytes(&map, tool->name, hash_view(&tool->hash));
+    fields_finish(&map, out);
+}
+
+static void add_list(struct fields *body, const char *key, const struct options *options,
+                     const char *flag)
+{
+    size_t count;
+    const char *const *values = options_list(options, flag, &count);
+    if (count == 0)
+        return;
+    struct buffer *out = fields_add(body, bytes_str(key));
+    struct buffer text = {0};
+    dcbor_put_array(out, count);
+    for (size_t i = 0; i < count; i++) {
+        buffer_clear(&text);
+        utf8_repair(&text, bytes_str(values[i]));
+        dcbor_put_text(out, buffer_view(&text));
+        out->failed |= text.failed;
+    }
+    buffer_free(&text);
+}
+
+static enum status record_task(struct run *run, const char *model, struct error *err)
+{
+    const struct run_settings *settings = run->settings;
+    struct record record = {.kind = "task"};
+    struct fields *body = &record.body;
+    fields_str(body, "agent", NIGHTLOG_VERSION);
+    fields_str(body, "command", settings->command);
+    fields_str(body, "model", model != NULL ? model : "scripted");
+    put_controls(sandbox_controls(run->sandbox), fields_add(body, bytes_str("sandbox")));
+    fields_str(body, "heuristics", heuristics_mode_name(settings->heuristics));
+    if (run->rules != NULL) {
+        struct hash hash = rules_hash(run->rules);
+        fields_bytes(body, "rules", hash_view(&hash));
+    }
+    put_tools(run->tools, fields_add(body, bytes_str("tools")));
+    add_list(body, "mounts", settings->options, "mount");
+    add_list(body, "env", settings->options, "env");
+    add_list(body, "secrets", settings->options, "secret");
+    if (run->start.base[0] != '\0')
+        fields_str(body, "base", run->start.base);
+    if (run->start.head[0] != '\0')
+        fields_str(body, "head", run->start.head);
+    record_attach_verbatim(&record, "task", run_task(run));
+    record_attach(&record, "workspace", buffer_view(&run->start.description));
+    return recorder_add(run->recorder, &record, NULL, err);
+}
+
+static enum status check_pins(struct run *run, struct error *err)
+{
+    enum status st = ST_OK;
+    const struct tool *tool;
+    for (size_t i = 0; st == ST_OK && (tool = tools_at(run->tools, i)) != NULL; i++) {
+        struct tool_check check;
+        st = tools_check(run->tools, tool, &check, err);
+        if (st == ST_OK && check.drifted != NULL)
+            st = evidence_of_drift(run, NULL, tool, &check, err);
+        tool_check_free(&check);
+    }
+    return st;
+}
+
+enum status run_begin(struct run *run, struct bytes task, const char *model, struct error *err)
+{
+    run->scripted = model == NULL;
+    enum status st = run_mask(run, task, &run->task, err);
+    run_fit_blob(&run->task);
+    if (st == ST_OK && run->taint != NULL)
+        st = taint_add_own(run->taint, run_task(run), err);
+    if (st == ST_OK)
+        st = record_task(run, model, err);
+    if (st == ST_OK)
+        st = evidence_of_secrets(run, NULL, err);
+    if (st == ST_OK)
+        st = check_pins(run, err);
+    if (st == ST_OK)
+        run_say(run, "run %s (%s)", run_name(run), run->scripted ? "scripted" : model);
+    if (st == ST_OK)
+        st = run_save(run, err);
+    /* A script's task travels with its first step. A model is asked nothing until the log has
+     * accepted the key and the name. */
+    const struct patience patience = {PATIENCE_FOREVER, false, cancel_requested};
+    return st == ST_OK && !run->scripted ? run_deliver(run, &patience, err) : st;
+}
+
+static enum status add_plan(struct run *run, struct record *record, struct error *err)
+{
+    struct buffer masked[COMMIT_MAX_BLOBS] = {0};
+    enum status st = ST_OK;
+    for (size_t i = 0; st == ST_OK && i < record->blob_count; i++) {
+        st = run_mask(run, record->blobs[i].content, &masked[i], err);
+        run_fit_blob(&masked[i]);
+        record->blobs[i].content = buffer_view(&masked[i]);
+        record->blobs[i].verbatim = true;
+    }
+    fields_int(&record->body, "turn", (int64_t)++run->turns);
+    if (st == ST_OK)
+        st = recorder_add(run->recorder, record, NULL, err);
+    fields_free(&record->body);
+    for (size_t i = 0; i < record->blob_count; i++)
+        buffer_free(&masked[i]);
+    if (st == ST_OK)
+        st = evidence_of_secrets(run, NULL, err);
+    return st == ST_OK ? recorder_spool(run->recorder, err) : st;
+}
+
+static void add_count(struct fields *body, const char *key, uint64_t count)
+{
+    if (count > 0)
+        fields_int(body, key, count < DCBOR_MAX_INT ? (int64_t)count : DCBOR_MAX_INT);
+}
+
+static void say_first_line(struct run *run, struct bytes text)
+{
+    struct buffer masked = {0};
+    struct error ignored;
+    if (run_mask(run, text, &masked, &ignored) == ST_OK) {
+        struct bytes rest = bytes_trim(buffer_view(&masked));
+        struct bytes line;
+        if (bytes_take_line(&rest, &line))
+            run_say(run, "turn %" PRIu64 ": %.*s", run->turns,
+                    BYTES_ARG(utf8_cut(line, SAID_MAX_BYTES)));
+    }
+    buffer_free(&masked);
+}
+
+enum status run_record_turn(struct run *run, const struct run_turn *turn, struct error *err)
+{
+    struct record record = {.kind = "plan"};
+    add_count(&record.body, "prompt_tokens", turn->prompt_tokens);
+    add_count(&record.body, "completion_tokens", turn->completion_tokens);
+    if (turn->finish != NULL && turn->finish[0] != '\0' && strlen(turn->finish) <= WORD_MAX_BYTES)
+        fields_str(&record.body, "finish", turn->finish);
+    record_attach(&record, "sent", turn->sent);
+    record_attach(&record, "reply", turn->reply);
+    record_attach(&record, "text", turn->text);
+    enum status st = add_plan(run, &record, err);
+    if (st == ST_OK)
+        say_first_line(run, turn->text);
+    return st;
+}
+
+enum status run_record_plan(struct run *run, struct bytes plan_file, struct error *err)
+{
+    struct record record = {.kind = "plan"};
+    record_attach(&record, "plan", plan_file);
+    return add_plan(run, &record, err);
+}
+
+enum status run_record_retry(struct run *run, const struct run_result *failed, uint64_t attempt,
+                             struct error *err)
+{
+    struct record record = {.kind = "retry", .parent = &failed->commit};
+    fields_int(&record.body, "attempt", (int64_t)attempt);
+    fields_int(&record.body, "step", (int64_t)failed->step);
+    return recorder_add(run->recorder, &record, NULL, err);
+}
+
+static void describe_list(const struct run *run, const char *flag, const char *lead,
+                          struct buffer *out)
+{
+    const char *const *values = options_list(run->settings->options, flag, NULL);
+    for (size_t i = 0; values[i] != NULL; i++)
+        buffer_printf(out, "%s%s%s", i == 0 ? lead : ", ", values[i], values[i + 1] ? "" : ".\n");
+}
+
+void run_describe(const struct run *run, struct buffer *out)
+{
+    const struct sandbox_limits *limits = &sandbox_controls(run->sandbox)->limits;
+    if (run->start.workspace != NULL)
+        buffer_append_str(out, "Each step starts in " SANDBOX_WORKSPACE ", a private copy of the "
+                               "user's folder. Changes there last, and the user gets them as a "
+                               "patch.\n");
+    else
+        buffer_append_str(out,
+                          "Each step starts in /tmp. No file lasts from one step to the next.\n");
+    if (run->start.base[0] != '\0')
+        buffer_printf(out, "The change to review goes from commit %s to the working tree.\n",
+                      run->start.base);
+    buffer_append_str(out, "/tmp and $HOME are writable and empty in every step; the rest is "
+                           "read-only. Processes and shell variables end with their step. You are "
+                           "not root, and there is no network.\n");
+    buffer_printf(out,
+                  "A step may use %g seconds, %" PRIu64 " MiB of memory, %g CPUs and %" PRIu32
+                  " processes.\n",
+                  (double)limits->timeout_ms / 1000, limits->memory_bytes >> 20,
+                  (double)limits->cpu_millis / 1000, limits->pids);
+    describe_list(run, "mount", "Also readable: ", out);
+    describe_list(run, "env", "Variables that are set: ", out);
+    describe_list(run, "secret", "Secret variables, shown as [masked:...] in output: ", out);
+}

@@ -1,0 +1,13 @@
+/* The ways in which an argv, which ends with NULL, is written down. */
+#ifndef NIGHTLOG_RUN_WORDS_H
+#define NIGHTLOG_RUN_WORDS_H
+
+#include "lib/buffer.h"
+
+/* As a JSON array that loses nothing: a byte that is not UTF-8 becomes \udc80 to \udcff. */
+void words_append_json(struct buffer *out, const char *const *argv);
+
+/* As a shell would read it back. */
+void word_append_quoted(struct buffer *out, const char *word);
+
+#endif
