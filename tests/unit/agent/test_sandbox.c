@@ -301,7 +301,6 @@ static int run(void)
         RIG_TEST(streams_are_relayed),
         RIG_TEST(a_step_can_be_cancelled_at_any_time),
         RIG_TEST(the_caller_keeps_its_children_and_descriptors),
-        RIG_TEST(sandboxes_run_side_by_side),
         RIG_TEST(a_step_dies_with_the_agent),
         RIG_TEST(bad_settings_name_their_cause),
         RIG_TEST(without_isolation_nothing_runs),
@@ -311,5 +310,7 @@ static int run(void)
 
 int main(void)
 {
-    return rig_as(RIG_INVOKER, run) + rig_as(RIG_PLAIN, run);
+    const struct CMUnitTest once[] = {RIG_TEST(sandboxes_run_side_by_side)};
+    int failures = rig_as(RIG_INVOKER, run) + rig_as(RIG_PLAIN, run);
+    return failures + cmocka_run_group_tests(once, NULL, NULL);
 }
