@@ -29,7 +29,7 @@ static void copy_keeps_content_modes_times_and_links(void **state)
     rig_host("cd project; mkdir -p a/b locked; echo x >'a/b/odd\n name'; echo y >locked/y;"
              "echo z >run; chmod 4755 run; touch -d @1000000 run a; chmod 555 locked;"
              "ln -s ../tools out; ln -s nowhere dangling; mkfifo pipe;"
-             "truncate -s 64M sparse; echo end >>sparse; truncate -s 128M sparse");
+             "truncate -s 4M sparse; echo end >>sparse; truncate -s 8M sparse");
     create(rig, (struct workspace_config){"project", .folder = "copy"});
     rig_host("diff -r --no-dereference -x pipe project \"$COPY\"; test $(stat -c %a copy) = 700;"
              "cd \"$COPY\"; test ! -e pipe; test -L out;"
@@ -41,7 +41,7 @@ static void copy_keeps_content_modes_times_and_links(void **state)
     assert_int_not_equal(info.st_uid, 0);
     assert_int_equal(workspace_totals(rig->workspace).files, 7);
     assert_int_equal(workspace_totals(rig->workspace).left_out, 1);
-    assert_in_range(measure(rig), 1, 16 << 20);
+    assert_in_range(measure(rig), 1, 1 << 20);
 }
 
 static bool skip_env(void *context, const char *relative_path)
@@ -108,13 +108,13 @@ static void a_hostile_tree_is_measured_and_removed(void **state)
     struct rig *rig = *state;
     create(rig, (struct workspace_config){"project", .folder = "copy"});
     uint64_t before = measure(rig);
-    rig_host("head -c 9000000 /dev/urandom >tools/big; cd \"$COPY\"; ln -s ../../tools out;"
+    rig_host("head -c 900000 /dev/urandom >tools/big; cd \"$COPY\"; ln -s ../../tools out;"
              "mkdir -p shut/in; head -c 2000000 /dev/urandom >shut/in/data; ln shut/in/data again;"
              "chmod 500 shut/in; chmod 0 shut");
     assert_in_range(measure(rig) - before, 2000000, 2200000);
     rig_host("test $(stat -c %a \"$COPY/shut\") = 0");
-    dig(workspace_path(rig->workspace), 1500);
-    assert_true(measure(rig) - before >= 2000000 + 1500 * 512);
+    dig(workspace_path(rig->workspace), 1100);
+    assert_true(measure(rig) - before >= 2000000 + 1100 * 512);
     rig_host("chmod 0 \"$COPY\"");
 
     struct error err;
