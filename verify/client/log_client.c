@@ -178,6 +178,8 @@ static enum status send_once(struct log_client *client, struct http_request requ
         st = refusal(&client->reply, err);
     else if (st == ST_OK && client->reply.body.len > max_bytes)
         st = error_set(err, ST_TOO_BIG, "the reply is over %zu bytes", max_bytes);
+    if (st == ST_MALFORMED && request.content_type == NULL)
+        st = error_recast(err, ST_USAGE);
     return st == ST_OK ? ST_OK : error_wrap(err, "%s", request.url);
 }
 

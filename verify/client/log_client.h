@@ -28,6 +28,7 @@ void log_client_set_cancel(struct log_client *client, bool (*cancelled)(void *co
 /* Each call tries every URL at most once, and its message carries the server's `detail`:
  *   400 ST_MALFORMED   401, 403 ST_DENIED   404 ST_NOT_FOUND   409 ST_CONFLICT   410 ST_GONE
  *   413 ST_TOO_BIG     507 ST_FULL          no reply, 408, 429, other 5xx: ST_UNAVAILABLE
+ * A GET that is redirected or refused in any other way, 400 included, is ST_USAGE.
  * A reply that is not in its format is ST_MALFORMED. `path` begins with '/'. */
 
 /* Replaces the contents of `out`. */
