@@ -11,17 +11,7 @@ PYTHON := /usr/bin/python3
 JOBS := $(shell nproc)
 SUBMAKE := --no-print-directory -s -j$(JOBS)
 
-WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wformat=2 -Wvla -Wcast-qual \
-	-Wstrict-prototypes -Wmissing-prototypes $(if $(WERROR),-Werror)
-ifdef SANITIZE
-MODE_FLAGS := -O1 -g -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
-else
-MODE_FLAGS := -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3 -fstack-protector-strong \
-	-fstack-clash-protection -ftrivial-auto-var-init=zero
-endif
-LINK_FLAGS := -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed
-
-VERIFY_PACKAGES := libsodium libcrypto libcbor libzstd libcurl jansson sqlite3
+include verify/flags.mk
 LOGD_PACKAGES := $(VERIFY_PACKAGES) libmicrohttpd libseccomp zlib
 AGENT_PACKAGES := $(VERIFY_PACKAGES) libpcre2-8 libseccomp
 ALL_PACKAGES := $(sort $(LOGD_PACKAGES) $(AGENT_PACKAGES))
