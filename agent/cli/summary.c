@@ -50,6 +50,8 @@ static void append_apply(struct buffer *out, const struct run *run,
         return;
     buffer_append_str(out, "Apply:   ");
     append_command(out, run, settings->options, "nightlog-agent", "apply");
+    if (options_given(settings->options, "key"))
+        append_flag(out, "key", options_get(settings->options, "key"));
     append_flag(out, "workspace", settings->workspace);
     buffer_append_str(out, ending.patch_withheld ? " --force\n" : "\n");
 }

@@ -190,6 +190,7 @@ enum status patch_make(const char *run_folder, struct secrets *secrets, struct p
     *out = (struct patch){0};
     struct maker maker = {.secrets = secrets, .patch = out};
     enum status st = changes_find(run_folder, &maker.changes, err);
+    bool has_copy = maker.changes.root >= 0;
     if (st == ST_OK)
         st = make(&maker, err);
     if (st == ST_OK && out->withheld)
@@ -199,6 +200,8 @@ enum status patch_make(const char *run_folder, struct secrets *secrets, struct p
         buffer_free(&maker.contents[i]);
     }
     changes_free(&maker.changes);
+    if (st == ST_NOT_FOUND && has_copy) /* That status would say that there was no workspace. */
+        st = error_recast(err, ST_IO);
     return st == ST_OK ? ST_OK : error_wrap(err, "make the patch");
 }
 

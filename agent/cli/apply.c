@@ -1,0 +1,184 @@
+/* nightlog-agent apply */
+#include "commands.h"
+
+#include "client/embedded.h"
+#include "client/keyfile.h"
+#include "client/log_client.h"
+#include "client/program.h"
+#include "lib/text.h"
+#include "patch/install.h"
+#include "patch/patch.h"
+#include "patch/verified.h"
+#include "patch/withheld.h"
+
+#include <jansson.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MAX_NAMED 20
+
+static const struct option_spec apply_options[] = {
+    {"workspace", "DIR", "the folder to change", 0},
+    {"print", NULL, "write the patch to standard output instead", 0},
+    {"force", NULL, "use a patch that was withheld because it holds a secret", 0},
+    {"signer", "VKEY", "accept a run of this key in place of this agent's own", 0},
+    {"key", "FILE", "this agent's private key, if it is not the home's", OPTION_LASTING},
+    {"bundle", "FILE", "read the run from a bundle", 0},
+    {"policy", "FILE", "with --log or --bundle: the logs and witnesses to trust", OPTION_LASTING},
+    {0},
+};
+
+static enum status choose_signer(const struct options *options, struct vkey_text *out,
+                                 struct error *err)
+{
+    const char *given = options_get(options, "signer");
+    if (given != NULL) {
+        struct public_key key;
+        if (vkey_parse(bytes_trim(bytes_str(given)), KEY_ED25519, &key, err) != ST_OK)
+            return error_wrap(err, "--signer");
+        *out = vkey_text(&key);
+        return ST_OK;
+    }
+    const char *file = options_get(options, "key");
+    struct path own = path_join(options_home(options), EMBEDDED_AGENT_KEY);
+    struct signer *signer = NULL;
+    if (keyfile_load(file != NULL ? file : own.text, &signer, err) != ST_OK)
+        return error_wrap(err, "name the key that signed the run with --signer VKEY, or the "
+                               "agent's with --key FILE or --home DIR");
+    *out = vkey_text(signer_public(signer));
+    signer_free(signer);
+    return ST_OK;
+}
+
+static enum status load_withheld(const struct options *options, struct verified_patch *patch,
+                                 struct error *err)
+{
+    struct path folder = path_format("%s/runs/%s", options_home(options), patch->run);
+    buffer_clear(&patch->diff);
+    enum status st = withheld_load(folder.text, &patch->withheld_hash, &patch->diff, err);
+    if (st == ST_NOT_FOUND)
+        return error_wrap(err, "its patch was withheld, and stayed on the machine that ran it");
+    if (st == ST_OK && !options_switch(options, "force"))
+        return error_set(err, ST_DENIED,
+                         "its patch was withheld, because it holds a secret or adds a secret's "
+                         "placeholder. Read %s/" PATCH_WITHHELD_FILE ", then add --force",
+                         folder.text);
+    return st;
+}
+
+static void say_omitted(struct verified_patch *patch)
+{
+    json_t *files = json_loads(buffer_str(&patch->files), 0, NULL);
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const char *path = NULL;
+        const char *reason = NULL;
+        if (json_unpack(json_array_get(files, i), "{s:s, s:s}", "path", &path, "reason", &reason) ==
+                0 &&
+            ++count <= MAX_NAMED)
+            program_say("the run also changed %s, which is not in the patch: %s", path, reason);
+    }
+    if (count > MAX_NAMED)
+        program_say("and %zu more files", count - MAX_NAMED);
+    json_decref(files);
+}
+
+/* A terminal gets nothing that could move its cursor. */
+static enum status print_lines(struct bytes text, struct error *err)
+{
+    struct buffer safe = {0};
+    bool terminal = isatty(STDOUT_FILENO);
+    for (struct bytes rest = text, line, piece; terminal && bytes_take_line(&rest, &line);) {
+        while (bytes_take_until(&line, '\t', &piece)) {
+            text_escape(&safe, piece);
+            buffer_append_str(&safe, "\t");
+        }
+        text_escape(&safe, line);
+        buffer_append_str(&safe, "\n");
+    }
+    enum status st = buffer_check(&safe, err);
+    int code = io_write_stream(STDOUT_FILENO, terminal ? buffer_view(&safe) : text);
+    buffer_free(&safe);
+    return code == 0 ? st : error_system(err, code, "write to standard output");
+}
+
+static enum status install(const char *folder, const struct verified_patch *patch,
+                           struct error *err)
+{
+    struct tree paths = {0};
+    struct buffer report = {0};
+    enum status st = ST_OK;
+    if (patch->diff.len > 0)
+        st = patch_install(folder, buffer_view(&patch->diff), &paths, err);
+    buffer_printf(&report, "verified %s: ", patch->run);
+    text_escape(&report, bytes_str(patch->status));
+    buffer_printf(&report, ", %zu finding%s\n", patch->findings, patch->findings == 1 ? "" : "s");
+    if (paths.count == 0)
+        buffer_append_str(&report, "nothing to apply: the run has no patch\n");
+    else
+        buffer_printf(&report, "applied its patch to %zu file%s:\n", paths.count,
+                      paths.count == 1 ? "" : "s");
+    for (size_t i = 0; i < paths.count && i < MAX_NAMED; i++) {
+        buffer_append_str(&report, "  ");
+        text_escape(&report, bytes_str(paths.entries[i].path));
+        buffer_append_str(&report, "\n");
+    }
+    if (paths.count > MAX_NAMED)
+        buffer_printf(&report, "  and %zu more\n", paths.count - MAX_NAMED);
+    if (st == ST_OK)
+        fputs(buffer_str(&report), stdout);
+    buffer_free(&report);
+    tree_free(&paths);
+    return st;
+}
+
+static enum status check_usage(const struct options *options, struct vkey_text *signer,
+                               struct error *err)
+{
+    const char *folder = options_get(options, "workspace");
+    if (options_switch(options, "print") == (folder != NULL))
+        return error_set(err, ST_USAGE, "apply needs either --workspace DIR or --print");
+    if (folder != NULL && access(path_format("%s/.", folder).text, F_OK) != 0)
+        return error_set(err, ST_USAGE, "--workspace: %s is not a folder", folder);
+    if (options_home(options) == NULL)
+        return error_set(err, ST_USAGE, "HOME is not set: name the agent's folder with --home DIR");
+    return choose_signer(options, signer, err);
+}
+
+static int run_apply(const struct options *options)
+{
+    struct error err;
+    struct vkey_text signer;
+    if (check_usage(options, &signer, &err) != ST_OK)
+        return program_fail(&err, EXIT_USAGE);
+    const char *run = options_arguments(options, NULL)[0];
+    const char *folder = options_get(options, "workspace");
+    struct verified_patch patch = {0};
+    enum status st = verified_patch_fetch(options, run, signer.text, &patch, &err);
+    if (st == ST_OK && patch.withheld)
+        st = load_withheld(options, &patch, &err);
+    if (st == ST_OK)
+        st = folder != NULL ? install(folder, &patch, &err)
+                            : print_lines(buffer_view(&patch.diff), &err);
+    if (st == ST_OK)
+        say_omitted(&patch);
+    verified_patch_free(&patch);
+    if (st == ST_OK)
+        return 0;
+    error_prefix(&err, "cannot apply %s", run);
+    return program_fail(&err, st == ST_USAGE ? EXIT_USAGE : 1);
+}
+
+const struct command apply_command = {
+    .name = "apply",
+    .usage = "(RUN | latest) (--workspace DIR | --print) [options]",
+    .summary = "Verify a run, then apply its patch whole or not at all.",
+    .details = "Exits 0 if it applied or there was nothing to apply, 1 if it did not, and 2 for "
+               "wrong usage.",
+    .example = "nightlog-agent apply latest --workspace .",
+    .syntax = {{apply_options, log_client_options, common_options}},
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .run = run_apply,
+};
