@@ -26,6 +26,17 @@ static void add_variables(struct strings *variables, const struct options *optio
         strings_printf(variables, "%s=%s", *name, options_variable(options, *name));
 }
 
+static enum status open_proxy(struct run *run, struct strings *variables, struct error *err)
+{
+    size_t count;
+    const char *const *hosts = options_list(run->settings->options, "allow-host", &count);
+    enum status st = proxy_open(hosts, count, &run->proxy, err);
+    const char *const *assignments = proxy_variables(run->proxy, &count);
+    for (size_t i = 0; i < count; i++)
+        strings_add(variables, assignments[i]);
+    return st;
+}
+
 static enum status confine(const struct run_settings *settings, struct confinement *out,
                            struct error *err)
 {
@@ -139,7 +150,9 @@ enum status run_open(const struct run_settings *settings, struct run **out, stru
         return error_no_memory(err);
     run->settings = settings;
     struct confinement confinement = {0};
-    enum status st = confine(settings, &confinement, err);
+    enum status st = open_proxy(run, &confinement.variables, err);
+    if (st == ST_OK)
+        st = confine(settings, &confinement, err);
     if (st == ST_OK)
         st = load_files(run, &confinement.config, err);
     if (st == ST_OK)
@@ -180,6 +193,7 @@ void run_close(struct run *run)
     if (run == NULL)
         return;
     sandbox_close(run->sandbox);
+    proxy_close(run->proxy);
     if (run->start.workspace != NULL)
         release_workspace(run);
     if (run->rejected)

@@ -30,6 +30,7 @@ const struct option_spec sandbox_options[] = {
     {"max-output", "SIZE", "how much of each stream is recorded (default 4m)", OPTION_LASTING},
     {"mount", "PATH", "show a toolchain read-only, with its bin on PATH", LASTING_LIST},
     {"env", "NAME", "pass this variable to the steps", LASTING_LIST},
+    {"allow-host", "HOST[:PORT]", "let the steps reach this host through a proxy", LASTING_LIST},
     {0},
 };
 

@@ -4,6 +4,7 @@
 
 #include "heuristics/taint.h"
 #include "patch/patch.h"
+#include "proxy/proxy.h"
 #include "recorder/recorder.h"
 #include "run/run.h"
 
@@ -17,6 +18,7 @@ struct run {
     struct recorder *recorder;
     struct patch_start start;
     struct sandbox *sandbox;
+    struct proxy *proxy; /* NULL unless a host is allowed. */
 
     struct buffer task;
     bool scripted;

@@ -1,6 +1,7 @@
 /* One step: record it, check it, wait for the receipt, run it, and record what came of it. */
 #include "run/state.h"
 
+#include "lib/dcbor.h"
 #include "lib/text.h"
 #include "run/cancel.h"
 #include "run/evidence.h"
@@ -27,6 +28,7 @@ struct step {
     struct tool_check pins;
     struct rule_matches matches;
     struct sandbox_result observed;
+    struct proxy_traffic traffic;
     struct run_result *result;
 };
 
@@ -155,7 +157,7 @@ static enum status launch(struct run *run, struct step *step, struct error *err)
     }
     if (step->command.failed)
         return error_no_memory(err);
-    return sandbox_run(run->sandbox, &launched, &step->observed, err);
+    return proxy_run(run->proxy, run->sandbox, &launched, &step->observed, &step->traffic, err);
 }
 
 static enum status mask_stream(struct run *run, const struct sandbox_output *stream,
@@ -254,6 +256,21 @@ static void add_measures(struct fields *body, const struct sandbox_result *obser
     fields_int(body, "stderr_bytes", (int64_t)observed->err.total_bytes);
 }
 
+static void add_connections(struct fields *body, const struct proxy_traffic *traffic)
+{
+    if (traffic->count == 0)
+        return;
+    struct buffer *out = fields_add(body, bytes_str("connections"));
+    dcbor_put_array(out, traffic->count);
+    for (size_t i = 0; i < traffic->count; i++) {
+        struct fields item = {0};
+        fields_str(&item, "target", traffic->items[i].target.text);
+        fields_int(&item, "sent", (int64_t)traffic->items[i].sent);
+        fields_int(&item, "received", (int64_t)traffic->items[i].received);
+        fields_finish(&item, out);
+    }
+}
+
 /* `trouble` is the agent's own failure, or NULL. */
 static enum status record_result(struct run *run, struct step *step, const char *trouble,
                                  struct error *err)
@@ -273,6 +290,7 @@ static enum status record_result(struct run *run, struct step *step, const char 
         fields_bool(&record.body, "refused", true);
     else
         add_measures(&record.body, &step->observed);
+    add_connections(&record.body, &step->traffic);
     record_attach_verbatim(&record, "stdout", buffer_view(&result->out));
     record_attach_verbatim(&record, "stderr", buffer_view(&result->err));
     return recorder_add(run->recorder, &record, &result->commit, err);

@@ -78,6 +78,7 @@ static enum status record_task(struct run *run, const char *model, struct error 
     put_tools(run->tools, fields_add(body, bytes_str("tools")));
     add_list(body, "mounts", settings->options, "mount");
     add_list(body, "env", settings->options, "env");
+    add_list(body, "allow_hosts", settings->options, "allow-host");
     add_list(body, "secrets", settings->options, "secret");
     if (run->start.base[0] != '\0')
         fields_str(body, "base", run->start.base);
@@ -222,6 +223,10 @@ void run_describe(const struct run *run, struct buffer *out)
     buffer_append_str(out, "/tmp and $HOME are writable and empty in every step; the rest is "
                            "read-only. Processes and shell variables end with their step. You are "
                            "not root, and there is no network.\n");
+    describe_list(run, "allow-host",
+                  "The only exception is the HTTP proxy in $http_proxy and $https_proxy, which "
+                  "reaches these hosts and no others: ",
+                  out);
     buffer_printf(out,
                   "A step may use %g seconds, %" PRIu64 " MiB of memory, %g CPUs and %" PRIu32
                   " processes.\n",
