@@ -43,13 +43,14 @@ static struct bytes without_comment(struct bytes in)
 static enum status parse_line(struct bytes line, struct buffer *out, struct error *err)
 {
     struct bytes name;
-    if (line.len == 0 || line.ptr[0] == '#')
-        return ST_OK;
+    /* In comments too: where lines end in a lone CR, one would swallow the rest of the file. */
     for (size_t i = 0; i < line.len; i++) {
         if (line.ptr[i] < ' ' && line.ptr[i] != '\t')
             return error_set(err, ST_MALFORMED, "it holds the control character 0x%02x",
                              line.ptr[i]);
     }
+    if (line.len == 0 || line.ptr[0] == '#')
+        return ST_OK;
     if (!bytes_skip_prefix(&line, "export "))
         bytes_skip_prefix(&line, "export\t");
     if (!bytes_take_until(&line, '=', &name) || !name_valid(bytes_trim(name)))

@@ -41,6 +41,7 @@ static void an_error_gives_the_line_and_never_the_value(void **state)
         {LITERAL("A=\"secret\nmore\""), "line 1: the closing quote is missing"},
         {LITERAL("A=\"secret\\"), "line 1: the closing quote is missing"},
         {LITERAL("A='secret'more"), "line 1: text follows the closing quote"},
+        {LITERAL("# note\rA=secret\r"), "line 1: it holds the control character 0x0d"},
         {LITERAL("A=secret\0B=1"), "line 1: it holds the control character 0x00"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
