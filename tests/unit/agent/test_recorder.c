@@ -1,0 +1,263 @@
+/* The spool, without a log: tests/e2e/test_agent_recovery.py has delivery. */
+#include "unit/scratch.h"
+
+#include "client/keyfile.h"
+#include "recorder/masking.h"
+#include "recorder/recorder.h"
+#include "recorder/spool.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <string.h>
+
+#define SPOOL "home/spool/night"
+#define TOKEN "correct-horse-battery"
+
+struct rig {
+    struct options *options;
+    struct destination *destination;
+    struct secrets *secrets;
+};
+
+static struct rig rig_open(void)
+{
+    static const struct options_syntax syntax = {
+        .lists = {destination_options, log_client_options}};
+    static char *const argv[] = {"--home=home", "--log=http://log.invalid", "--policy=policy",
+                                 "--key=key"};
+    struct rig rig;
+    struct signer *signer;
+    struct error err;
+    REQUIRE_OK(signer_create(bytes_str("log.invalid"), NULL, &signer, &err), err);
+    REQUIRE_OK(keyfile_save(&io_system, "key", signer, &err), err);
+    scratch_write("policy",
+                  path_format("log %s\nquorum none\n", vkey_text(signer_public(signer)).text).text,
+                  0600);
+    signer_free(signer);
+    REQUIRE_OK(options_parse(&syntax, COUNT_OF(argv), argv, &rig.options, &err), err);
+    REQUIRE_OK(destination_open(rig.options, &rig.destination, &err), err);
+    REQUIRE_OK(masking_open(rig.options, destination_signer(rig.destination), &rig.secrets, &err),
+               err);
+    REQUIRE_OK(secrets_add(rig.secrets, "TOKEN", bytes_str(TOKEN), &err), err);
+    return rig;
+}
+
+static void rig_close(struct rig *rig)
+{
+    secrets_close(rig->secrets);
+    destination_close(rig->destination);
+    options_free(rig->options);
+}
+
+static enum status try_open(const struct rig *rig, const struct io *io, enum recorder_mode mode,
+                            struct recorder **out)
+{
+    const struct recorder_config config = {rig->destination, rig->secrets, io, "night", mode};
+    struct error err;
+    return recorder_open(&config, out, &err);
+}
+
+static struct recorder *must_open(const struct rig *rig, enum recorder_mode mode)
+{
+    struct recorder *recorder;
+    REQUIRE(try_open(rig, &io_system, mode, &recorder) == ST_OK, "cannot open in mode %d", mode);
+    return recorder;
+}
+
+static void add(struct recorder *recorder, const char *kind, bool reported)
+{
+    struct record record = {.kind = kind};
+    struct error err;
+    fields_bool(&record.body, "reported", reported);
+    fields_str(&record.body, "key " TOKEN, "value " TOKEN);
+    record_attach(&record, "text", bytes_str("blob " TOKEN));
+    REQUIRE_OK(recorder_add(recorder, &record, NULL, &err), err);
+}
+
+static void spool(struct recorder *recorder)
+{
+    struct error err;
+    REQUIRE_OK(recorder_spool(recorder, &err), err);
+}
+
+static struct buffer read_spool(void)
+{
+    struct buffer file = {0};
+    struct error err;
+    REQUIRE_OK(file_read(SPOOL, 1U << 20, &file, &err), err);
+    return file;
+}
+
+/* A spool with the task in one write, and two steps in the next. */
+static struct buffer make_spool(const struct rig *rig, size_t *first_write_end)
+{
+    struct recorder *recorder = must_open(rig, RECORDER_BEGIN);
+    add(recorder, "task", false);
+    spool(recorder);
+    struct buffer file = read_spool();
+    *first_write_end = file.len;
+    buffer_free(&file);
+    add(recorder, "step", false);
+    add(recorder, "step", false);
+    spool(recorder);
+    recorder_close(recorder);
+    return read_spool();
+}
+
+static enum status count_commits(struct bytes file, uint64_t *commits)
+{
+    struct spool_contents contents;
+    struct error err;
+    enum status st = spool_parse(file, &contents, &err);
+    *commits = contents.chain.commits;
+    buffer_free(&contents.pending);
+    return st;
+}
+
+static void a_write_cut_anywhere_is_dropped_whole(void **state)
+{
+    (void)state;
+    struct rig rig = rig_open();
+    size_t first_end;
+    struct buffer file = make_spool(&rig, &first_end);
+    assert_null(memmem(file.ptr, file.len, TOKEN, strlen(TOKEN)));
+    for (size_t len = 0; len <= file.len; len++) {
+        uint64_t commits;
+        assert_int_equal(count_commits(bytes_of(file.ptr, len), &commits), ST_OK);
+        assert_int_equal(commits, len == file.len ? 3 : len >= first_end);
+    }
+    struct error err;
+    REQUIRE_OK(file_replace(&io_system, SPOOL, bytes_of(file.ptr, file.len - 1), 0600, &err), err);
+    struct recorder *recorder = must_open(&rig, RECORDER_ADOPT);
+    add(recorder, "retry", false);
+    spool(recorder);
+    recorder_close(recorder);
+    recorder = must_open(&rig, RECORDER_ADOPT);
+    assert_int_equal(recorder_chain(recorder)->commits, 2);
+    assert_int_equal(recorder_chain(recorder)->steps, 0);
+    assert_int_equal(recorder_chain(recorder)->retries, 1);
+    recorder_close(recorder);
+    buffer_free(&file);
+    rig_close(&rig);
+}
+
+static void damage_and_newer_formats_are_refused(void **state)
+{
+    (void)state;
+    struct rig rig = rig_open();
+    size_t first_end;
+    uint64_t commits;
+    struct buffer file = make_spool(&rig, &first_end);
+    spool_put_delivered(&file, 1);
+    assert_int_equal(count_commits(buffer_view(&file), &commits), ST_OK);
+    const size_t offsets[] = {0, 40, first_end - 1, first_end + 20};
+    for (size_t i = 0; i < COUNT_OF(offsets); i++) {
+        file.ptr[offsets[i]] ^= 1;
+        assert_int_equal(count_commits(buffer_view(&file), &commits), ST_MALFORMED);
+        file.ptr[offsets[i]] ^= 1;
+    }
+    assert_int_equal(count_commits(bytes_str("nightlog-spool 2\n"), &commits), ST_NEWER);
+    buffer_free(&file);
+    rig_close(&rig);
+}
+
+static void a_spool_of_version_1_is_read(void **state)
+{
+    (void)state;
+    struct buffer file = {0};
+    struct spool_contents contents;
+    struct error err;
+    REQUIRE_OK(file_read("fuzz/seeds/spool/version-1", 1U << 20, &file, &err), err);
+    REQUIRE_OK(spool_parse(buffer_view(&file), &contents, &err), err);
+    assert_true(bytes_is(contents.origin, "log.invalid"));
+    assert_int_equal(contents.whole_bytes, file.len);
+    assert_int_equal(contents.chain.commits, 3);
+    assert_int_equal(contents.chain.steps, 1);
+    assert_int_equal(contents.delivered, 2);
+    buffer_free(&contents.pending);
+    buffer_free(&file);
+}
+
+static void a_run_has_one_owner_and_takes_no_reports(void **state)
+{
+    (void)state;
+    struct rig rig = rig_open();
+    struct recorder *other;
+    assert_int_equal(try_open(&rig, &io_system, RECORDER_ADOPT, &other), ST_NOT_FOUND);
+    recorder_close(must_open(&rig, RECORDER_BEGIN));
+    assert_false(path_exists("home/runs/night"));
+
+    struct recorder *owner = must_open(&rig, RECORDER_BEGIN);
+    add(owner, "task", false);
+    spool(owner);
+    for (enum recorder_mode mode = RECORDER_BEGIN; mode <= RECORDER_ADOPT; mode++)
+        assert_int_equal(try_open(&rig, &io_system, mode, &other), ST_CONFLICT);
+    recorder_close(owner);
+    assert_int_equal(try_open(&rig, &io_system, RECORDER_BEGIN, &other), ST_CONFLICT);
+    assert_int_equal(try_open(&rig, &io_system, RECORDER_REPORT, &other), ST_CONFLICT);
+    rig_close(&rig);
+}
+
+static void a_reported_run_goes_on_until_it_is_sealed(void **state)
+{
+    (void)state;
+    struct rig rig = rig_open();
+    struct error err;
+    for (uint64_t i = 0; i < 3; i++) {
+        struct recorder *recorder = must_open(&rig, RECORDER_REPORT);
+        assert_int_equal(recorder_chain(recorder)->commits, i);
+        if (i < 2)
+            add(recorder, i == 0 ? "task" : "reported", true);
+        else
+            REQUIRE_OK(recorder_seal(recorder, "done", NULL, bytes_str(""), &err), err);
+        spool(recorder);
+        recorder_close(recorder);
+    }
+    struct recorder *recorder = must_open(&rig, RECORDER_REPORT);
+    assert_int_equal(recorder_add(recorder, &(struct record){.kind = "reported"}, NULL, &err),
+                     ST_CONFLICT);
+    recorder_close(recorder);
+    rig_close(&rig);
+}
+
+static int fail_once(void *context, int fd)
+{
+    int *calls = context;
+    return (*calls)++ == 0 ? EIO : io_system.sync(NULL, fd);
+}
+
+static void nothing_is_sent_after_a_failed_sync(void **state)
+{
+    (void)state;
+    struct rig rig = rig_open();
+    int calls = 0;
+    struct io io = io_system;
+    io.sync = fail_once;
+    io.context = &calls;
+    struct recorder *recorder;
+    struct error err;
+    REQUIRE(try_open(&rig, &io, RECORDER_BEGIN, &recorder) == ST_OK, "cannot begin");
+    add(recorder, "task", false);
+    /* Trying the log would give ST_UNAVAILABLE. */
+    const struct patience none = {.silent = true};
+    assert_int_equal(recorder_deliver(recorder, &none, &err), ST_IO);
+    assert_int_equal(recorder_deliver(recorder, &none, &err), ST_IO);
+    assert_int_equal(calls, 1);
+    recorder_close(recorder);
+    rig_close(&rig);
+}
+
+int main(void)
+{
+    if (sodium_init() < 0)
+        return 1;
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_spool_of_version_1_is_read),
+        IN_SCRATCH(a_write_cut_anywhere_is_dropped_whole),
+        IN_SCRATCH(damage_and_newer_formats_are_refused),
+        IN_SCRATCH(a_run_has_one_owner_and_takes_no_reports),
+        IN_SCRATCH(a_reported_run_goes_on_until_it_is_sealed),
+        IN_SCRATCH(nothing_is_sent_after_a_failed_sync),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
