@@ -311,6 +311,14 @@ def test_since_catches_a_fork_and_a_rollback(auditor, history, kind, command):
         assert "--since" in auditor.failure(*command, *auditor.source(kind, other), *since)
 
 
+def test_the_two_checkpoint_routes_must_agree(auditor, history):
+    other = history.fork().add(*history.night("other"))
+    source = auditor.source("log", history.add(*history.night("one"), *history.night("two")))
+    auditor.server.lies = {"/checkpoint": lambda _: other.checkpoint()}
+    for command in (["run", "two"], ["audit"]):
+        assert "/checkpoint and /v1/checkpoints/latest" in auditor.failure(*command, *source)
+
+
 def test_a_stale_checkpoint_is_no_fork(auditor, history):
     history.witnessed_size = history.size
     since = auditor.file(history.add(*history.night("later")).checkpoint())

@@ -91,8 +91,9 @@ def test_two_logs_of_one_policy_are_not_consistent(auditor):
         lambda text: text.replace("\n", "\r\n").encode("utf-16"),
         lambda text: text.rstrip("\n").encode(),
         lambda text: (text + "\n\n").encode(),
+        lambda text: text.replace("\n", "  \n").encode(),
     ],
-    ids=["crlf", "bom", "utf-16", "no-final-newline", "extra-newlines"],
+    ids=["crlf", "bom", "utf-16", "no-final-newline", "extra-newlines", "trailing-spaces"],
 )
 def test_files_as_people_pass_them_on(auditor, passed_on):
     history = grown(History(genesis=False), 11)
@@ -183,6 +184,10 @@ class TestMonitor:
             saved = [(home.work / name).read_text() for name in report["saved"]]
             assert saved == [known, server.history.checkpoint()]
             assert (home.work / "state").read_text() == state
+
+    def test_a_log_that_has_lost_its_tree_raises_the_alarm(self, server, look):
+        server.lies = {"/tile/.*": lambda _: 404}
+        assert "cannot show what it signed" in look(status=1)["error"]
 
     def test_another_origin_does_not_reset_it(self, server, look):
         server.history = grown(History("packages.invalid/new", KEY, genesis=False), 20)

@@ -18,10 +18,10 @@ static enum status choose_checkpoint(struct audit *audit, struct log_client *cli
 {
     const struct policy *policy = audit->trust->policy;
     struct held_checkpoint *under = &audit->under;
-    if (audit->tree_only || !policy_quorum_met(policy, 0))
-        return remote_best_checkpoint(client, policy, &under->text, &under->verified, err);
-    enum status st =
-        remote_checkpoint(client, ROUTE_LATEST, policy, &under->text, &under->verified, err);
+    enum status st = remote_best_checkpoint(client, policy, &under->text, &under->verified, err);
+    if (st != ST_OK || audit->tree_only || !policy_quorum_met(policy, 0))
+        return st;
+    st = remote_move_to_latest(client, policy, &under->text, &under->verified, err);
     if (st == ST_NOT_FOUND)
         return error_wrap(err, "this may be no Nightlog, and then it needs --tree-only");
     return st;

@@ -103,6 +103,8 @@ static enum status check_proof(const struct options *options, struct claim *clai
     if (read_leaf(options, claim, &leaf, err) != ST_OK ||
         passed_file_read(file, RECEIPT_MAX_BYTES, &claim->new.text, err) != ST_OK)
         return error_status(err);
+    if (claim->new.text.len == 0)
+        return error_set(err, ST_MALFORMED, "%s: it is empty", file);
     if (receipt_parse(buffer_view(&claim->new.text), &receipt, err) != ST_OK ||
         receipt_verify(&receipt, &leaf, claim->trust.policy, &claim->new.verified, err) != ST_OK)
         return error_wrap(err, "%s", file);

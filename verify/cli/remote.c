@@ -29,6 +29,20 @@ enum status remote_best_checkpoint(struct log_client *client, const struct polic
     return st == ST_OK ? ST_OK : error_status(err);
 }
 
+enum status remote_move_to_latest(struct log_client *client, const struct policy *policy,
+                                  struct buffer *text, struct verified_checkpoint *held,
+                                  struct error *err)
+{
+    struct tree_head before = held->checkpoint.tree;
+    enum status st = remote_checkpoint(client, ROUTE_LATEST, policy, text, held, err);
+    if (st != ST_OK)
+        return st;
+    st = tiles_check_consistent(remote_tiles(client), &before, &held->checkpoint.tree, err);
+    if (remote_promised(st, err) != ST_OK)
+        return error_wrap(err, ROUTE_CHECKPOINT " and " ROUTE_LATEST);
+    return ST_OK;
+}
+
 /* Cuts a full tile down to the partial one that it has replaced. */
 static void cut_to_width(const struct tile *tile, struct buffer *full)
 {

@@ -17,6 +17,12 @@ MUST_CHECK enum status remote_best_checkpoint(struct log_client *client,
                                               const struct policy *policy, struct buffer *text,
                                               struct verified_checkpoint *out, struct error *err);
 
+/* The same for the latest checkpoint, which replaces one that was fetched before. ST_INVALID unless
+ * the log proves that the two are consistent. */
+MUST_CHECK enum status remote_move_to_latest(struct log_client *client, const struct policy *policy,
+                                             struct buffer *text, struct verified_checkpoint *held,
+                                             struct error *err);
+
 /* Hash tiles and entry bundles. One that the log lacks is ST_NOT_FOUND. */
 struct tile_store remote_tiles(struct log_client *client);
 

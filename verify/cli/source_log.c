@@ -171,9 +171,9 @@ static enum status choose_checkpoint(struct log_source *self, const struct polic
 {
     struct verified_checkpoint under;
     struct buffer *text = &self->source.checkpoint;
-    enum status st = remote_checkpoint(self->client, ROUTE_CHECKPOINT, policy, text, &under, err);
-    if (st == ST_UNAVAILABLE || (st == ST_OK && under.checkpoint.tree.size < min_size))
-        st = remote_checkpoint(self->client, ROUTE_LATEST, policy, text, &under, err);
+    enum status st = remote_best_checkpoint(self->client, policy, text, &under, err);
+    if (st == ST_OK && under.checkpoint.tree.size < min_size)
+        st = remote_move_to_latest(self->client, policy, text, &under, err);
     if (st != ST_OK)
         return st;
     self->tree = under.checkpoint.tree;

@@ -49,7 +49,7 @@ static enum status hold(struct tiles *tiles, int level, uint64_t index,
 {
     struct tile tile = {level, index, tile_width(level, index, tiles->size)};
     if (tile.width == 0)
-        return error_set(err, ST_USAGE, "a hash beyond the tree was asked for");
+        abort(); /* Callers ask only for what is in the tree. */
     struct held_tile *held = tile.width < TILE_WIDTH ? &tiles->edge[level] : &tiles->full[level];
     *out = held;
     if (tile.width < TILE_WIDTH || (held->checked && held->index == index))
@@ -157,8 +157,9 @@ enum status tiles_check_consistent(struct tile_store store, const struct tree_he
 {
     const struct tree_head *old = a->size <= b->size ? a : b, *new = old == a ? b : a;
     struct merkle_proof proof = {0};
-    if (old->size < new->size &&
-        tiles_prove_consistency(store, old->size, new, &proof, err) != ST_OK)
+    /* Two roots for one size need no tiles to convict them. */
+    bool is_fork = old->size == new->size && !hash_equal(&old->root, &new->root);
+    if (!is_fork && tiles_prove_consistency(store, old->size, new, &proof, err) != ST_OK)
         return error_status(err);
     return merkle_verify_consistency(old, new, &proof, err);
 }

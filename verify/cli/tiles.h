@@ -29,7 +29,8 @@ struct merkle_reader tiles_reader(struct tiles *tiles);
 MUST_CHECK enum status tiles_prove_consistency(struct tile_store store, uint64_t old_size,
                                                const struct tree_head *tree,
                                                struct merkle_proof *out, struct error *err);
-/* ST_INVALID unless the smaller of the two trees is the start of the larger. */
+/* ST_INVALID unless the smaller of the two trees is the start of the larger, and that is the
+ * store's. */
 MUST_CHECK enum status tiles_check_consistent(struct tile_store store, const struct tree_head *a,
                                               const struct tree_head *b, struct error *err);
 

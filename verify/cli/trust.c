@@ -139,16 +139,17 @@ enum status checkpoints_same_log(const struct verified_checkpoint *a,
 enum status passed_file_read(const char *path, size_t max_bytes, struct buffer *out,
                              struct error *err)
 {
-    enum status st = file_read_text(path, max_bytes, out, err);
-    if (st != ST_OK)
-        return st;
-    struct bytes text = bytes_trim(buffer_view(out));
-    if (text.len > 0)
-        memmove(out->ptr, text.ptr, text.len);
-    out->len = text.len;
-    if (text.len > 0)
+    struct buffer raw = {0};
+    enum status st = file_read_text(path, max_bytes, &raw, err);
+    for (size_t i = 0; i < raw.len; i++)
+        raw.ptr[i] = raw.ptr[i] == '\r' ? '\n' : raw.ptr[i];
+    struct bytes rest = bytes_trim(buffer_view(&raw)), line;
+    while (st == ST_OK && bytes_take_line(&rest, &line)) {
+        buffer_append(out, bytes_trim(line));
         buffer_append_str(out, "\n");
-    return buffer_check(out, err);
+    }
+    buffer_free(&raw);
+    return st == ST_OK ? buffer_check(out, err) : st;
 }
 
 enum status checkpoint_unwrap(struct bytes text, struct bytes *out, struct error *err)
@@ -156,6 +157,8 @@ enum status checkpoint_unwrap(struct bytes text, struct bytes *out, struct error
     struct bytes rest = text, line;
     uint64_t version;
     *out = text;
+    if (text.len == 0)
+        return error_set(err, ST_MALFORMED, "it is empty");
     if (bytes_skip_prefix(&rest, "c2sp.org/tlog-proof@")) {
         struct receipt receipt;
         enum status st = receipt_parse(text, &receipt, err);

@@ -54,7 +54,7 @@ MUST_CHECK enum status trust_check_genesis(const struct trust *trust, const stru
 MUST_CHECK enum status checkpoints_same_log(const struct verified_checkpoint *a,
                                             const struct verified_checkpoint *b, struct error *err);
 
-/* Reads a file as people pass it on, and leaves it with exactly one final newline. */
+/* Reads a file as people pass it on, and appends its lines without the blank space around them. */
 MUST_CHECK enum status passed_file_read(const char *path, size_t max_bytes, struct buffer *out,
                                         struct error *err);
 /* The checkpoint in a checkpoint file, a receipt or a monitor's state. Checks no signature. */
