@@ -1,0 +1,121 @@
+#include "unit/vectors.h"
+
+#include "patch/credentials.h"
+#include "patch/patch.h"
+#include "patch/snapshot.h"
+
+static void git_settings_lose_their_credentials(void **state)
+{
+    static const char *const cases[][3] = {
+        {"password", "url = https://me:pw@a.invalid/r\n", "url = https://a.invalid/r\n"},
+        {"token as user", "url = \"https://tok@a.invalid\"", "url = \"https://a.invalid\""},
+        {"@ in password", "url = http://me:p@w@a.invalid/@x\n", "url = http://a.invalid/@x\n"},
+        {"ssh password", "url = ssh://git:pw@a.invalid/r\n", "url = ssh://a.invalid/r\n"},
+        {"ssh user", "url = ssh://git@a.invalid/r\n", NULL},
+        {"scp form", "url = git@a.invalid:r\n", NULL},
+        {"in a header", "[url \"https://t@a.invalid/\"]\n", "[url \"https://a.invalid/\"]\n"},
+        {"extra header", "[http]\r\n\tExtraHeader = x\r\n\ta = b\r\n", "[http]\r\n\ta = b\r\n"},
+        {"continued", "extraheader = x \\\n y\na = b\n", "a = b\n"},
+        {"after a comment", "# c \\\ntoken = x\n", "# c \\\n"},
+        {"header's line", "[http \"a]\"] extraheader = x\na = b\n", "[http \"a]\"]\na = b\n"},
+        {"helper", "[Credential \"x\"]\nhelper = !echo pw\n[core]\nbare = false\n",
+         "[Credential \"x\"]\n[core]\nbare = false\n"},
+        {"branch name", "[branch \"credential\"]\nmerge = refs/heads/token\n", NULL},
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buffer out = {0};
+        credentials_scrub_config(bytes_str(cases[i][1]), &out);
+        REQUIRE(bytes_is(buffer_view(&out), cases[i][2] != NULL ? cases[i][2] : cases[i][1]),
+                "%s: got %s", cases[i][0], buffer_str(&out));
+        buffer_free(&out);
+    }
+}
+
+static void paths_stay_in_the_folder_and_out_of_git(void **state)
+{
+    static const char *const allowed[] = {"a", ".github/x", ".gitignore", ".gitmodules",
+                                          "..a/b\\c"};
+    static const char *const refused[] = {
+        "",         "/a",      "a//b",       "a/",
+        "../a",     "a/./b",   ".git",       "a/.GiT/config",
+        ".git. /x", "GIT~1/x", "a\\.git\\b", ".git:stream",
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(allowed); i++)
+        REQUIRE(tree_path_allowed(bytes_str(allowed[i]), false), "%s", allowed[i]);
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
+        REQUIRE(!tree_path_allowed(bytes_str(refused[i]), false), "%s", refused[i]);
+    assert_false(tree_path_allowed(bytes_str(".gitmodules"), true));
+}
+
+#define ENTRY(name, ignored)                                                                       \
+    "\0\0\0\1" name "\0\0\x81\xa4"                                                                 \
+    "\0\0\0\0\0\0\0\5"                                                                             \
+    "\0\0\0\0\0\0\0\6"                                                                             \
+    "\0\0\0\0\0\0\0\7" ignored
+#define HEADER "nightlog-start 1\n\0\0\0\4copy\0\0\0\4*.o\n"
+
+static void the_starting_state_has_a_version(void **state)
+{
+    static const struct {
+        const char *name;
+        struct bytes input;
+        enum status want;
+    } cases[] = {
+        {"version 1", LITERAL(HEADER ENTRY("x", "\0") ENTRY("y", "\1") ENTRY("z", "\0")), ST_OK},
+        {"newer", LITERAL("nightlog-start 2\n"), ST_NEWER},
+        {"out of order", LITERAL(HEADER ENTRY("y", "\0") ENTRY("x", "\0")), ST_MALFORMED},
+        {"cut short", LITERAL(HEADER ENTRY("x", "")), ST_MALFORMED},
+        {"empty", LITERAL(""), ST_MALFORMED},
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct snapshot snapshot = {0};
+        struct error err = {0};
+        enum status got = snapshot_decode(cases[i].input, &snapshot, &err);
+        REQUIRE(got == cases[i].want, "%s: got %d (%s)", cases[i].name, got, err.message);
+        if (got == ST_OK) {
+            assert_string_equal(buffer_str(&snapshot.copy), "copy");
+            assert_int_equal(snapshot.tree.entries[2].changed_ns, 7);
+            assert_int_equal(snapshot.offsets[2], 5);
+        }
+        snapshot_free(&snapshot);
+    }
+}
+
+static void parts_cover_the_diff_exactly(void **state)
+{
+    const size_t blob = BLOB_MAX_CONTENT_BYTES;
+    const size_t cases[][2] = {{0, 1}, {1, 1}, {3 * blob, 1}, {3 * blob + 1, 2}, {7 * blob, 3}};
+    struct patch patch = {0};
+    (void)state;
+    REQUIRE(buffer_reserve(&patch.diff, 7 * blob) != NULL, "no memory");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        patch.diff.len = cases[i][0];
+        assert_int_equal(patch_part_count(&patch), cases[i][1]);
+        size_t covered = 0;
+        for (size_t part = 1; part <= cases[i][1]; part++) {
+            struct patch_blob blobs[PATCH_PART_MAX_BLOBS];
+            size_t count = patch_part_blobs(&patch, part, blobs) - (part == 1);
+            for (size_t j = 0; j < count; j++) {
+                assert_ptr_equal(blobs[j].content.ptr, patch.diff.ptr + covered);
+                assert_in_range(blobs[j].content.len, 1, blob);
+                covered += blobs[j].content.len;
+            }
+        }
+        assert_int_equal(covered, patch.diff.len);
+    }
+    patch_free(&patch);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(git_settings_lose_their_credentials),
+        cmocka_unit_test(paths_stay_in_the_folder_and_out_of_git),
+        cmocka_unit_test(the_starting_state_has_a_version),
+        cmocka_unit_test(parts_cover_the_diff_exactly),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
