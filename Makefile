@@ -2,6 +2,7 @@
 # make run        install what is missing, run a task in the sandbox and verify its record
 # make test       unit and end-to-end tests, plain and under ASan and UBSan
 # make test-long  the soaks
+# make test-model tasks against a real llama.cpp server, with MODEL_FILE=model.gguf
 # make fuzz       every fuzz target, 3 minutes each
 # make lint       formatting, clang-tidy, warnings as errors, shellcheck, ruff
 # make format     rewrite the sources in the project's format
@@ -70,7 +71,7 @@ run:
 	@$(MAKE) $(SUBMAKE) all
 	@agent/examples/demo.sh $(BUILD)/bin
 
-include tests/build.mk
+include tests/build.mk tests/model/build.mk
 include fuzz/build.mk
 include .ci/lint.mk
 
