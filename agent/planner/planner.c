@@ -84,12 +84,6 @@ const char *planner_model(const struct planner *planner)
     return planner->model.name;
 }
 
-const char *planner_key(const struct planner *planner, const char **name)
-{
-    *name = planner->server.key_variable;
-    return planner->server.key;
-}
-
 enum status planner_drive(struct planner *planner, struct run *run, const struct planner_task *task,
                           struct planner_ending *ending, struct error *err)
 {

@@ -21,9 +21,6 @@ MUST_CHECK enum status planner_open(const struct options *options, struct planne
                                     struct error *err);
 
 const char *planner_model(const struct planner *planner);
-/* The key that is sent to the server, to be masked, or NULL. *name is the variable that held it.
- * Servers that ignore the key are often given one too short to be a secret. */
-const char *planner_key(const struct planner *planner, const char **name);
 
 struct planner_task {
     struct bytes text;
