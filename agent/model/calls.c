@@ -125,7 +125,10 @@ static bool has_quoted(struct bytes text, const char *word)
 
 static bool looks_like_call(struct bytes broken, const char *const *tools)
 {
-    if (!has_quoted(broken, "tool") && !has_quoted(broken, "name"))
+    struct bytes key = bytes_trim(search_tail(broken, 1));
+    bool bare = bytes_skip_prefix(&key, "tool:") || bytes_skip_prefix(&key, "name:");
+    bool quoted = bytes_skip_prefix(&key, "\"") || bytes_skip_prefix(&key, "'");
+    if (!bare && !(quoted && (has_quoted(broken, "tool") || has_quoted(broken, "name"))))
         return false;
     for (; *tools; tools++)
         if (has_quoted(broken, *tools))

@@ -57,6 +57,8 @@ static void text_is_a_call_only_where_one_is_meant(void **state)
         {"a plan with a stray step", "{\"steps\": [" CALL ", 1]}", true, REPLY_MALFORMED, 0, NULL},
         {"a whole call, then half", CALL " {\"tool\": \"shell\", \"comm", true, REPLY_MALFORMED, 0,
          NULL},
+        {"braces before a call", "Use {x}. " CALL, true, REPLY_SOUND, 1, "Use {x}."},
+        {"bare keys", "{tool: \"shell\", command: \"ls\"}", true, REPLY_MALFORMED, 0, NULL},
         {"single quotes", "{'tool': 'shell', 'command': 'ls'}", true, REPLY_MALFORMED, 0, NULL},
         {"XML in the tags", "<tool_call><function=shell></tool_call>", false, REPLY_MALFORMED, 0,
          NULL},
