@@ -242,7 +242,8 @@ const struct command command_audit = {
         "Only an audit shows that no run and no revocation is hidden. --tree-only suits any\n"
         "C2SP log.",
     .example = "nightlog-verify audit --log https://log.example --policy policy --since yesterday",
-    .syntax = {{audit_options, pin_options, trust_options, log_client_options, common_options}},
+    .syntax = {.lists = {audit_options, pin_options, trust_options, log_client_options,
+                         common_options}},
     .run = run,
     .refuse = report_refusal,
 };

@@ -228,8 +228,8 @@ const struct command command_export = {
     .details = "The run is verified on the way. One that fails leaves no file; one that is\n"
                "incomplete is written, and the exit status is 3.",
     .example = "nightlog-verify export latest --out night.bundle",
-    .syntax = {{export_options, pin_options, trust_options, source_options, log_client_options,
-                common_options}},
+    .syntax = {.lists = {export_options, pin_options, trust_options, source_options,
+                         log_client_options, common_options}},
     .min_arguments = 1,
     .max_arguments = 1,
     .run = run,

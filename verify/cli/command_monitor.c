@@ -214,7 +214,7 @@ const struct command command_monitor = {
         "It exits 1 on an alarm, and saves both checkpoints beside the state. A log that is\n"
         "stale or cannot be reached is no alarm.",
     .example = "nightlog-verify monitor --log https://log.example --policy policy --state state",
-    .syntax = {{monitor_options, trust_options, log_client_options, common_options}},
+    .syntax = {.lists = {monitor_options, trust_options, log_client_options, common_options}},
     .run = run,
     .refuse = report_refusal,
 };

@@ -112,8 +112,8 @@ const struct command command_run = {
         "With no source, it reads the agent's own log under that log's policy.\n"
         "Exit status: 0 verified, 1 failed, 2 no verdict, 3 incomplete, 4 a demand is not met.",
     .example = "nightlog-verify run latest --require-done --max-age 24",
-    .syntax = {{run_options, pin_options, trust_options, source_options, log_client_options,
-                common_options}},
+    .syntax = {.lists = {run_options, pin_options, trust_options, source_options,
+                         log_client_options, common_options}},
     .min_arguments = 1,
     .max_arguments = 1,
     .run = run,

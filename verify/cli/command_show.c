@@ -227,8 +227,8 @@ const struct command command_show = {
     .details = "The first digits of the ID are enough. A blob is escaped on a terminal, and\n"
                "written as it is to a file or a pipe.",
     .example = "nightlog-verify show b7e3a1c09d44 --blob stdout",
-    .syntax = {{show_options, pin_options, trust_options, source_options, log_client_options,
-                common_options}},
+    .syntax = {.lists = {show_options, pin_options, trust_options, source_options,
+                         log_client_options, common_options}},
     .min_arguments = 1,
     .max_arguments = 1,
     .run = run,
