@@ -1,0 +1,33 @@
+/* What the files of the store share. */
+#ifndef NIGHTLOG_STORE_INTERNAL_H
+#define NIGHTLOG_STORE_INTERNAL_H
+
+#include "store/appender.h"
+#include "store/store.h"
+
+struct store {
+    struct store_config config;
+    struct error failure;
+
+    struct appender segment;
+    struct segment_header header;
+    struct group_writer *writer;
+    struct buffer payload, record;
+
+    struct buffer note; /* The last checkpoint. */
+    uint64_t note_time_ms;
+    bool note_owed; /* Its record is not written yet. */
+    bool head_stale;
+
+    struct appender pack;
+    struct pack_position blob_end; /* Without the next group's. Offset 0: that pack is not made. */
+    struct buffer frames;          /* Added, and not written yet. */
+};
+
+/* blobs.c */
+MUST_CHECK enum status blobs_recover(struct store *store, struct error *err);
+/* Makes the added blobs durable, and says where they end. */
+MUST_CHECK enum status blobs_sync(struct store *store, struct pack_position *end,
+                                  struct error *err);
+
+#endif
