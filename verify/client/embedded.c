@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <sodium.h>
@@ -117,12 +116,6 @@ static enum status load_or_make_key(const char *home, struct signer **out, struc
     return st == ST_OK ? keyfile_save(&io_system, path.text, *out, err) : st;
 }
 
-static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk)
-{
-    (void)info, (void)type, (void)walk;
-    return remove(path);
-}
-
 /* The log is made under another name, so that a crash leaves either none or a whole one. */
 static enum status make_log(const char *home, struct error *err)
 {
@@ -142,7 +135,7 @@ static enum status make_log(const char *home, struct error *err)
     }
     signer_free(agent);
     if (st != ST_OK) {
-        nftw(draft.text, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+        folder_remove(draft.text);
         return st;
     }
     struct path folder = path_join(home, EMBEDDED_FOLDER);

@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <inttypes.h>
 #include <sodium.h>
 #include <stdarg.h>
@@ -151,6 +152,17 @@ enum status folder_make(const struct io *io, const char *path, mode_t mode, stru
     if (code == 0 || code == EEXIST)
         code = io->sync_folder(io->context, parent.text);
     return code == 0 ? ST_OK : error_system(err, code, "make the folder %s", path);
+}
+
+static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk)
+{
+    (void)info, (void)type, (void)walk;
+    return remove(path);
+}
+
+bool folder_remove(const char *path)
+{
+    return nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) == 0 || errno == ENOENT;
 }
 
 static int compare_names(const void *a, const void *b)

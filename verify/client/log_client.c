@@ -297,6 +297,19 @@ enum status log_append(struct log_client *client, const struct policy *policy, s
     return fetch_receipt(client, post, "/v1/commits", policy, last, out, err);
 }
 
+bool log_conflict_head(const struct log_client *client, uint64_t *seq, struct hash *id)
+{
+    json_t *problem = parse_json(&client->reply.body);
+    json_int_t number = -1;
+    const char *text;
+    bool found = json_unpack(problem, "{s:{s:I, s:s}}", "head", "seq", &number, "id", &text) == 0 &&
+                 number >= 0 && hash_parse_id(bytes_str(text), id);
+    if (found)
+        *seq = (uint64_t)number;
+    json_decref(problem);
+    return found;
+}
+
 enum status log_get_receipt(struct log_client *client, const struct policy *policy,
                             const struct hash *id, struct log_receipt *out, struct error *err)
 {

@@ -54,6 +54,8 @@ struct log_receipt { /* Starts as {0}, and may be used again. The caller frees t
 MUST_CHECK enum status log_append(struct log_client *client, const struct policy *policy,
                                   struct bytes request, const struct hash *last,
                                   struct log_receipt *out, struct error *err);
+/* After ST_CONFLICT from that: the head of the run, as the log tells it. False if it has none. */
+MUST_CHECK bool log_conflict_head(const struct log_client *client, uint64_t *seq, struct hash *id);
 /* Fetches and verifies, in the same way, the receipt of a commit that is in the log. */
 MUST_CHECK enum status log_get_receipt(struct log_client *client, const struct policy *policy,
                                        const struct hash *id, struct log_receipt *out,

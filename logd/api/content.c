@@ -1,0 +1,80 @@
+/* Tiles, entries and blobs. */
+#include "api/internal.h"
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+#define GZIP_WINDOW_BITS (15 + 16)
+
+static enum status gzip(struct buffer *body, struct error *err)
+{
+    struct buffer packed = {0};
+    z_stream stream = {.next_in = body->ptr, .avail_in = (uInt)body->len};
+    if (deflateInit2(&stream, 1, Z_DEFLATED, GZIP_WINDOW_BITS, 8, Z_DEFAULT_STRATEGY) != Z_OK)
+        return error_no_memory(err);
+    stream.avail_out = (uInt)deflateBound(&stream, body->len);
+    stream.next_out = buffer_reserve(&packed, stream.avail_out);
+    bool done = stream.next_out != NULL && deflate(&stream, Z_FINISH) == Z_STREAM_END;
+    packed.len = stream.total_out;
+    deflateEnd(&stream);
+    buffer_free(body);
+    *body = packed;
+    return done ? ST_OK : error_no_memory(err);
+}
+
+static enum status read_tile(const struct log_view *view, struct reading *reading,
+                             struct error *err)
+{
+    struct tile tile;
+    if (!tile_parse_path(bytes_str(request_path(reading->request)), &tile))
+        return error_set(err, ST_MALFORMED,
+                         "a tile's path has the form /tile/0/x001/234 or /tile/entries/000.p/5");
+    bool is_bundle = tile.level == TILE_ENTRIES;
+    reading->type = TYPE_BYTES;
+    reading->varies = is_bundle;
+    reading->cache_control =
+        is_bundle ? api_content_caching(reading->api) : "public, " CACHE_FOREVER;
+    enum status st = view_tile(view, &tile, &reading->body, err);
+    if (st != ST_OK || !is_bundle || !request_accepts_gzip(reading->request))
+        return st;
+    reading->encoding = "gzip";
+    return gzip(&reading->body, err);
+}
+
+static enum status read_entry(const struct log_view *view, struct reading *reading,
+                              struct error *err)
+{
+    struct bytes name = bytes_str(request_tail(reading->request));
+    uint64_t index;
+    if (!bytes_to_u64(name, &index))
+        return error_set(err, ST_MALFORMED, "\"%.*s\" is not an index", BYTES_ARG(name));
+    reading->type = "application/cose; cose-type=\"cose-sign1\"";
+    reading->cache_control = api_content_caching(reading->api);
+    return view_entry(view, index, &reading->body, err);
+}
+
+static enum status read_blob(const struct log_view *view, struct reading *reading,
+                             struct error *err)
+{
+    struct bytes name = bytes_str(request_tail(reading->request));
+    struct hash hash;
+    if (!hash_parse_id(name, &hash))
+        return error_set(err, ST_MALFORMED, "\"%.*s\" is not 64 hex digits", BYTES_ARG(name));
+    reading->type = TYPE_BYTES; /* And no-store, since it may be erased. */
+    return view_blob(view, &hash, &reading->body, err);
+}
+
+void get_tile(void *api, struct request *request)
+{
+    api_read(api, request, read_tile);
+}
+
+void get_entry(void *api, struct request *request)
+{
+    api_read(api, request, read_entry);
+}
+
+void get_blob(void *api, struct request *request)
+{
+    api_read(api, request, read_blob);
+}

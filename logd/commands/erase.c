@@ -1,0 +1,176 @@
+/* nightlog-logd erase */
+#include "client/files.h"
+#include "commands/commands.h"
+#include "commands/remote.h"
+#include "lib/dcbor.h"
+#include "lib/fields.h"
+#include "lib/table.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define REASON_MAX_BYTES 1024
+#define BLOBS_PER_COMMIT 1800 /* With the reason, they fit a commit. */
+
+struct run_reader {
+    struct remote *remote;
+    const char *run;
+    struct table *blobs;
+    struct buffer entry;
+    uint64_t seq;
+    struct hash previous;
+    bool sealed;
+};
+
+/* The log's list is a hint, and an erasure is for good: each commit must be the run's next. */
+static enum status read_commit(struct run_reader *reader, json_int_t index, struct error *err)
+{
+    struct blob_ref refs[COMMIT_MAX_BLOBS];
+    struct commit commit;
+    struct path path = path_format("/v1/entries/%" PRIu64, (uint64_t)index);
+    if (log_get(reader->remote->client, path.text, COMMIT_MAX_BYTES, &reader->entry, err) !=
+            ST_OK ||
+        commit_parse(buffer_view(&reader->entry), &commit, err) != ST_OK ||
+        commit_verify(&commit, err) != ST_OK)
+        return error_status(err);
+    struct hash parent = commit.parent_count > 0 ? commit_parent(&commit, 0) : commit.id;
+    if (!bytes_is(commit.run, reader->run) || commit.seq != reader->seq ||
+        (commit.seq > 0 && !hash_equal(&parent, &reader->previous)))
+        return error_set(err, ST_INVALID,
+                         "the log lists a commit that is not seq %" PRIu64 " of %s", reader->seq,
+                         reader->run);
+    reader->seq++;
+    reader->previous = commit.id;
+    reader->sealed = bytes_is(commit.kind, "seal");
+    for (size_t i = commit_blobs(&commit, refs); i > 0; i--) {
+        if (table_put(reader->blobs, &refs[i - 1].hash) == NULL)
+            return error_no_memory(err);
+    }
+    return ST_OK;
+}
+
+static enum status collect_run(struct remote *remote, const char *run, struct table *blobs,
+                               struct error *err)
+{
+    struct run_reader reader = {.remote = remote, .run = run, .blobs = blobs};
+    enum status st = ST_OK;
+    for (bool more = true; st == ST_OK && more;) {
+        json_t *page;
+        struct path path = path_format("/v1/runs/%s?from=%" PRIu64, run, reader.seq);
+        st = log_get_json(remote->client, path.text, &page, err);
+        const json_t *indexes = json_object_get(page, "indexes");
+        for (size_t i = 0; st == ST_OK && i < json_array_size(indexes); i++)
+            st = read_commit(&reader, json_integer_value(json_array_get(indexes, i)), err);
+        more = json_array_size(indexes) > 0 && json_is_integer(json_object_get(page, "next"));
+        json_decref(page);
+    }
+    buffer_free(&reader.entry);
+    if (st == ST_OK && blobs->count == 0)
+        return error_set(err, ST_NOT_FOUND, "the run %s has no blobs to erase", run);
+    if (st == ST_OK && !reader.sealed)
+        program_say("the run %s is not sealed, and what it adds from now on is not erased", run);
+    return st;
+}
+
+/* A commit's ID looks just like a blob's hash, and erasing it would erase nothing. */
+static enum status check_hashes(struct remote *remote, const struct table *blobs, struct error *err)
+{
+    struct buffer reply = {0};
+    enum status st = ST_OK;
+    for (size_t i = 0; st == ST_OK && i < blobs->count; i++) {
+        struct hash_hex hex = hash_hex(table_key_at(blobs, i));
+        if (log_get(remote->client, path_format("/v1/receipts/%s", hex.text).text,
+                    RECEIPT_MAX_BYTES, &reply, err) == ST_OK)
+            st = error_set(err, ST_USAGE,
+                           "sha256:%s is a commit, and only blobs can be erased; \"nightlog-verify "
+                           "show\" lists its blobs",
+                           hex.text);
+        else if (log_get(remote->client, path_format("/v1/blobs/%s", hex.text).text, BLOB_MAX_BYTES,
+                         &reply, err) == ST_NOT_FOUND)
+            program_say("no commit names the blob sha256:%s; it will never be stored", hex.text);
+    }
+    buffer_free(&reply);
+    return st;
+}
+
+static enum status erase_all(struct remote *remote, const struct table *blobs, const char *reason,
+                             struct error *err)
+{
+    enum status st = ST_OK;
+    for (size_t done = 0, count; st == ST_OK && done < blobs->count; done += count) {
+        struct order order = {.kind = "erase"};
+        struct fields fields = {0};
+        count = blobs->count - done < BLOBS_PER_COMMIT ? blobs->count - done : BLOBS_PER_COMMIT;
+        fields_str(&fields, "reason", reason);
+        struct buffer *list = fields_add(&fields, bytes_str("blobs"));
+        dcbor_put_array(list, count);
+        for (size_t i = 0; i < count; i++)
+            dcbor_put_bytes(list, hash_view(table_key_at(blobs, done + i)));
+        fields_finish(&fields, &order.body);
+        st = remote_give(remote, &order, err);
+        buffer_free(&order.body);
+    }
+    if (st == ST_OK)
+        program_say("erased %zu blob%s", blobs->count, blobs->count == 1 ? "" : "s");
+    return st;
+}
+
+static enum status read_request(const struct options *options, struct table *blobs,
+                                const char **reason, struct error *err)
+{
+    const char *const *hashes = options_arguments(options, NULL),
+                      *run = options_get(options, "run");
+    if ((*hashes == NULL) == (run == NULL))
+        return error_set(err, ST_USAGE, "give either the hashes of blobs or --run");
+    if (run != NULL && (!run_name_valid(bytes_str(run)) || strcmp(run, "latest") == 0))
+        return error_set(err, ST_USAGE, "--run %s is not a run's own name", run);
+    if (options_require(options, "reason", reason, err) != ST_OK)
+        return error_status(err);
+    if (strlen(*reason) > REASON_MAX_BYTES)
+        return error_set(err, ST_USAGE, "--reason is over %d bytes", REASON_MAX_BYTES);
+    for (; *hashes != NULL; hashes++) {
+        struct hash hash;
+        if (!hash_parse_id(bytes_trim(bytes_str(*hashes)), &hash))
+            return error_set(err, ST_USAGE, "\"%s\" is not a blob's hash of 64 hex digits",
+                             *hashes);
+        if (table_put(blobs, &hash) == NULL)
+            return error_no_memory(err);
+    }
+    return ST_OK;
+}
+
+static int run_erase(const struct options *options)
+{
+    const char *reason, *run = options_get(options, "run");
+    struct table blobs = {0};
+    struct remote remote = {0};
+    struct error err;
+    enum status st = read_request(options, &blobs, &reason, &err);
+    if (st == ST_OK)
+        st = remote_open(options, &remote, &err);
+    if (st == ST_OK)
+        st = run != NULL ? collect_run(&remote, run, &blobs, &err)
+                         : check_hashes(&remote, &blobs, &err);
+    if (st == ST_OK)
+        st = erase_all(&remote, &blobs, reason, &err);
+    remote_close(&remote);
+    table_free(&blobs);
+    return command_exit(st, &err);
+}
+
+static const struct option_spec erase_options[] = {
+    {"run", "RUN", "erase every blob of this run", 0},
+    {"reason", "TEXT", "why; it is signed, shown to auditors and can never be erased", 0},
+    {0},
+};
+
+const struct command erase_command = {
+    .name = "erase",
+    .usage = "(HASH... | --run RUN) --reason TEXT [--log URL --policy FILE --root-key FILE]",
+    .summary = "Erase blobs for good; every proof still holds",
+    .details = "Prints the ID of each admin commit. With no --log, acts on the embedded log.",
+    .example = "nightlog-logd erase --run night-1 --reason \"a customer's data was in the output\"",
+    .syntax = {{erase_options, log_client_options, remote_options}},
+    .max_arguments = SIZE_MAX,
+    .run = run_erase,
+};

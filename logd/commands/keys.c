@@ -1,0 +1,55 @@
+/* nightlog-logd grant, revoke and root */
+#include "commands/commands.h"
+#include "commands/remote.h"
+
+static int give_key_order(const struct options *options, const char *kind, const char *field)
+{
+    struct bytes vkey = bytes_trim(bytes_str(options_arguments(options, NULL)[0]));
+    struct public_key key;
+    struct remote remote;
+    struct error err;
+    if (vkey_parse(vkey, KEY_ED25519, &key, &err) != ST_OK) {
+        error_prefix(&err, "VKEY");
+        return command_exit(ST_USAGE, &err);
+    }
+    struct order order = order_for_key(kind, field, &key);
+    enum status st = remote_open(options, &remote, &err);
+    if (st == ST_OK)
+        st = remote_give(&remote, &order, &err);
+    remote_close(&remote);
+    buffer_free(&order.body);
+    return command_exit(st, &err);
+}
+
+static int run_grant(const struct options *options)
+{
+    return give_key_order(options, "grant", "key");
+}
+
+static int run_revoke(const struct options *options)
+{
+    return give_key_order(options, "revoke", "key");
+}
+
+static int run_root(const struct options *options)
+{
+    return give_key_order(options, "root", "root");
+}
+
+#define KEY_COMMAND(command_name, what)                                                            \
+    const struct command command_name##_command = {                                                \
+        .name = #command_name,                                                                     \
+        .usage = "VKEY [--log URL --policy FILE --root-key FILE]",                                 \
+        .summary = (what),                                                                         \
+        .details = "Prints the ID of the admin commit. With no --log, acts on the embedded log.",  \
+        .example = "nightlog-logd " #command_name " \"$(cat key.vkey)\" --log "                    \
+                   "http://127.0.0.1:6962 --policy log/policy --root-key log.root-key",            \
+        .syntax = {{log_client_options, remote_options}},                                          \
+        .min_arguments = 1,                                                                        \
+        .max_arguments = 1,                                                                        \
+        .run = run_##command_name,                                                                 \
+    }
+
+KEY_COMMAND(grant, "Let a key write");
+KEY_COMMAND(revoke, "Stop a key from writing, for good");
+KEY_COMMAND(root, "Make another key the root key");

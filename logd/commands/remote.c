@@ -1,0 +1,85 @@
+#include "commands/remote.h"
+
+#include "client/embedded.h"
+#include "client/keyfile.h"
+#include "commands/folder.h"
+
+#include <stdio.h>
+
+#define MAX_TRIES 50
+
+const struct option_spec remote_options[] = {
+    {"policy", "FILE", "the log's policy (default: the embedded log's)", OPTION_LASTING},
+    {"root-key", "FILE", "the root key (default: the embedded log's)", OPTION_LASTING},
+    {0},
+};
+
+enum status remote_open(const struct options *options, struct remote *out, struct error *err)
+{
+    const char *home = options_home(options) != NULL ? options_home(options) : ".";
+    const char *policy = options_get(options, "policy"), *root = options_get(options, "root-key");
+    struct path home_policy = path_join(home, EMBEDDED_POLICY);
+    struct path home_root = path_join(home, EMBEDDED_ROOT_KEY);
+    bool embedded = options_get(options, "log") == NULL;
+    *out = (struct remote){0};
+    if (embedded && !path_exists(path_join(home, EMBEDDED_FOLDER).text))
+        return error_set(err, ST_USAGE, "--log is required: there is no embedded log in %s", home);
+    if (!embedded && (options_require(options, "policy", &policy, err) != ST_OK ||
+                      options_require(options, "root-key", &root, err) != ST_OK))
+        return error_status(err);
+    enum status st = policy_load(policy != NULL ? policy : home_policy.text, &out->policy, err);
+    if (st == ST_OK)
+        st = key_load_root(root != NULL ? root : home_root.text, &out->root, err);
+    if (st != ST_OK)
+        return st;
+    return embedded ? log_client_open_embedded(home, &out->client, err)
+                    : log_client_open(options, &out->client, err);
+}
+
+/* The policy may list several logs, and the checkpoint says which this is. */
+static enum status find_origin(struct remote *remote, const char **out, struct error *err)
+{
+    struct buffer note = {0};
+    struct verified_checkpoint verified;
+    enum status st = log_get(remote->client, "/v1/checkpoints/latest", NOTE_MAX_BYTES, &note, err);
+    if (st == ST_OK && policy_verify(remote->policy, buffer_view(&note), &verified, err) != ST_OK)
+        st = error_wrap(err, "this is not the log of the policy");
+    if (st == ST_OK)
+        *out = verified.log->origin;
+    buffer_free(&note);
+    return st;
+}
+
+/* The first try claims seq 0, which no log can admit. Its refusal names the chain's head, so no
+ * read token is needed; and the same step settles a race with another order. */
+enum status remote_give(struct remote *remote, const struct order *order, struct error *err)
+{
+    struct buffer commit = {0};
+    struct log_receipt receipt = {0};
+    struct run_head head = {0};
+    const char *origin;
+    enum status st = find_origin(remote, &origin, err);
+    for (int tries = 0; st == ST_OK; tries++) {
+        buffer_clear(&commit);
+        st = order_sign(order, origin, remote->root, tries == 0, &head, &commit, err);
+        if (st == ST_OK)
+            st = log_append(remote->client, remote->policy, buffer_view(&commit), &head.id,
+                            &receipt, err);
+        if (st != ST_CONFLICT || tries == MAX_TRIES ||
+            !log_conflict_head(remote->client, &head.seq, &head.id))
+            break;
+        st = ST_OK;
+    }
+    if (st == ST_OK)
+        printf("sha256:%s\n", hash_hex(&head.id).text);
+    buffer_free(&commit);
+    buffer_free(&receipt.text);
+    return st;
+}
+
+void remote_close(struct remote *remote)
+{
+    log_client_close(remote->client);
+    policy_free(remote->policy);
+    signer_free(remote->root);
+}

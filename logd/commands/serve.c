@@ -1,0 +1,160 @@
+/* nightlog-logd serve */
+#include "api/api.h"
+#include "client/keyfile.h"
+#include "commands/commands.h"
+#include "commands/daemon.h"
+#include "commands/folder.h"
+#include "witness/rollback.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+
+#define LARGE_ALLOCATION_BYTES (1024 * 1024)
+
+struct service {
+    struct daemon daemon;
+    struct folder_keys keys;
+    struct log_config config;
+    struct token token;
+    struct buffer policy;
+    struct policy *witnesses; /* NULL if there are none. */
+    struct api api;
+};
+
+static enum status read_witnesses(struct service *service, const char *path, struct error *err)
+{
+    struct buffer text = {0};
+    enum status st = file_read_text(path, POLICY_MAX_BYTES, &text, err);
+    if (st == ST_OK && policy_parse(buffer_view(&text), &service->witnesses, err) != ST_OK)
+        st = error_wrap(err, "%s", path);
+    buffer_free(&text);
+    if (st == ST_OK && policy_witness(service->witnesses, 0) == NULL) {
+        policy_free(service->witnesses);
+        service->witnesses = NULL;
+    }
+    return st;
+}
+
+static enum status read_access(struct service *service, const struct options *options,
+                               struct error *err)
+{
+    const char *token_file = options_get(options, "read-token-file");
+    service->api.is_public = options_switch(options, "public");
+    service->api.has_token = token_file != NULL;
+    if (token_file != NULL && service->api.is_public)
+        return error_set(err, ST_USAGE, "--read-token-file and --public exclude each other");
+    if (token_file == NULL && !service->api.is_public && !service->daemon.listener.loopback)
+        return error_set(err, ST_USAGE,
+                         "listening beyond loopback needs --read-token-file, or --public to let "
+                         "anyone read prompts and output");
+    service->daemon.config.token = token_file != NULL ? service->token.text : NULL;
+    return token_file != NULL ? token_load(token_file, &service->token, err) : ST_OK;
+}
+
+/* Everything from outside the data folder. */
+static enum status read_settings(struct service *service, const struct options *options,
+                                 struct error *err)
+{
+    const char *folder, *witnesses = options_get(options, "witnesses");
+    if (options_require(options, "dir", &folder, err) != ST_OK ||
+        folder_keys_load(folder, &service->keys, err) != ST_OK)
+        return error_status(err);
+    service->config = folder_log_config(folder, &service->keys);
+    if (options_size(options, "segment-size", (struct option_range){1, 1024 * 1024 * 1024},
+                     &service->config.store.segment_bytes, err) != ST_OK ||
+        options_thousandths(options, "idle-exit", (struct option_range){0, UINT32_MAX},
+                            &service->daemon.config.idle_exit_ms, err) != ST_OK ||
+        (witnesses != NULL && read_witnesses(service, witnesses, err) != ST_OK))
+        return error_status(err);
+    /* Only shown to clients, so the log can do without it. */
+    if (file_read_text(path_join(folder, FOLDER_POLICY).text, POLICY_MAX_BYTES, &service->policy,
+                       err) != ST_OK)
+        program_say("%s", err->message);
+    if (file_is_locked(path_join(folder, FOLDER_LOCK).text)) /* Says more than "port in use". */
+        return folder_refuse_busy(folder, err);
+    enum status st = daemon_listen(&service->daemon, options, "127.0.0.1:6962", err);
+    return st == ST_OK ? read_access(service, options, err) : st;
+}
+
+static enum status start_log(struct service *service, const char *ca_file, struct error *err)
+{
+    struct api *api = &service->api;
+    enum status st = log_open(&service->config, &api->log, err);
+    if (st != ST_OK)
+        return st;
+    rollback_check_folder(api->log, &service->config);
+    if (service->witnesses != NULL)
+        st = collector_open(api->log, &service->config, service->witnesses, ca_file,
+                            &api->collector, err);
+    if (st == ST_OK)
+        st = log_resume(api->log, err);
+    if (st == ST_OK && api->collector != NULL)
+        collector_start(api->collector);
+    return st == ST_OK ? sequencer_start(api->log, &api->sequencer, err) : st;
+}
+
+static enum status serve(struct service *service, const struct options *options, struct error *err)
+{
+    struct api *api = &service->api;
+    struct confine_config confinement = {options_get(options, "user"), service->config.store.folder,
+                                         service->witnesses != NULL,
+                                         options_get(options, "ca-file")};
+    enum status st = daemon_enter(&service->daemon, &confinement, err);
+    if (st == ST_OK)
+        st = start_log(service, confinement.ca_file, err);
+    if (st != ST_OK)
+        return st;
+    api->log_config = &service->config;
+    api->policy = buffer_view(&service->policy);
+    api->confinement = service->daemon.confinement;
+    api_route(api, &service->daemon.config);
+    struct path what =
+        path_format("%s (%" PRIu64 " commits)", signer_public(service->keys.current)->name,
+                    log_latest(api->log, NULL));
+    st = daemon_serve(&service->daemon, what.text, NULL, err);
+    collector_close(api->collector);
+    api->collector = NULL;
+    sequencer_stop(api->sequencer);
+    return st == ST_OK ? log_settle(api->log, err) : st;
+}
+
+static int run_serve(const struct options *options)
+{
+    struct service service = {.daemon = DAEMON_INITIALIZER};
+    struct error err;
+    /* Otherwise glibc learns to keep freed request bodies, in every thread's arena. */
+    mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 4 * LARGE_ALLOCATION_BYTES);
+    enum status st = read_settings(&service, options, &err);
+    if (st == ST_OK)
+        st = serve(&service, options, &err);
+    collector_close(service.api.collector);
+    log_close(service.api.log);
+    daemon_close(&service.daemon);
+    policy_free(service.witnesses);
+    buffer_free(&service.policy);
+    folder_keys_free(&service.keys);
+    return command_exit(st, &err);
+}
+
+static const struct option_spec serve_options[] = {
+    {"dir", "DIR", "the data folder", OPTION_LASTING},
+    {"read-token-file", "FILE", "guard entries, runs and blobs with this token", OPTION_LASTING},
+    {"public", NULL, "open them to everyone, other sites and shared caches too", OPTION_LASTING},
+    {"witnesses", "POLICY", "collect cosignatures from this policy's witnesses", OPTION_LASTING},
+    {"ca-file", "FILE", "trust this TLS authority for witnesses", OPTION_LASTING},
+    {"segment-size", "BYTES", "close a segment or a pack at this size (default 64m)",
+     OPTION_LASTING},
+    {"idle-exit", "SECONDS", "exit after so long with no request", 0},
+    {0},
+};
+
+const struct command serve_command = {
+    .name = "serve",
+    .usage = "--dir DIR [options]",
+    .summary = "Serve a log over HTTP",
+    .details = "Listens on 127.0.0.1:6962 by default, and prints its URL once it is ready.",
+    .example = "nightlog-logd serve --dir log",
+    .syntax = {{serve_options, daemon_options}},
+    .run = run_serve,
+};

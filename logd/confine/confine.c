@@ -1,0 +1,157 @@
+#include "confine/confine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <linux/landlock.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define ACCESS_TRUNCATE ((uint64_t)1 << 14) /* Debian 12's headers lack it. */
+#define ACCESS_READ (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
+#define ACCESS_DATA                                                                                \
+    (ACCESS_READ | LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_REMOVE_FILE |                \
+     LANDLOCK_ACCESS_FS_REMOVE_DIR | LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_DIR |   \
+     ACCESS_TRUNCATE)
+
+#ifdef __SANITIZE_ADDRESS__
+/* The leak check runs after this, and traces the process. */
+static void allow_leak_check(void)
+{
+    prctl(PR_SET_DUMPABLE, 1);
+}
+#endif
+
+void confine_forbid_core_dumps(void)
+{
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    prctl(PR_SET_DUMPABLE, 0); /* Which also keeps the user's other processes out of our memory. */
+}
+
+static enum status become(const char *name, struct error *err)
+{
+    uint64_t number;
+    bool numeric = bytes_to_u64(bytes_str(name), &number) && number < UINT32_MAX;
+    const struct passwd *user = numeric ? getpwuid((uid_t)number) : getpwnam(name);
+    if (user == NULL && !numeric)
+        return error_set(err, ST_USAGE, "--user %s: there is no such user", name);
+    uid_t uid = user != NULL ? user->pw_uid : (uid_t)number;
+    gid_t gid = user != NULL ? user->pw_gid : (gid_t)number;
+    if (uid == geteuid())
+        return ST_OK;
+    if (setgroups(0, NULL) != 0 || setresgid(gid, gid, gid) != 0 || setresuid(uid, uid, uid) != 0)
+        return error_system(err, errno, "--user %s, which needs root", name);
+    return ST_OK;
+}
+
+static bool drop_capabilities(void)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {{0}};
+    return syscall(SYS_capset, &header, none) == 0;
+}
+
+static bool allow_path(int ruleset, const char *path, uint64_t access)
+{
+    struct stat info;
+    int fd = open(path, O_PATH | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    if (fstat(fd, &info) == 0 && !S_ISDIR(info.st_mode))
+        access &= LANDLOCK_ACCESS_FS_READ_FILE;
+    struct landlock_path_beneath_attr rule = {.allowed_access = access, .parent_fd = fd};
+    bool added = syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0;
+    close(fd);
+    return added;
+}
+
+static void allow_client_files(int ruleset, const char *ca_file)
+{
+    static const char *const paths[] = {
+        "/etc/resolv.conf",
+        "/etc/hosts",
+        "/etc/host.conf",
+        "/etc/nsswitch.conf",
+        "/etc/gai.conf",
+        "/etc/ld.so.cache",
+        "/etc/ssl/certs",
+        "/etc/ssl/openssl.cnf",
+        "/etc/pki/tls/certs",
+        "/run/systemd/resolve",
+        "/usr/lib",
+        "/usr/lib64",
+        "/usr/share/ca-certificates",
+        "/usr/local/share/ca-certificates",
+    };
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        allow_path(ruleset, paths[i], ACCESS_READ);
+    if (ca_file != NULL)
+        allow_path(ruleset, ca_file, ACCESS_READ);
+}
+
+static bool confine_files(const struct confine_config *config)
+{
+    long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    if (version < 1)
+        return false;
+    /* Versions 1 to 3 know 13, 14 and 15 kinds of access to files. */
+    uint64_t known = ((uint64_t)1 << (12 + (version < 3 ? version : 3))) - 1;
+    struct landlock_ruleset_attr handled = {.handled_access_fs = known};
+    int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+    if (ruleset < 0)
+        return false;
+    if (config->connects)
+        allow_client_files(ruleset, config->ca_file);
+#ifdef __SANITIZE_ADDRESS__
+    allow_path(ruleset, "/proc", ACCESS_READ);
+    allow_path(ruleset, "/proc/self/exe", ACCESS_READ);
+    atexit(allow_leak_check);
+#endif
+    bool applied = allow_path(ruleset, config->folder, ACCESS_DATA & known) &&
+                   syscall(SYS_landlock_restrict_self, ruleset, 0) == 0;
+    close(ruleset);
+    return applied;
+}
+
+enum status confine(const struct confine_config *config, struct confinement *out, struct error *err)
+{
+    struct rlimit core;
+    *out = (struct confinement){0};
+    /* The bounding set can be emptied only while we are root. */
+    for (unsigned long capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0; capability++)
+        continue;
+    if (config->user != NULL && become(config->user, err) != ST_OK)
+        return error_status(err);
+    out->not_root = geteuid() != 0;
+    out->no_capabilities = drop_capabilities() && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
+    if (access(config->folder, R_OK | W_OK | X_OK) != 0)
+        return error_system(err, errno, "as user %u with no capabilities, %s", (unsigned)geteuid(),
+                            config->folder);
+    confine_forbid_core_dumps(); /* A change of user resets it. */
+    out->no_core_dumps =
+        getrlimit(RLIMIT_CORE, &core) == 0 && core.rlim_max == 0 && prctl(PR_GET_DUMPABLE) == 0;
+#if defined(__PIE__) && defined(__SSP_STRONG__) && defined(_FORTIFY_SOURCE)
+    out->hardened_build = true;
+#endif
+    out->landlock = confine_files(config);
+    out->seccomp = confine_system_calls(config->connects);
+    return ST_OK;
+}
+
+void confinement_each(const struct confinement *confinement,
+                      void (*visit)(void *context, const char *name, bool in_force), void *context)
+{
+    visit(context, "not_root", confinement->not_root);
+    visit(context, "no_capabilities", confinement->no_capabilities);
+    visit(context, "landlock", confinement->landlock);
+    visit(context, "seccomp", confinement->seccomp);
+    visit(context, "guarded_key", true); /* A struct signer cannot be anywhere else. */
+    visit(context, "no_core_dumps", confinement->no_core_dumps);
+    visit(context, "hardened_build", confinement->hardened_build);
+}

@@ -1,0 +1,93 @@
+#include "log/sequencer.h"
+
+#include "client/clock.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <time.h>
+
+struct sequencer {
+    struct log *log;
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t filled;
+    struct submission *first, *last;
+    bool stopping;
+};
+
+/* The caller holds the lock. */
+static struct submission *take_group(struct sequencer *sequencer)
+{
+    struct submission *first = sequencer->first, *last = NULL;
+    size_t commits = 0, bytes = 0;
+    while (sequencer->first != NULL && commits < LOG_GROUP_COMMITS && bytes < LOG_GROUP_BYTES) {
+        last = sequencer->first;
+        sequencer->first = last->next;
+        commits += last->request.count;
+        bytes += last->request_bytes;
+    }
+    if (last != NULL)
+        last->next = NULL;
+    return first;
+}
+
+static void *sequence(void *context)
+{
+    struct sequencer *sequencer = context;
+    for (bool stopping = false; !stopping;) {
+        uint64_t until_ms = clock_steady_ms() + LOG_MAINTAIN_MS;
+        struct timespec until = {(time_t)(until_ms / 1000), (long)(until_ms % 1000) * 1000000};
+        pthread_mutex_lock(&sequencer->lock);
+        if (sequencer->first == NULL && !sequencer->stopping)
+            pthread_cond_clockwait(&sequencer->filled, &sequencer->lock, CLOCK_MONOTONIC, &until);
+        struct submission *group = take_group(sequencer);
+        stopping = sequencer->stopping && group == NULL;
+        pthread_mutex_unlock(&sequencer->lock);
+
+        if (group != NULL)
+            log_commit(sequencer->log, group);
+        for (struct submission *next; group != NULL; group = next) {
+            next = group->next;
+            group->finish(group);
+        }
+        log_maintain(sequencer->log);
+    }
+    return NULL;
+}
+
+enum status sequencer_start(struct log *log, struct sequencer **out, struct error *err)
+{
+    struct sequencer *sequencer = *out = malloc(sizeof *sequencer);
+    if (sequencer == NULL)
+        return error_no_memory(err);
+    *sequencer = (struct sequencer){
+        .log = log, .lock = PTHREAD_MUTEX_INITIALIZER, .filled = PTHREAD_COND_INITIALIZER};
+    int code = pthread_create(&sequencer->thread, NULL, sequence, sequencer);
+    if (code == 0)
+        return ST_OK;
+    free(sequencer);
+    *out = NULL;
+    return error_system(err, code, "start the sequencer");
+}
+
+void sequencer_submit(struct sequencer *sequencer, struct submission *submission)
+{
+    submission->next = NULL;
+    pthread_mutex_lock(&sequencer->lock);
+    *(sequencer->first == NULL ? &sequencer->first : &sequencer->last->next) = submission;
+    sequencer->last = submission;
+    pthread_mutex_unlock(&sequencer->lock);
+    pthread_cond_signal(&sequencer->filled);
+}
+
+void sequencer_stop(struct sequencer *sequencer)
+{
+    if (sequencer == NULL)
+        return;
+    pthread_mutex_lock(&sequencer->lock);
+    sequencer->stopping = true;
+    pthread_cond_signal(&sequencer->filled);
+    pthread_mutex_unlock(&sequencer->lock);
+    pthread_join(sequencer->thread, NULL);
+    free(sequencer);
+}

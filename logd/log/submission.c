@@ -1,0 +1,64 @@
+#include "log/internal.h"
+
+#include <stdlib.h>
+
+/* Spares a stranger's request the cost of a thousand signature checks. Admission decides the rest.
+ */
+static enum status check_known(struct log *log, const struct commit *commit, struct error *err)
+{
+    pthread_mutex_lock(&log->admin_lock);
+    bool known =
+        bytes_is(commit->run, ADMIN_RUN) || admin_grant(log->admin, commit->signer) != NULL;
+    pthread_mutex_unlock(&log->admin_lock);
+    if (known)
+        return ST_OK;
+    struct public_key key = commit_signer(commit);
+    return error_set(err, ST_DENIED, "the key %s is not granted", vkey_text(&key).text);
+}
+
+static enum status check_signatures(const struct append *request, struct error *err)
+{
+    for (size_t i = 0; i < request->count; i++) {
+        if (commit_verify(&request->commits[i], err) == ST_OK)
+            continue;
+        error_prefix(err, "item %zu", i + 1);
+        return err->status == ST_INVALID ? error_recast(err, ST_DENIED) : error_status(err);
+    }
+    return ST_OK;
+}
+
+static enum status compress_blobs(struct submission *submission, struct error *err)
+{
+    const struct table *blobs = &submission->request.blobs;
+    submission->frame_spans.value_size = sizeof(struct frame_span);
+    for (size_t i = 0; i < blobs->count; i++) {
+        const struct append_blob *blob = table_value_at(blobs, i);
+        if (blob->blob.len == 0)
+            continue;
+        struct frame_span *span = table_put(&submission->frame_spans, table_key_at(blobs, i));
+        if (span == NULL)
+            return error_no_memory(err);
+        span->offset = submission->frames.len;
+        if (pack_compress(blob->blob, &submission->frames, err) != ST_OK)
+            return error_status(err);
+        span->length = submission->frames.len - span->offset;
+    }
+    return ST_OK;
+}
+
+bool log_prepare(struct log *log, struct bytes request, struct submission *out)
+{
+    struct error *err = &out->error;
+    out->request_bytes = request.len;
+    return append_parse(request, &out->request, err) == ST_OK &&
+           check_known(log, &out->request.commits[0], err) == ST_OK &&
+           check_signatures(&out->request, err) == ST_OK && compress_blobs(out, err) == ST_OK;
+}
+
+void submission_free(struct submission *submission)
+{
+    append_free(&submission->request);
+    buffer_free(&submission->frames);
+    table_free(&submission->frame_spans);
+    buffer_free(&submission->receipt);
+}

@@ -1,0 +1,34 @@
+/* Collects cosignatures in the background, with a thread for each witness. It only reads the log,
+ * so no witness can delay an append. */
+#ifndef NIGHTLOG_WITNESS_COLLECTOR_H
+#define NIGHTLOG_WITNESS_COLLECTOR_H
+
+#include "lib/policy.h"
+#include "log/log.h"
+
+struct collector;
+
+/* Asks every witness once, for a few seconds at most, whether it knows a later checkpoint of ours,
+ * and halts the log if one does. Call it before log_resume(). Borrows all it is given. The caller
+ * owns *out. */
+MUST_CHECK enum status collector_open(struct log *log, const struct log_config *config,
+                                      const struct policy *policy, const char *ca_file,
+                                      struct collector **out, struct error *err);
+void collector_start(struct collector *collector); /* After log_resume(). */
+void collector_close(struct collector *collector); /* Accepts NULL. */
+
+/* The size of the newest checkpoint that meets the quorum, or 0. Replaces `note`, unless it is
+ * NULL. Any thread. */
+uint64_t collector_witnessed(struct collector *collector, struct buffer *note);
+
+struct witness_status {
+    const char *name;
+    uint64_t size; /* The last that it cosigned for us. */
+    bool alarm;    /* It claims to know a tree that ours does not contain. */
+    struct error trouble;
+};
+
+/* False past the last witness. Any thread. */
+MUST_CHECK bool collector_status(struct collector *collector, size_t i, struct witness_status *out);
+
+#endif
