@@ -42,9 +42,10 @@ static enum status ignore_virtualenvs(const struct git *git, const struct tree *
     return ST_OK;
 }
 
-static bool is_nested_repository(const struct tree_entry *entry)
+static bool is_untracked_repository(const struct tree_entry *entry)
 {
-    return entry->mode == TREE_PRUNED && tree_base_name(entry->path) != entry->path;
+    return entry->mode == TREE_PRUNED && !entry->tracked &&
+           tree_base_name(entry->path) != entry->path;
 }
 
 /* A repository is asked about as its folder, which must exist for git to see it as one. */
@@ -53,7 +54,7 @@ static enum status list_questions(const struct git *git, const struct tree *aske
 {
     for (size_t i = 0; i < asked->count; i++) {
         const struct tree_entry *entry = &asked->entries[i];
-        if (is_nested_repository(entry)) {
+        if (is_untracked_repository(entry)) {
             int code = tree_make_parents(git->tree, entry->path);
             if (code != 0)
                 return error_system(err, code, "make a folder in %s", git->folder.text);

@@ -105,6 +105,8 @@ static void mark_tracked(struct copy *copy, const struct tree *folders, struct b
         while (bytes_take_until(&answer, '\0', &item) && item.len > 0) {
             struct path path = path_format("%s%s", folders->entries[i].path, item.ptr);
             struct tree_entry *entry = tree_find(copy->tree, path.text);
+            if (entry == NULL) /* A submodule is listed as its folder. */
+                entry = tree_find(copy->tree, path_join(path.text, ".git").text);
             if (entry != NULL)
                 entry->tracked = true;
         }
