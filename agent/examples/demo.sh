@@ -22,6 +22,8 @@ repository=$(CDPATH='' cd -- "$examples/../.." && pwd)
 summary=$("$bin/nightlog-agent" run --run-id "$run" --workspace "$repository" "$@") || status=$?
 [ -n "$summary" ] || exit "$status" # Nothing was sealed, and the agent has said why.
 
-printf '\n%s\n\n$ %s run %s\n' "$summary" "$bin/nightlog-verify" "$run"
+# The verifier's report has the rows of evidence too, so they are left to it.
+printf '\n%s\n' "$summary" | sed '/^  ..:..:..  step /d'
+printf '\n$ %s run %s\n' "$bin/nightlog-verify" "$run"
 "$bin/nightlog-verify" run "$run"
 exit "$status"

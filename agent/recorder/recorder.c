@@ -312,9 +312,9 @@ static enum status send_some(struct recorder *recorder, const struct patience *p
     buffer_free(&request);
     if (st == ST_CONFLICT && recorder->delivered > 0)
         return error_set(err, ST_INVALID,
-                         "THE LOG NO LONGER HAS RUN %s AS IT ACKNOWLEDGED IT, or someone else "
-                         "signs with this key: %s",
-                         recorder->run, err->message);
+                         "THE LOG NO LONGER HAS THIS RUN AS IT ACKNOWLEDGED IT, or someone else "
+                         "signs with this key (%s). To give up the rest of the run, remove %s",
+                         err->message, recorder->journal.spool.text);
     if (st != ST_OK)
         return st;
     memmove(recorder->pending.ptr, rest.ptr, rest.len);

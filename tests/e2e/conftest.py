@@ -8,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import programs  # noqa: E402 (it must follow the line above)
+from support.agent_runs import agent, shared_log  # noqa: E402, F401 (fixtures)
 
 
 @pytest.fixture
