@@ -53,7 +53,7 @@ static void exchange(const struct model *model, const struct http_request *reque
         out->fault = fault_read(&out->http, out->body, model->server->key);
         return;
     }
-    out->fault.kind = st == ST_UNAVAILABLE ? FAULT_UNREACHABLE : FAULT_REFUSED;
+    out->fault.kind = st == ST_UNAVAILABLE ? FAULT_UNREACHABLE : FAULT_UNUSABLE;
     /* libcurl rounds its time-out, and can give up a moment before it. */
     if (st == ST_DENIED)
         snprintf(
@@ -161,6 +161,8 @@ enum status model_explain(const struct model *model, const struct fault *fault, 
     case FAULT_CREDIT:
         return error_set(err, ST_DENIED, "the account of %s has no credit: %s",
                          server->key_variable, fault->message);
+    case FAULT_UNUSABLE:
+        return error_set(err, ST_DENIED, "cannot use the model server: %s", fault->message);
     default:
         return error_set(err, ST_DENIED, "the model server refused the request: %s",
                          fault->message);

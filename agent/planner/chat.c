@@ -18,7 +18,12 @@ enum status chat_begin(struct chat *chat, struct model *model, struct run *run,
                        struct error *err)
 {
     *chat = (struct chat){
-        .model = model, .run = run, .budget = *budget, .history.prompt = &chat->prompt};
+        .model = model,
+        .run = run,
+        .budget = *budget,
+        .max_room_bytes = SIZE_MAX,
+        .history.prompt = &chat->prompt,
+    };
     chat->deadline_ms = now_ms(chat) + budget->millihours * MS_PER_MILLIHOUR;
     return prompt_gather(run, task, budget, &chat->prompt, err);
 }
@@ -39,24 +44,42 @@ static bool is_cancelled(void *run)
     return run_cancelled(run);
 }
 
-static uint64_t estimate_tokens(const struct model_request *request)
+static size_t request_bytes(const struct model_request *request)
 {
-    return (turn_json_bytes(request->messages) + turn_json_bytes(request->tools)) / BYTES_PER_TOKEN;
+    return turn_json_bytes(request->messages) + turn_json_bytes(request->tools);
 }
 
-/* Each overflow takes at least a quarter off, or gives the true size, so they cannot go on. */
-static bool shrink(struct chat *chat, const struct fault *fault, uint64_t asked_tokens)
+static size_t room_bytes(const struct chat *chat)
+{
+    size_t room = (chat->budget.context_tokens - chat->budget.reply_tokens) * BYTES_PER_TOKEN;
+    return room < chat->max_room_bytes ? room : chat->max_room_bytes;
+}
+
+static size_t three_quarters_of_least(size_t a, size_t b)
+{
+    return (a < b ? a : b) / 4 * 3;
+}
+
+/* Each overflow makes something smaller, so they cannot go on. Where the context's size is known
+ * and right, the text was denser than estimated, as columns of digits are. */
+static bool shrink(struct chat *chat, const struct fault *fault, size_t sent_bytes)
 {
     struct budget *budget = &chat->budget;
-    uint64_t tried = asked_tokens < budget->context_tokens ? asked_tokens : budget->context_tokens;
-    bool told = fault->context_tokens > 0 && fault->context_tokens < budget->context_tokens;
-    uint64_t context = told ? fault->context_tokens : tried / 4 * 3;
+    uint64_t context = budget->context_tokens;
+    if (fault->context_tokens == 0)
+        context =
+            three_quarters_of_least(context, sent_bytes / BYTES_PER_TOKEN + budget->reply_tokens);
+    else if (fault->context_tokens < context)
+        context = fault->context_tokens;
+    else if (budget->reply_tokens <= context / 4)
+        chat->max_room_bytes = three_quarters_of_least(room_bytes(chat), sent_bytes);
     if (context < BUDGET_MIN_CONTEXT_TOKENS)
         return false;
     budget->context_tokens = context;
     if (budget->reply_tokens > context / 4)
         budget->reply_tokens = context / 4;
-    run_say(chat->run, "the model's context overflowed; going on with --context %" PRIu64, context);
+    run_say(chat->run, "the model's context overflowed; sending less, with --context %" PRIu64,
+            context);
     return true;
 }
 
@@ -64,7 +87,7 @@ static bool shrink(struct chat *chat, const struct fault *fault, uint64_t asked_
 static bool adapt(struct chat *chat, const struct fault *fault, const struct model_request *request)
 {
     if (fault->kind == FAULT_OVERFLOW)
-        return shrink(chat, fault, estimate_tokens(request) + request->max_tokens);
+        return shrink(chat, fault, request_bytes(request));
     if (fault->kind != FAULT_NO_TOOLS || chat->budget.text_calls)
         return false;
     chat->budget.text_calls = true;
@@ -85,7 +108,7 @@ static enum status ask(struct chat *chat, bool patient, struct model_request *re
     };
     const struct layout layout = {
         .text_calls = budget->text_calls,
-        .room_bytes = (budget->context_tokens - budget->reply_tokens) * BYTES_PER_TOKEN,
+        .room_bytes = room_bytes(chat),
         .excerpt_bytes = budget->excerpt_bytes,
     };
     json_decref(request->messages);
@@ -144,7 +167,8 @@ static enum status receive(struct chat *chat, const struct model_request *reques
     enum status st = reply_read(response->body, &expected, reply, err);
     if (st != ST_OK)
         return st;
-    chat->spent_tokens += reply->prompt_tokens ? reply->prompt_tokens : estimate_tokens(request);
+    chat->spent_tokens +=
+        reply->prompt_tokens ? reply->prompt_tokens : request_bytes(request) / BYTES_PER_TOKEN;
     chat->spent_tokens += reply->completion_tokens
                               ? reply->completion_tokens
                               : turn_json_bytes(response->body) / BYTES_PER_TOKEN;

@@ -11,6 +11,7 @@ struct chat {
     struct budget budget; /* Its sizes and text_calls change with what is learnt. */
     uint64_t deadline_ms;
     uint64_t spent_tokens; /* As the server counts them, or estimated if it does not. */
+    size_t max_room_bytes; /* Of a request, once one has overflowed a context of known size. */
     bool tools_work;       /* The model has made a call in the usual way. */
     struct prompt prompt;
     struct history history;

@@ -42,8 +42,9 @@ static bool end_if_interrupted(struct loop *loop, const char *trouble)
     if (run_cancelled(loop->run))
         end(loop, PLANNER_CANCELLED, "cancelled by the user");
     else if (chat_out_of_time(loop->chat))
-        end(loop, PLANNER_FAILED, "used up the budget of %g hours; raise --max-hours%s%s",
-            (double)loop->chat->budget.millihours / 1000, *trouble ? "; " : "", trouble);
+        end(loop, PLANNER_FAILED, "used up the budget of %g hour%s; raise --max-hours%s%s",
+            (double)loop->chat->budget.millihours / 1000,
+            loop->chat->budget.millihours == 1000 ? "" : "s", *trouble ? "; " : "", trouble);
     return loop->ended;
 }
 
@@ -120,8 +121,8 @@ static const char *obstacle(struct loop *loop, const struct hash *hash)
     if (loop->ended || end_if_interrupted(loop, ""))
         return "the run has ended";
     if (loop->steps >= loop->chat->budget.steps) {
-        end(loop, PLANNER_FAILED, "used up the budget of %" PRIu64 " steps; raise --max-steps",
-            loop->chat->budget.steps);
+        end(loop, PLANNER_FAILED, "used up the budget of %" PRIu64 " step%s; raise --max-steps",
+            loop->steps, loop->steps == 1 ? "" : "s");
         loop->wants_summary = true;
         return "the steps are used up";
     }
@@ -205,6 +206,8 @@ static enum status act_on(struct loop *loop, struct reply *reply, struct error *
         return ask_again(loop, reply, err);
     if (json_array_size(reply->calls) > 0)
         return run_calls(loop, reply, hashes, err);
+    if (loop->steps == 0)
+        run_say(loop->run, "the model answered without running a step, so it has checked nothing");
     loop->ended = true;
     loop->ending->status = PLANNER_DONE;
     buffer_append(&loop->ending->answer, buffer_view(&reply->text));

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 import signal
+import subprocess
 
 import pytest
 from support import programs
@@ -41,7 +42,7 @@ def test_a_task_is_planned_run_answered_and_verified(log):
         python("print(1 + 1)"),
         answer("It is 2."),
     ]
-    run = run_script(log, script, "--timeout", 47).done()
+    run = run_script(log, script, "--timeout", 47, "--allow-host", "mirror.invalid").done()
     kinds = ["task", "plan", "step", "result", "plan", "step", "result", "plan", "seal"]
     assert [commit.kind for commit in run.commits] == kinds
     assert run.commits[0].body["model"] == MODEL
@@ -51,7 +52,8 @@ def test_a_task_is_planned_run_answered_and_verified(log):
     assert (run.seal["prompt_tokens"], run.seal["completion_tokens"]) == (300, 30)
     assert run.answer == "It is 2." and "It is 2." in run.result.stdout
     system = run.model.requests[0]["messages"][0]["content"]
-    assert "Count the files" in system and "47" in system and "200 steps or 8 hours" in system
+    for fact in ("Count the files", "47 seconds", "mirror.invalid", "200 steps or 8 hours"):
+        assert fact in system
     run.verify().ok()
 
 
@@ -114,6 +116,21 @@ def test_old_turns_are_dropped_and_each_is_recorded_once(log):
 def test_a_task_that_cannot_fit_names_the_flag(log):
     run = run_script(log, [], "--context", 2048, task="word " * 2000).failed("raise --context")
     assert run.model.requests == []
+
+
+def test_an_answer_without_a_step_is_pointed_out(log):
+    assert "without running a step" in run_script(log, [answer("Two.")]).done().result.stderr
+
+
+def test_the_change_to_review_is_masked_shortened_and_marked_as_data(log, workspace):
+    git = ["git", "-C", workspace, "-c", "user.name=A", "-c", "user.email=a@b.invalid"]
+    (workspace / "code").write_text("old\n")
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
+        subprocess.run([*git, *arguments], check=True, env=log.home.environment())
+    (workspace / "code").write_text(f"{KEY}\n" + "a new line\n" * 5000)
+    run = run_script(log, [answer("Fine.")], "--workspace", workspace, "--base", "HEAD").done()
+    seen = run.model.last_message(0)
+    assert re.search(r"<(data-\w+) diff>\n.*\n-old\n\+\[masked:.*left out.*</\1>", seen, re.S)
 
 
 def test_the_step_budget_saves_the_patch_and_a_summary(log, workspace):

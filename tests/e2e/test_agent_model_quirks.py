@@ -223,8 +223,16 @@ def test_after_an_overflow_a_smaller_request_keeps_the_task(log, reply):
     assert run.sent[1] == smaller["messages"][2:]
 
 
-def test_overflows_without_end_stop_the_run(log):
-    run = run_script(log, [OVERFLOWS["Vultr"]] * 20).failed("--context")
+def test_dense_text_shortens_the_request_and_not_the_reply(log):
+    script = [shell("seq 9999"), OVERFLOWS["llama.cpp"], answer("Done.")]
+    _, refused, smaller = run_script(log, script, "--context", 4096).done().model.requests
+    assert len(json.dumps(smaller)) < len(json.dumps(refused))
+    assert smaller["max_tokens"] == refused["max_tokens"]
+
+
+@pytest.mark.parametrize("server", ["Vultr", "llama.cpp"])
+def test_overflows_without_end_stop_the_run(log, server):
+    run = run_script(log, [OVERFLOWS[server]] * 20).failed("--context")
     assert len(run.model.requests) < 10
 
 

@@ -1,6 +1,8 @@
 """Mistakes in the model's settings are reported before anything is recorded."""
 
 import socket
+import ssl
+import subprocess
 
 import pytest
 from support import programs
@@ -76,3 +78,15 @@ def test_a_model_that_is_still_loading_is_waited_for(log):
     loading = error(503, "Loading model", code=503, type="unavailable_error")
     run = run_script(log, [answer("Done.")], checks=[loading], key=None).done()
     assert len(run.model.check_requests) == 2
+
+
+def test_the_key_goes_only_to_a_server_whose_certificate_is_trusted(log):
+    pem = log.home.work / "model.pem"
+    request = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=model"]
+    files = ["-keyout", pem.with_suffix(".key"), "-out", pem]
+    subprocess.run([*request, "-addext", "subjectAltName=IP:127.0.0.1", *files], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem, pem.with_suffix(".key"))
+    refused = run_script(log, [], tls=tls)
+    assert "--model-ca-file" in refused.result.stderr and refused.model.check_requests == []
+    run_script(log, [answer("Done.")], "--model-ca-file", pem, tls=tls).done()

@@ -109,7 +109,7 @@ def test_a_task_with_tool_calls_on_offer(log, server):
 
 def test_a_task_longer_than_the_context(log, server):
     run = run_task(log, server, task="Count these: " + "1 2 3 " * 1000).failed("--context")
-    assert f"going on with --context {CONTEXT}" in run.result.stderr
+    assert f"with --context {CONTEXT}" in run.result.stderr
 
 
 def test_steps_on_a_server_without_tools_until_its_context_overflows(log):

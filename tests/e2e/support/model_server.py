@@ -10,6 +10,7 @@ model takes its replies from `checks` instead, and succeeds once those have run 
 """
 
 import json
+import ssl
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -91,6 +92,7 @@ class ModelServer:
         checks: Iterable[Reply] = (),
         models: Iterable[str] = (MODEL,),
         key: str | None = KEY,
+        tls: ssl.SSLContext | None = None,
     ) -> None:
         self.script = iter(script)
         self.checks = iter(checks)
@@ -103,7 +105,9 @@ class ModelServer:
         self._lock = threading.Lock()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.model = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
+        if tls:
+            self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._http.server_port}/v1"
         self._thread = threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True)
         self._thread.start()
 
