@@ -211,6 +211,17 @@ def test_a_request_fails_as_a_whole(api, run):
     api.append(first, step, run.draft("retry", also=[first.id]))
 
 
+def test_a_run_keeps_its_owner_within_a_request_and_across_a_restart(log):
+    second, run = client.Key("second"), log.run("night")
+    log.client.append(log.admin().grant(second.vkey))
+    first = run.commit("task")
+    intruder = replace(run, key=second).draft("step")
+    refused(log.client, append_body([first, intruder]), 403, "another key")
+    log.client.append(first)
+    refused(log.client, append_body([first, intruder]), 403, "another key")
+    refused(log.restart().client, intruder.entry, 403, "another key")
+
+
 def test_a_failed_admin_request_grants_and_erases_nothing(log):
     api, second = log.client, client.Key("second")
     kept = log.run("kept").commit("task", blobs={"task": b"text"})
