@@ -279,10 +279,8 @@ def receipt_text(index, proof, note):
 
 def check_receipt(text, commit_id, log_vkey):
     head, _, note = text.partition("\n\n")
-    lines = head.split("\n")
+    lines = [line for i, line in enumerate(head.split("\n")) if i != 1 or line[:6] != "extra "]
     require(lines[0] == RECEIPT_HEADER, "not a receipt")
-    if lines[1:] and lines[1].startswith("extra "):
-        del lines[1]
     require(lines[1:] and lines[1].startswith("index "), "the receipt has no index")
     index = int(lines[1].removeprefix("index "))
     proof = [unb64(line) for line in lines[2:]]
@@ -371,21 +369,15 @@ class Run:
         """The next commit, without moving on. blobs maps names to contents, `also` holds the IDs
         of further parents, and fields replace those of the payload, such as seq or time."""
         salted = {name: make_blob(content, salt) for name, content in (blobs or {}).items()}
-        payload = {
-            "v": 1,
-            "seq": self.seq,
-            "body": body or {},
-            "kind": kind,
-            "time": time.time_ns() // 1_000_000,
-            "parents": [*([self.head] if self.head else []), *also],
-        }
+        parents = [self.head, *also] if self.head else [*also]
+        payload = {"v": 1, "seq": self.seq, "body": body or {}, "kind": kind, "parents": parents}
+        payload["time"] = time.time_ns() // 1_000_000
         if salted:
             payload["blobs"] = {name: [blob_hash(b), len(b) - 16] for name, b in salted.items()}
         payload |= fields
         header = protected_header(self.key, self.origin, self.name)
-        return Commit(
-            sign_entry(self.key, encode(header), encode(payload)), header, payload, salted
-        )
+        entry = sign_entry(self.key, encode(header), encode(payload))
+        return Commit(entry, header, payload, salted)
 
     def advance(self, commit):
         self.seq, self.head = commit.seq + 1, commit.id
