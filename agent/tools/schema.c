@@ -56,10 +56,18 @@ static bool is_listed(const json_t *list, const json_t *value)
     return false;
 }
 
+/* To JSON Schema, 3.0 is an integer. */
+static bool is_whole(const json_t *value)
+{
+    double real = json_real_value(value);
+    return json_is_integer(value) ||
+           (json_is_real(value) && real > -1e15 && real < 1e15 && real == (double)(int64_t)real);
+}
+
 static enum status admit_scalar(const json_t *schema, const json_t *value, struct error *err)
 {
     if (!((has_type(schema, "string") && json_is_string(value)) ||
-          (has_type(schema, "integer") && json_is_integer(value)) ||
+          (has_type(schema, "integer") && is_whole(value)) ||
           (has_type(schema, "number") && json_is_number(value)) ||
           (has_type(schema, "boolean") && json_is_boolean(value))))
         return error_set(err, ST_USAGE, "must be of type %s",

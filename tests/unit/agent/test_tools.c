@@ -96,6 +96,8 @@ static void arguments_fill_the_template_or_are_refused(void **state)
         {"left out", TOOL(TEXT, "'x','--in={s}','y'"), "{}", "x|y|"},
         {"null", TOOL(TEXT, "'x','{s}'"), "{'s':null}", "x|"},
         {"default", TOOL(NUMBER, "'x','-n{n}'"), "{}", "x|-n3|"},
+        {"whole", TOOL(NUMBER, "'x','{n}'"), "{'n':4.0}", "x|4|"},
+        {"fraction", TOOL(NUMBER, "'x','{n}'"), "{'n':4.5}", "t: \"n\": must be of type integer"},
         {"array", TOOL(LIST, "'x','--','{l}'"), "{'l':['a b','-c']}", "x|--|a b|-c|"},
         {"braces", TOOL("", "'x','{}','{{a}}','{a b}','{{a'"), "{}", "x|{}|{a}|{a b}|{{a|"},
         {"option", TOOL(TEXT, "'x','{s}'"), "{'s':'-exec'}",
