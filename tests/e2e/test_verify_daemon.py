@@ -17,7 +17,8 @@ def write_night(log, name="night", steps=2):
     run = log.run(name)
     commits = [run.commit("task", {"model": "scripted"}, {"task": b"count to %d" % steps})]
     for step in range(1, steps + 1):
-        commits.append(run.commit("step", {"step": step}, {"command": b"echo %d" % step}))
+        blobs = {"command": b"echo %d" % step} if step % 50 < 3 else None
+        commits.append(run.commit("step", {"step": step}, blobs))
     commits.append(run.seal(blobs={"answer": b"counted"}))
     for start in range(0, len(commits), 100):
         log.client.append(*commits[start : start + 100])

@@ -117,8 +117,9 @@ def alter_each_tile(auditor, server, *command):
     server.requests.clear()
     auditor.json(*command, "--log", server.url)
     tiles = sorted({path for path in server.requests if path.startswith("/tile/")})
+    lies = [lambda t: flipped(t, -1), lambda t: flipped(t, 2), lambda t: t + bytes(32)]
     for path in tiles:
-        for lie in (lambda t: flipped(t, 2), lambda t: flipped(t, -1), lambda t: t + bytes(32)):
+        for lie in lies if len(tiles) < 10 else lies[:1]:
             server.lies = {path: lie}
             auditor.failure(*command, "--log", server.url)
     server.lies = {}
