@@ -203,7 +203,7 @@ enum status journal_add_rows(struct journal *journal, struct bytes rows, struct 
 enum status journal_compact(struct journal *journal, const struct chain *chain, struct error *err)
 {
     const struct io *io = journal->io;
-    struct path next = path_join(journal->folder.text, "spool.new");
+    struct path next = path_join(journal->folder.text, "spool" FILE_DRAFT_SUFFIX);
     struct buffer header = {0};
     put_header(journal, chain, &header);
     int fd = -1;

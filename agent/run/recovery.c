@@ -5,6 +5,18 @@
 #include "run/closing.h"
 
 #include <inttypes.h>
+#include <unistd.h>
+
+/* What file_create() and file_replace() leave if they are cut short. */
+static void remove_drafts(const char *folder)
+{
+    struct names drafts = {0};
+    struct error ignored;
+    if (folder_list(folder, FILE_DRAFT_SUFFIX, &drafts, &ignored) == ST_OK)
+        for (size_t i = 0; i < drafts.count; i++)
+            unlink(path_join(folder, drafts.items[i]).text);
+    names_free(&drafts);
+}
 
 static enum status seal_interrupted(struct recorder *recorder, struct secrets *secrets,
                                     struct error *err)
@@ -27,6 +39,7 @@ static enum status finish_sandboxed(struct recorder *recorder, struct secrets *s
                                     const struct patience *patience, struct error *err)
 {
     const struct chain *chain = recorder_chain(recorder);
+    remove_drafts(recorder_folder(recorder));
     if (chain->commits == 0)
         return patch_discard(recorder_folder(recorder), err);
     bool was_cut = !chain->sealed;

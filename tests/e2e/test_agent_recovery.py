@@ -124,6 +124,7 @@ def test_a_killed_run_is_sealed_with_its_patch_by_the_next_start(agent):
     assert agent.read(name).verify().status == 3
     with (agent.home.nightlog / "spool" / name).open("ab") as spool:
         spool.write(b"C\0\0\0\0\0\0\1\0torn")
+    (agent.home.nightlog / "runs" / name / "cut-short.draft").touch()
     started = [agent.start("exec", "true") for _ in range(3)]
     said = [agent.finish(*each).done().result.stderr for each in started]
     assert sum("interrupted" in text for text in said) == 1
