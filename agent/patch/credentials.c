@@ -70,6 +70,7 @@ static struct bytes take_header(struct bytes *setting)
 {
     struct bytes start = bytes_trim(*setting);
     struct bytes header = {0};
+    bytes_skip_prefix(&start, "\xef\xbb\xbf"); /* Git allows a byte-order mark. */
     if (!bytes_skip_prefix(&start, "["))
         return header;
     bool quoted = false;

@@ -20,6 +20,7 @@ static void git_settings_lose_their_credentials(void **state)
         {"header's line", "[http \"a]\"] extraheader = x\na = b\n", "[http \"a]\"]\na = b\n"},
         {"helper", "[Credential \"x\"]\nhelper = !echo pw\n[core]\nbare = false\n",
          "[Credential \"x\"]\n[core]\nbare = false\n"},
+        {"byte-order mark", "\xef\xbb\xbf[credential]\nhelper = x\n", "\xef\xbb\xbf[credential]\n"},
         {"branch name", "[branch \"credential\"]\nmerge = refs/heads/token\n", NULL},
     };
     (void)state;
