@@ -40,6 +40,7 @@ all: $(BUILD)/bin/nightlog-verify $(BUILD)/bin/nightlog-logd $(BUILD)/bin/nightl
 
 # Sets AGENT_SOURCES, and builds what the agent carries inside itself.
 include agent/build.mk $(wildcard agent/*/build.mk)
+include web/build.mk
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)

@@ -1,0 +1,39 @@
+/** @typedef {"malformed" | "too-big" | "newer" | "invalid" | "denied" | "conflict"} Reason */
+
+/** Input that does not check out. Every reason but "newer" gives the verdict "failed". */
+export class Refusal extends Error {
+  /**
+   * @param {Reason} reason
+   * @param {string} message
+   */
+  constructor(reason, message) {
+    super(message);
+    this.reason = reason;
+  }
+}
+
+/**
+ * @param {unknown} condition
+ * @param {string} message
+ * @param {Reason} [reason]
+ * @returns {asserts condition}
+ */
+export function need(condition, message, reason = "malformed") {
+  if (!condition) throw new Refusal(reason, message);
+}
+
+/**
+ * Says where any refusal in `work` happened.
+ * @template T
+ * @param {string} place
+ * @param {() => T | Promise<T>} work
+ * @returns {Promise<T>}
+ */
+export async function within(place, work) {
+  try {
+    return await work();
+  } catch (error) {
+    if (error instanceof Refusal) throw new Refusal(error.reason, `${place}: ${error.message}`);
+    throw error;
+  }
+}

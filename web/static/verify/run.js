@@ -1,0 +1,172 @@
+// The verdict on a run, whatever its source: the checks of spec/bundle.md.
+import { ADMIN_RUN, Authority, checkFollows } from "./admission.js";
+import { hex } from "./bytes.js";
+import { textField, verifyBlob, verifyCommit } from "./commit.js";
+import { beginsReportedRun, readEvidence } from "./evidence.js";
+import { checkInclusion, leafHash } from "./merkle.js";
+import { mapPooled } from "./pool.js";
+import { Refusal, need, within } from "./refusal.js";
+
+/** @import {Head} from "./checkpoint.js" */
+/** @import {BlobRef, Commit} from "./commit.js" */
+/** @import {Evidence} from "./evidence.js" */
+/** @import {Key} from "./keys.js" */
+/** @import {Inclusion} from "./merkle.js" */
+/** @import {Progress} from "./pool.js" */
+/** @typedef {"verified" | "incomplete" | "failed"} Verdict */
+/** @typedef {{commit: Commit, proof: Inclusion | null}} Placed The proof is not yet checked. */
+/**
+ * @typedef {object} RunSource Nothing but the head is believed.
+ * @property {Head} head
+ * @property {string} run
+ * @property {Placed[]} admin
+ * @property {Placed[]} commits Empty for the run `admin`.
+ * @property {(ref: BlobRef) => Promise<Uint8Array | null>} content Checked with verifyBlob().
+ * @property {(ref: BlobRef) => Promise<boolean>} has Whether content() has given, or gives, it.
+ * @property {(commit: Commit) => Promise<Inclusion | null>} prove
+ */
+/**
+ * @typedef {object} RunRecord A run that is authentic.
+ * @property {RunSource} source
+ * @property {Authority} authority
+ * @property {Commit[]} commits By seq.
+ * @property {Key} signer
+ * @property {Commit | null} seal
+ * @property {string | null} status
+ * @property {boolean} reported
+ * @property {Evidence[]} evidence
+ * @property {number} blobs
+ * @property {number} erased
+ * @property {Set<string>} missing Hashes of blobs that are absent, with no proved erasure.
+ * @property {string[]} gaps Why the record is not whole.
+ * @property {Verdict} verdict
+ */
+
+const BLOBS_AT_ONCE = 8;
+
+/**
+ * Anyone can write a higher version into an entry, so it counts only if the log has signed for it.
+ * @param {Uint8Array} entry
+ * @param {Head} head
+ * @param {() => Promise<Inclusion | null>} prove
+ */
+export async function verifyEntry(entry, head, prove) {
+  try {
+    return await verifyCommit(entry);
+  } catch (error) {
+    if (error instanceof Refusal && error.reason === "newer") {
+      const proof = await prove();
+      need(proof, `${error.message}, and no proof that it is in the log`);
+      await checkInclusion(await leafHash(entry), proof, head);
+    }
+    throw error;
+  }
+}
+
+/** @param {Commit} commit */
+function placeOf(commit) {
+  return `commit ${commit.seq} of ${commit.run} (sha256:${hex(commit.id)})`;
+}
+
+/** @param {RunSource} source */
+async function replayAdmin({ head, admin }) {
+  need(admin.length > 0, "there is no admin chain");
+  const authority = new Authority(head.origin);
+  for (const { commit, proof } of admin) {
+    await within(placeOf(commit), async () => {
+      need(proof, "it has no inclusion proof");
+      await checkInclusion(commit.id, proof, head);
+      await authority.admit(commit, proof.index);
+    });
+  }
+  return authority;
+}
+
+/**
+ * @param {RunSource} source
+ * @param {Authority} authority
+ * @returns {Promise<Key>} The signer.
+ */
+async function checkChain({ head, run, commits }, authority) {
+  const [first, last] = [commits[0]?.proof, commits.at(-1)?.proof];
+  need(commits.length > 0, "the run has no commits");
+  need(first && last, "the run's first or last commit has no inclusion proof");
+  let leastIndex = 0n;
+  for (const [seq, { commit, proof }] of commits.entries()) {
+    await within(placeOf(commit), async () => {
+      need(commit.run === run, `it is not of the run ${run}`);
+      checkFollows(commits[seq - 1]?.commit, commit);
+      if (proof) {
+        await checkInclusion(commit.id, proof, head);
+        need(proof.index >= leastIndex, "it is in the log before its parent", "conflict");
+      }
+      authority.checkWriter(commit, first.index, last.index);
+    });
+    leastIndex = (proof?.index ?? leastIndex) + 1n;
+  }
+  return authority.checkWriter(commits[0].commit, first.index, last.index);
+}
+
+/**
+ * @param {RunSource} source
+ * @param {Authority} authority
+ * @param {Progress} progress
+ */
+async function checkBlobs(source, authority, progress) {
+  const named = source.commits.flatMap(({ commit }) =>
+    [...commit.blobs.values()].map((ref) => ({ commit, ref })),
+  );
+  const kept = named.filter(({ ref }) => !authority.erasures.has(hex(ref.hash)));
+  const present = await mapPooled(
+    kept,
+    BLOBS_AT_ONCE,
+    ({ commit, ref }) => within(placeOf(commit), () => source.has(ref)),
+    (done) => progress("Checking content", done, kept.length),
+  );
+  const missing = new Set(kept.filter((_, i) => !present[i]).map(({ ref }) => hex(ref.hash)));
+  return { blobs: named.length, erased: named.length - kept.length, missing };
+}
+
+/**
+ * Throws a Refusal where the verdict is "failed".
+ * @param {RunSource} source
+ * @param {Progress} progress
+ * @returns {Promise<RunRecord>}
+ */
+export async function verifyRun(source, progress) {
+  const authority = await replayAdmin(source);
+  const isAdmin = source.run === ADMIN_RUN;
+  const signer = isAdmin ? authority.roots[0] : await checkChain(source, authority);
+  const content = await checkBlobs(source, authority, progress);
+  const commits = isAdmin ? authority.chain : source.commits.map(({ commit }) => commit);
+  const last = commits[commits.length - 1];
+  const seal = last.kind === "seal" ? last : null;
+  const reported = beginsReportedRun(commits[0]);
+  const gaps = [];
+  if (!seal && !isAdmin) gaps.push("The run has no seal: it is still going, or was cut off.");
+  if (!source.head.witnessed) gaps.push("The policy's witnesses have not yet cosigned it.");
+  if (content.missing.size > 0) {
+    gaps.push(`Content is missing with no proved erasure: ${content.missing.size} of its blobs.`);
+  }
+  return {
+    ...content,
+    source,
+    authority,
+    commits,
+    signer,
+    seal,
+    status: seal && (textField(seal.body, "status") ?? "unknown"),
+    reported,
+    evidence: commits.flatMap((commit) => readEvidence(commit, reported) ?? []),
+    gaps,
+    verdict: gaps.length > 0 ? "incomplete" : "verified",
+  };
+}
+
+/**
+ * @param {BlobRef} ref
+ * @param {Uint8Array | null} blob
+ */
+export async function contentOf(ref, blob) {
+  return blob && verifyBlob(ref, blob);
+}
