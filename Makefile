@@ -1,5 +1,6 @@
 # make            build the three programs into build/bin/
 # make run        install what is missing, run a task in the sandbox and verify its record
+# make serve      start the agent as a service, and print a link to its console; flags go in ARGS
 # make test       unit and end-to-end tests, plain and under ASan and UBSan
 # make test-long  the soaks
 # make test-model tasks against a real llama.cpp server, with MODEL_FILE=model.gguf
@@ -14,7 +15,7 @@ SUBMAKE := --no-print-directory -s -j$(JOBS)
 
 include verify/flags.mk
 LOGD_PACKAGES := $(VERIFY_PACKAGES) libmicrohttpd libseccomp zlib
-AGENT_PACKAGES := $(VERIFY_PACKAGES) libpcre2-8 libseccomp
+AGENT_PACKAGES := $(VERIFY_PACKAGES) libmicrohttpd libpcre2-8 libseccomp
 ALL_PACKAGES := $(sort $(LOGD_PACKAGES) $(AGENT_PACKAGES))
 PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(ALL_PACKAGES)))
 
@@ -32,7 +33,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$1)
 link = mkdir -p $(@D) && $(CC) $(MODE_FLAGS) $(LINK_FLAGS) $(LDFLAGS) -pthread -o $@ \
 	-Wl,--start-group $^ -Wl,--end-group $$(pkg-config --libs $1)
 
-.PHONY: all run test test-long lint format clean
+.PHONY: all run serve test test-long lint format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -60,7 +61,7 @@ $(BUILD)/bin/nightlog-verify: $(BUILD)/obj/verify/cli/main.o $(BUILD)/verify.a $
 	$(call link,$(VERIFY_PACKAGES))
 $(BUILD)/bin/nightlog-logd: $(BUILD)/obj/logd/main.o $(BUILD)/logd.a $(BUILD)/server.a $(BUILD)/base.a
 	$(call link,$(LOGD_PACKAGES))
-$(BUILD)/bin/nightlog-agent: $(BUILD)/obj/agent/main.o $(BUILD)/agent.a $(BUILD)/base.a
+$(BUILD)/bin/nightlog-agent: $(BUILD)/obj/agent/main.o $(BUILD)/agent.a $(BUILD)/server.a $(BUILD)/base.a
 	$(call link,$(AGENT_PACKAGES))
 
 # The task travels in the environment, unexpanded, so that no shell or make syntax in it is run.
@@ -71,6 +72,12 @@ run:
 	@echo "Building into $(BUILD)/bin/"
 	@$(MAKE) $(SUBMAKE) all
 	@agent/examples/demo.sh $(BUILD)/bin
+
+serve:
+	@.ci/packages build
+	@echo "Building into $(BUILD)/bin/"
+	@$(MAKE) $(SUBMAKE) all
+	@exec $(BUILD)/bin/nightlog-agent serve $(ARGS)
 
 include tests/build.mk tests/model/build.mk
 include fuzz/build.mk

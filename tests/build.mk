@@ -11,7 +11,7 @@ $(BUILD)/unit/verify/%: $(BUILD)/obj/tests/unit/verify/%.o $(UNIT_BASE)
 	$(call link,$(VERIFY_PACKAGES) cmocka)
 $(BUILD)/unit/logd/%: $(BUILD)/obj/tests/unit/logd/%.o $(BUILD)/logd.a $(BUILD)/server.a $(UNIT_BASE)
 	$(call link,$(LOGD_PACKAGES) cmocka)
-$(BUILD)/unit/agent/%: $(BUILD)/obj/tests/unit/agent/%.o $(BUILD)/agent.a $(UNIT_BASE)
+$(BUILD)/unit/agent/%: $(BUILD)/obj/tests/unit/agent/%.o $(BUILD)/agent.a $(BUILD)/server.a $(UNIT_BASE)
 	$(call link,$(AGENT_PACKAGES) cmocka)
 
 # Measures the rules' hit and false-alarm rates (agent/README.md).

@@ -8,6 +8,8 @@
 
 extern const struct command run_command;
 extern const struct command exec_command;
+extern const struct command serve_command;
+extern const struct command worker_command;
 extern const struct command apply_command;
 extern const struct command scan_command;
 extern const struct command pin_command;

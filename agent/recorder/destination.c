@@ -367,6 +367,11 @@ const struct signer *destination_signer(const struct destination *destination)
     return destination->signer;
 }
 
+struct log_client *destination_client(const struct destination *destination)
+{
+    return destination->client;
+}
+
 void destination_close(struct destination *destination)
 {
     if (destination == NULL)

@@ -30,6 +30,7 @@ MUST_CHECK enum status destination_open(const struct options *options, struct de
 const char *destination_home(const struct destination *destination);
 const char *destination_origin(const struct destination *destination);
 const struct signer *destination_signer(const struct destination *destination);
+struct log_client *destination_client(const struct destination *destination); /* For reading. */
 
 /* Checks that the log answers, is the policy's, and still holds all that it acknowledged. */
 MUST_CHECK enum status destination_check(struct destination *destination,

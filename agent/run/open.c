@@ -28,8 +28,10 @@ static void add_variables(struct strings *variables, const struct options *optio
 
 static enum status open_proxy(struct run *run, struct strings *variables, struct error *err)
 {
-    size_t count;
-    const char *const *hosts = options_list(run->settings->options, "allow-host", &count);
+    const char *const *hosts = run->settings->allow_hosts;
+    size_t count = 0;
+    while (hosts[count] != NULL)
+        count++;
     enum status st = proxy_open(hosts, count, &run->proxy, err);
     const char *const *assignments = proxy_variables(run->proxy, &count);
     for (size_t i = 0; i < count; i++)
@@ -88,7 +90,7 @@ static enum status reach_log(struct run *run, struct error *err)
     return st == ST_OK ? recovery_finish_runs(run->destination, run->secrets, &patience, err) : st;
 }
 
-static void make_up_name(char *out, size_t size)
+void run_make_up_name(char *out, size_t size)
 {
     time_t now = time(NULL);
     struct tm local = {0};
@@ -102,7 +104,7 @@ static enum status claim_name(struct run *run, struct error *err)
     char made_up[RUN_NAME_MAX_BYTES];
     const char *name = run->settings->name;
     if (name == NULL) {
-        make_up_name(made_up, sizeof made_up);
+        run_make_up_name(made_up, sizeof made_up);
         name = made_up;
     } else if (destination_has_run(run->destination, name)) {
         return error_set(err, ST_USAGE, "--run-id is taken: the log already has a run %s", name);

@@ -20,6 +20,11 @@ const char *run_name(const struct run *run)
     return recorder_run(run->recorder);
 }
 
+bool run_acknowledged(const struct run *run)
+{
+    return recorder_delivered(run->recorder) > 0;
+}
+
 const struct tools *run_tools(const struct run *run)
 {
     return run->tools;
@@ -108,12 +113,16 @@ enum status run_save(struct run *run, struct error *err)
         run->rows_shown += rows.len;
     while (!run->settings->quiet && bytes_take_line(&rows, &row))
         fprintf(stderr, "  %.*s\n", (int)row.len, (const char *)row.ptr);
+    if (run->settings->watch != NULL)
+        run->settings->watch(run);
     return st;
 }
 
 enum status run_deliver(struct run *run, const struct patience *patience, struct error *err)
 {
     enum status st = recorder_deliver(run->recorder, patience, err);
+    if (run->settings->watch != NULL)
+        run->settings->watch(run);
     if (st == ST_OK || st == ST_UNAVAILABLE)
         return st;
     run->log_failed = true;

@@ -24,7 +24,10 @@ MUST_CHECK enum status run_open(const struct run_settings *settings, struct run 
 MUST_CHECK enum status run_begin(struct run *run, struct bytes task, const char *model,
                                  struct error *err);
 
+void run_make_up_name(char *out, size_t size); /* The time and a random suffix. */
+
 const char *run_name(const struct run *run);
+bool run_acknowledged(const struct run *run);         /* The log holds at least its `task`. */
 const struct tools *run_tools(const struct run *run); /* The built-in ones and the user's. */
 struct bytes run_task(const struct run *run);         /* Masked. */
 struct bytes run_change(const struct run *run);       /* The diff to review, unmasked, or empty. */

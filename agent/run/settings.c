@@ -149,6 +149,7 @@ enum status run_settings_read(const struct options *options, const char *command
         .tools = options_get(options, "tools"),
         .backend = options_get(options, "sandbox"),
         .limits = sandbox_default_limits(),
+        .allow_hosts = options_list(options, "allow-host", NULL),
         .heuristics = HEURISTICS_ENFORCE,
         .log_wait_ms = DEFAULT_LOG_WAIT_MS,
         .quiet = options_switch(options, "quiet"),

@@ -6,6 +6,8 @@
 #include "heuristics/rules.h"
 #include "sandbox/sandbox.h"
 
+struct run;
+
 enum heuristics_mode {
     HEURISTICS_ENFORCE,
     HEURISTICS_RECORD,
@@ -23,9 +25,12 @@ struct run_settings {
     const char *tools;     /* The folder of the user's tools, or NULL. */
     const char *backend;
     struct sandbox_limits limits;
+    const char *const *allow_hosts; /* Ends with NULL. */
     enum heuristics_mode heuristics;
     uint64_t log_wait_ms; /* For a log that is down at the start. Later there is no limit. */
     bool quiet;           /* Show no progress; only findings and trouble. */
+    /* Optional. Called whenever commits have been spooled or delivered. */
+    void (*watch)(const struct run *run);
 };
 
 extern const struct option_spec run_options[];        /* --workspace, --run-id, --log-wait. */

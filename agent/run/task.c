@@ -42,11 +42,11 @@ static void put_tools(const struct tools *tools, struct buffer *out)
     fields_finish(&map, out);
 }
 
-static void add_list(struct fields *body, const char *key, const struct options *options,
-                     const char *flag)
+static void add_list(struct fields *body, const char *key, const char *const *values)
 {
-    size_t count;
-    const char *const *values = options_list(options, flag, &count);
+    size_t count = 0;
+    while (values[count] != NULL)
+        count++;
     if (count == 0)
         return;
     struct buffer *out = fields_add(body, bytes_str(key));
@@ -76,10 +76,10 @@ static enum status record_task(struct run *run, const char *model, struct error 
         fields_bytes(body, "rules", hash_view(&hash));
     }
     put_tools(run->tools, fields_add(body, bytes_str("tools")));
-    add_list(body, "mounts", settings->options, "mount");
-    add_list(body, "env", settings->options, "env");
-    add_list(body, "allow_hosts", settings->options, "allow-host");
-    add_list(body, "secrets", settings->options, "secret");
+    add_list(body, "mounts", options_list(settings->options, "mount", NULL));
+    add_list(body, "env", options_list(settings->options, "env", NULL));
+    add_list(body, "allow_hosts", settings->allow_hosts);
+    add_list(body, "secrets", options_list(settings->options, "secret", NULL));
     if (run->start.base[0] != '\0')
         fields_str(body, "base", run->start.base);
     if (run->start.head[0] != '\0')
@@ -199,10 +199,8 @@ enum status run_record_retry(struct run *run, const struct run_result *failed, u
     return recorder_add(run->recorder, &record, NULL, err);
 }
 
-static void describe_list(const struct run *run, const char *flag, const char *lead,
-                          struct buffer *out)
+static void describe_list(const char *const *values, const char *lead, struct buffer *out)
 {
-    const char *const *values = options_list(run->settings->options, flag, NULL);
     for (size_t i = 0; values[i] != NULL; i++)
         buffer_printf(out, "%s%s%s", i == 0 ? lead : ", ", values[i], values[i + 1] ? "" : ".\n");
 }
@@ -223,7 +221,7 @@ void run_describe(const struct run *run, struct buffer *out)
     buffer_append_str(out, "/tmp and $HOME are writable and empty in every step; the rest is "
                            "read-only. Processes and shell variables end with their step. You are "
                            "not root, and there is no network.\n");
-    describe_list(run, "allow-host",
+    describe_list(run->settings->allow_hosts,
                   "The only exception is the HTTP proxy in $http_proxy and $https_proxy, which "
                   "reaches these hosts and no others: ",
                   out);
@@ -232,7 +230,9 @@ void run_describe(const struct run *run, struct buffer *out)
                   " processes.\n",
                   (double)limits->timeout_ms / 1000, limits->memory_bytes >> 20,
                   (double)limits->cpu_millis / 1000, limits->pids);
-    describe_list(run, "mount", "Also readable: ", out);
-    describe_list(run, "env", "Variables that are set: ", out);
-    describe_list(run, "secret", "Secret variables, shown as [masked:...] in output: ", out);
+    const struct options *options = run->settings->options;
+    describe_list(options_list(options, "mount", NULL), "Also readable: ", out);
+    describe_list(options_list(options, "env", NULL), "Variables that are set: ", out);
+    describe_list(options_list(options, "secret", NULL),
+                  "Secret variables, shown as [masked:...] in output: ", out);
 }

@@ -1,7 +1,6 @@
 #include "client/log_client.h"
 
 #include "client/embedded.h"
-#include "client/http.h"
 #include "client/keyfile.h"
 
 #include <inttypes.h>
@@ -34,6 +33,7 @@ struct log_client {
     void *context;
     struct buffer url;
     struct http_reply reply;
+    bool answered; /* That is the whole reply to the last request. */
 };
 
 static enum status create(const char *ca_file, const char *token_file, struct log_client **out,
@@ -163,6 +163,7 @@ static enum status send_once(struct log_client *client, struct http_request requ
 {
     struct buffer *base = &client->urls[client->current];
     size_t max_bytes = request.max_bytes;
+    client->answered = false;
     if (client->home != NULL && embedded_locate(client->home, base, err) != ST_OK)
         return error_status(err);
     buffer_clear(&client->url);
@@ -174,6 +175,7 @@ static enum status send_once(struct log_client *client, struct http_request requ
     request.cancelled = client->cancelled;
     request.context = client->context;
     enum status st = http_send(client->http, &request, &client->reply, err);
+    client->answered = st == ST_OK;
     if (st == ST_OK && client->reply.status != 200)
         st = refusal(&client->reply, err);
     else if (st == ST_OK && client->reply.body.len > max_bytes)
@@ -213,6 +215,15 @@ enum status log_get(struct log_client *client, const char *path, size_t max_byte
     if (st == ST_OK)
         take_body(client, out);
     return st;
+}
+
+enum status log_get_reply(struct log_client *client, const char *path, size_t max_bytes,
+                          struct http_reply *out, struct error *err)
+{
+    enum status st = exchange(client, (struct http_request){.max_bytes = max_bytes}, path, err);
+    *out = client->reply;
+    client->reply = (struct http_reply){0};
+    return client->answered && out->status != 200 ? ST_OK : st;
 }
 
 enum status log_get_json(struct log_client *client, const char *path, json_t **out,

@@ -2,6 +2,7 @@
 #ifndef NIGHTLOG_CLIENT_LOG_CLIENT_H
 #define NIGHTLOG_CLIENT_LOG_CLIENT_H
 
+#include "client/http.h"
 #include "client/options.h"
 #include "lib/receipt.h"
 
@@ -34,6 +35,9 @@ void log_client_set_cancel(struct log_client *client, bool (*cancelled)(void *co
 /* Replaces the contents of `out`. */
 MUST_CHECK enum status log_get(struct log_client *client, const char *path, size_t max_bytes,
                                struct buffer *out, struct error *err);
+/* ST_OK for a reply of any status. The caller frees out->body. */
+MUST_CHECK enum status log_get_reply(struct log_client *client, const char *path, size_t max_bytes,
+                                     struct http_reply *out, struct error *err);
 /* The caller owns *out, a JSON object. */
 MUST_CHECK enum status log_get_json(struct log_client *client, const char *path, json_t **out,
                                     struct error *err);

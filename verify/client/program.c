@@ -47,8 +47,10 @@ static void print_program_help(const struct program *program, FILE *out)
 {
     fprintf(out, "%s\n\nUsage: %s COMMAND [options]\n\nCommands:\n", program->summary,
             program->name);
-    for (const struct command *const *command = program->commands; *command != NULL; command++)
-        fprintf(out, "  %-13s %s\n", (*command)->name, (*command)->summary);
+    for (const struct command *const *command = program->commands; *command != NULL; command++) {
+        if (!(*command)->unlisted)
+            fprintf(out, "  %-13s %s\n", (*command)->name, (*command)->summary);
+    }
     fprintf(out, "\nExample:\n  %s\n\n\"%s COMMAND --help\" describes a command.\n",
             program->commands[0]->example, program->name);
 }

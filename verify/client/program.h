@@ -18,6 +18,7 @@ struct command {
     int (*run)(const struct options *options); /* Returns the exit status. */
     /* Optional. Reports wrong usage and returns the exit status, in place of a message and 2. */
     int (*refuse)(const struct error *err, int argc, char *const *argv);
+    bool unlisted; /* The program runs it itself, and its help leaves it out. */
 };
 
 struct program {

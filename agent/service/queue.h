@@ -1,0 +1,68 @@
+/* The service's tasks, in memory and in <home>/tasks: waiting, at work and lately finished. */
+#ifndef NIGHTLOG_SERVICE_QUEUE_H
+#define NIGHTLOG_SERVICE_QUEUE_H
+
+#include "service/task.h"
+
+#include <pthread.h>
+
+enum task_phase {
+    TASK_WAITING,
+    TASK_WORKING,   /* A worker runs it. */
+    TASK_UNSETTLED, /* Its worker is gone, and how far it got is not known yet. */
+    TASK_SETTLING,  /* A worker finds that out. */
+    TASK_FINISHED,
+};
+
+struct task {
+    struct task *older;
+    struct task *newer;
+    uint64_t number;
+    enum task_phase phase;
+    bool has_request; /* In its file. Only then may it be started. */
+    bool cancelled;
+    json_t *status;
+};
+
+struct queue_limits {
+    uint64_t waiting;
+    uint64_t finished; /* Older ones are forgotten. */
+};
+
+struct queue {
+    pthread_mutex_t mutex; /* Hold it for all but queue_open() and queue_close(). */
+    const char *home;
+    struct queue_limits limits;
+    struct task *oldest;
+    struct task *newest;
+    int lock_fd;
+};
+
+/* Loads the tasks, under a lock that keeps a second service out. A damaged file is said and set
+ * aside. Borrows `home`. Call queue_close() in either case. */
+MUST_CHECK enum status queue_open(struct queue *queue, const char *home, struct queue_limits limits,
+                                  struct error *err);
+void queue_close(struct queue *queue);
+
+/* After ST_OK the task is durable. ST_UNAVAILABLE: the queue is full. Borrows both values. */
+MUST_CHECK enum status queue_add(struct queue *queue, json_t *status, json_t *request,
+                                 struct error *err);
+
+struct task *queue_find(const struct queue *queue, const char *id);
+struct task *queue_first(const struct queue *queue, enum task_phase phase); /* The oldest. */
+uint64_t queue_count(const struct queue *queue, enum task_phase phase);
+
+/* Writes the task's file without its request, so that it can never be started again. */
+MUST_CHECK enum status queue_drop_request(struct queue *queue, struct task *task,
+                                          struct error *err);
+
+/* After ST_OK a waiting task is finished, and one at work is marked for the supervisor to stop.
+ * ST_CONFLICT: it has ended in another way. */
+MUST_CHECK enum status queue_cancel(struct queue *queue, struct task *task, struct error *err);
+
+/* Ends a task whose status has a final state. Other finished tasks may be freed. */
+void queue_finish(struct queue *queue, struct task *task);
+
+const char *task_id(const struct task *task);
+
+#endif

@@ -1,0 +1,161 @@
+#include "service/routes.h"
+
+#include "client/program.h"
+#include "lib/commit.h"
+#include "server/assets.h"
+#include "tools/user_json.h"
+
+#define OWN_THREADS 4
+
+__asm__(".pushsection .rodata\n"
+        "service_examples:\n"
+        ".incbin \"agent/service/examples.json\"\n"
+        ".byte 0\n"
+        ".popsection");
+
+extern const char service_examples[] __attribute__((visibility("hidden")));
+
+static void get_health(void *context, struct request *request)
+{
+    (void)context;
+    reply_json(request, 200,
+               json_pack("{ss ss ss}", "status", "ok", "program", "nightlog-agent", "version",
+                         NIGHTLOG_VERSION));
+}
+
+static void get_info(void *context, struct request *request)
+{
+    const struct service *service = context;
+    json_t *workspaces = json_array();
+    ceiling_list_workspaces(&service->ceiling, workspaces);
+    reply_json(request, 200,
+               json_pack("{ss? so so so}", "model", service->model, "examples",
+                         json_loads(service_examples, 0, NULL), "workspaces", workspaces, "policy",
+                         json_text(buffer_view(&service->policy))));
+}
+
+static enum status enqueue(struct service *service, json_t *body,
+                           const struct submission *submission, const char *id, struct error *err)
+{
+    struct buffer task = {0};
+    json_t *status = NULL;
+    pthread_mutex_lock(&service->queue.mutex);
+    enum status st = secrets_mask(service->secrets, bytes_str(submission->task), &task, err);
+    if (st == ST_OK) {
+        status = task_status_new(id, buffer_view(&task), submission->workspace_name);
+        st = queue_add(&service->queue, status, body, err);
+    }
+    pthread_mutex_unlock(&service->queue.mutex);
+    json_decref(status);
+    buffer_free(&task);
+    return st;
+}
+
+static void post_submit(void *context, struct request *request)
+{
+    struct service *service = context;
+    struct submission submission = {0};
+    struct error err;
+    char id[RUN_NAME_MAX_BYTES];
+    json_t *body;
+    run_make_up_name(id, sizeof id);
+    enum status st = user_json_parse(request_body(request), &body, &err);
+    if (st != ST_OK)
+        st = error_wrap(&err, "the body");
+    if (st == ST_OK)
+        st = submission_read(body, &service->ceiling, &submission, &err);
+    if (st == ST_OK && !submission.has_plan && service->model == NULL)
+        st = error_set(&err, ST_USAGE,
+                       "the service has no model: submit a \"plan\", or start it with --model and "
+                       "OPENAI_BASE_URL or VULTR_INFERENCE_API_KEY");
+    if (st == ST_OK)
+        st = enqueue(service, body, &submission, id, &err);
+    submission_free(&submission);
+    json_decref(body);
+    supervisor_wake(service->supervisor);
+    if (st == ST_OK)
+        reply_json(request, 202, json_pack("{ss}", "task_id", id));
+    else if (st == ST_UNAVAILABLE)
+        reply_problem(request, 429, err.message, NULL);
+    else
+        reply_error(request, &err);
+}
+
+static void reply_about_task(struct service *service, struct request *request, bool cancel)
+{
+    struct error err;
+    json_t *status = NULL;
+    enum status st = ST_OK;
+    pthread_mutex_lock(&service->queue.mutex);
+    struct task *task = queue_find(&service->queue, request_tail(request));
+    if (task == NULL)
+        st = error_set(&err, ST_NOT_FOUND,
+                       "there is no such task, or it is older than --keep-tasks and only the log "
+                       "has it");
+    else if (cancel)
+        st = queue_cancel(&service->queue, task, &err);
+    if (st == ST_OK)
+        status = json_deep_copy(task->status);
+    pthread_mutex_unlock(&service->queue.mutex);
+    if (cancel)
+        supervisor_wake(service->supervisor);
+    if (st == ST_OK)
+        reply_json(request, cancel && !task_state_is_final(status) ? 202 : 200, status);
+    else
+        reply_error(request, &err);
+}
+
+static void get_status(void *context, struct request *request)
+{
+    reply_about_task(context, request, false);
+}
+
+static void post_cancel(void *context, struct request *request)
+{
+    reply_about_task(context, request, true);
+}
+
+static void get_tasks(void *context, struct request *request)
+{
+    struct queue *queue = &((struct service *)context)->queue;
+    struct error err;
+    uint64_t limit = UINT64_MAX;
+    if (request_number(request, "limit", false, &limit, &err) != ST_OK) {
+        reply_error(request, &err);
+        return;
+    }
+    json_t *tasks = json_array();
+    pthread_mutex_lock(&queue->mutex);
+    for (const struct task *task = queue->newest; task != NULL && limit-- > 0; task = task->older)
+        json_array_append_new(tasks, json_deep_copy(task->status));
+    pthread_mutex_unlock(&queue->mutex);
+    reply_json(request, 200, json_pack("{so}", "tasks", tasks));
+}
+
+static void get_from_log(void *context, struct request *request)
+{
+    relay_get(((struct service *)context)->relay, request);
+}
+
+#define GUARDED (ROUTE_TOKEN | ROUTE_SLOW)
+
+static const struct route routes[] = {
+    {"GET", "/", 0, assets_get_page, 0},
+    {"GET", "/health", 0, get_health, 0},
+    {"GET", "/info", GUARDED, get_info, 0},
+    {"POST", "/submit", GUARDED, post_submit, SUBMISSION_MAX_BYTES},
+    {"GET", "/status/", GUARDED | ROUTE_PREFIX, get_status, 0},
+    {"POST", "/cancel/", GUARDED | ROUTE_PREFIX, post_cancel, 1024},
+    {"GET", "/tasks", GUARDED, get_tasks, 0},
+    {"GET", "/log/", GUARDED | ROUTE_PREFIX, get_from_log, 0},
+};
+
+void routes_configure(struct service *service, struct server_config *config)
+{
+    config->routes = routes;
+    config->route_count = COUNT_OF(routes);
+    config->context = service;
+    config->token = service->token.text;
+    config->same_origin_only = true;
+    config->workers = RELAY_MAX_REQUESTS + OWN_THREADS;
+}

@@ -1,0 +1,103 @@
+#include "service/service.h"
+
+#include "client/embedded.h"
+#include "client/program.h"
+#include "planner/planner.h"
+#include "proxy/proxy.h"
+#include "recorder/destination.h"
+#include "recorder/masking.h"
+
+#include <sys/stat.h>
+
+#define DEFAULT_MAX_QUEUE 100
+#define DEFAULT_KEEP_TASKS 500
+
+/* Mistakes that every worker would meet are the operator's to hear of now. */
+static enum status check_for_workers(const struct service *service, struct error *err)
+{
+    const struct options *options = service->options;
+    const char *env_file = options_env_file(options);
+    struct stat info;
+    if (env_file != NULL && stat(env_file, &info) == 0 && S_ISFIFO(info.st_mode))
+        return error_set(err, ST_USAGE, "--env-file cannot be a pipe: each task reads it anew");
+    struct rules *rules = NULL;
+    struct proxy *proxy = NULL;
+    size_t count;
+    const char *const *hosts = options_list(options, "allow-host", &count);
+    enum status st = heuristics_load_rules(options, &rules, err);
+    if (st == ST_OK)
+        st = proxy_open(hosts, count, &proxy, err);
+    proxy_close(proxy);
+    rules_close(rules);
+    return st;
+}
+
+static enum status check_model(struct service *service, struct error *err)
+{
+    struct planner *planner;
+    if (!planner_configured(service->options))
+        return ST_OK;
+    service->model = options_get(service->options, "model");
+    enum status st = planner_open(service->options, &planner, err);
+    planner_close(planner);
+    if (st == ST_OK || (st != ST_UNAVAILABLE && service->model != NULL))
+        return st;
+    /* A key may be in the environment for another program's sake. */
+    program_say(service->model != NULL ? "warning: tasks will wait for the model server: %s"
+                                       : "warning: only plans can be run: %s",
+                err->message);
+    return ST_OK;
+}
+
+static enum status meet_log(struct service *service, struct error *err)
+{
+    const struct options *options = service->options;
+    struct destination *destination;
+    enum status st = destination_open(options, &destination, err);
+    if (st != ST_OK)
+        return st;
+    const char *home = options_home(options);
+    struct path embedded = path_join(home, EMBEDDED_POLICY);
+    const char *policy =
+        options_get(options, "log") ? options_get(options, "policy") : embedded.text;
+    st = file_read_text(policy, POLICY_MAX_BYTES, &service->policy, err);
+    if (st == ST_OK)
+        st = folder_make(&io_system, home, 0700, err);
+    if (st == ST_OK)
+        st = token_load_or_create(path_join(home, SERVICE_TOKEN_FILE).text, &service->token, err);
+    if (st == ST_OK)
+        st = relay_open(options, &service->relay, err);
+    if (st == ST_OK)
+        st = masking_open(options, destination_signer(destination), &service->secrets, err);
+    destination_close(destination);
+    return st;
+}
+
+enum status service_open(struct service *service, const struct options *options, struct error *err)
+{
+    const struct option_range range = {1, 10000};
+    struct queue_limits limits = {DEFAULT_MAX_QUEUE, DEFAULT_KEEP_TASKS};
+    *service = (struct service){.options = options};
+    enum status st = ceiling_read(options, &service->ceiling, err);
+    if (st == ST_OK)
+        st = options_number(options, "max-queue", range, &limits.waiting, err);
+    if (st == ST_OK)
+        st = options_number(options, "keep-tasks", range, &limits.finished, err);
+    if (st == ST_OK)
+        st = check_for_workers(service, err);
+    if (st == ST_OK)
+        st = check_model(service, err);
+    if (st == ST_OK)
+        st = meet_log(service, err);
+    return st == ST_OK ? queue_open(&service->queue, options_home(options), limits, err) : st;
+}
+
+void service_close(struct service *service)
+{
+    supervisor_close(service->supervisor);
+    queue_close(&service->queue);
+    relay_close(service->relay);
+    secrets_close(service->secrets);
+    tools_close(service->ceiling.tools);
+    buffer_free(&service->policy);
+}

@@ -1,0 +1,30 @@
+/* All that `serve` holds while it runs, as its routes see it. */
+#ifndef NIGHTLOG_SERVICE_SERVICE_H
+#define NIGHTLOG_SERVICE_SERVICE_H
+
+#include "client/keyfile.h"
+#include "heuristics/secrets.h"
+#include "service/queue.h"
+#include "service/relay.h"
+#include "service/submission.h"
+#include "service/supervisor.h"
+
+struct service {
+    const struct options *options;
+    struct token token;
+    struct ceiling ceiling;
+    const char *model; /* NULL: only plans can be run. */
+    struct buffer policy;
+    struct secrets *secrets; /* Used under the queue's mutex. */
+    struct queue queue;
+    struct relay *relay;
+    struct supervisor *supervisor; /* Set by whoever starts it. */
+};
+
+/* Checks the settings, makes the embedded log and the token if need be, and loads the queue. The
+ * log and the model server may be down. Borrows the options. Close it in either case. */
+MUST_CHECK enum status service_open(struct service *service, const struct options *options,
+                                    struct error *err);
+void service_close(struct service *service);
+
+#endif

@@ -1,0 +1,259 @@
+#include "service/submission.h"
+
+#include "client/files.h"
+#include "tools/user_json.h"
+#include "workspace/path.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define LISTED_WORKSPACES 1000
+
+static bool is_folder(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+enum status ceiling_read(const struct options *options, struct ceiling *out, struct error *err)
+{
+    *out = (struct ceiling){.workspace_root = options_get(options, "workspace-root")};
+    if (out->workspace_root != NULL && !is_folder(out->workspace_root))
+        return error_set(err, ST_USAGE, "--workspace-root %s is not a folder", out->workspace_root);
+    enum status st = run_settings_read(options, "serve", &out->settings, err);
+    return st == ST_OK ? tools_open(out->settings.tools, &out->tools, err) : st;
+}
+
+/* A name that leads outside gets one answer, whether or not anything is there. */
+static enum status resolve_workspace(const struct ceiling *ceiling, const char *name,
+                                     char out[PATH_MAX], struct error *err)
+{
+    char root[PATH_MAX];
+    char named[PATH_MAX] = "";
+    if (ceiling->workspace_root == NULL)
+        return error_set(err, ST_DENIED, "the service was started without --workspace-root");
+    if (realpath(ceiling->workspace_root, root) == NULL)
+        return error_set(err, ST_USAGE, "--workspace-root: %s", strerror(errno));
+    if (!path_extend(named, root) || !path_extend(named, name))
+        return error_set(err, ST_USAGE, "the name is too long");
+    bool found = realpath(named, out) != NULL;
+    if (path_below(found ? out : named, root) == NULL)
+        return error_set(err, ST_DENIED, "it is not under --workspace-root");
+    if (!found || !is_folder(out))
+        return error_set(err, ST_USAGE, "there is no such folder under --workspace-root");
+    return ST_OK;
+}
+
+void ceiling_list_workspaces(const struct ceiling *ceiling, json_t *array)
+{
+    struct names names = {0};
+    struct error ignored;
+    char real[PATH_MAX];
+    if (ceiling->workspace_root != NULL &&
+        folder_list(ceiling->workspace_root, "", &names, &ignored) == ST_OK) {
+        for (size_t i = 0; i < names.count && json_array_size(array) < LISTED_WORKSPACES; i++)
+            if (names.items[i][0] != '.' &&
+                resolve_workspace(ceiling, names.items[i], real, &ignored) == ST_OK)
+                json_array_append_new(array, json_string(names.items[i]));
+    }
+    names_free(&names);
+}
+
+static enum status read_workspace(const json_t *value, const struct ceiling *ceiling,
+                                  struct submission *out, struct error *err)
+{
+    char real[PATH_MAX];
+    const char *name = user_json_text(value);
+    if (name == NULL || name[0] == '\0')
+        return error_set(err, ST_USAGE, "\"workspace\" must name a folder");
+    if (resolve_workspace(ceiling, name, real, err) != ST_OK)
+        return error_wrap(err, "workspace \"%.200s\"", name);
+    out->workspace_name = name;
+    out->settings.workspace = out->workspace = strdup(real);
+    return out->workspace != NULL ? ST_OK : error_no_memory(err);
+}
+
+struct limit {
+    const char *key;
+    const char *flag;
+    enum {
+        SIZE,
+        COUNT,
+        THOUSANDTHS
+    } unit;
+    uint64_t least;
+    const char *rule;
+};
+
+static bool read_amount(const json_t *value, const struct limit *limit, uint64_t *out)
+{
+    if (limit->unit == SIZE && json_is_string(value))
+        return parse_size(bytes_of(json_string_value(value), json_string_length(value)), out);
+    double amount = json_number_value(value) * (limit->unit == THOUSANDTHS ? 1000 : 1);
+    if (amount <= 0 || (limit->unit != THOUSANDTHS && !json_is_integer(value)))
+        return false;
+    *out = amount < 0x1p63 ? (uint64_t)(amount + 0.001) : UINT64_MAX;
+    return true;
+}
+
+static enum status lower(const json_t *sandbox, struct limit limit, uint64_t *value,
+                         struct error *err)
+{
+    const json_t *given = json_object_get(sandbox, limit.key);
+    uint64_t asked = 0;
+    if (given == NULL)
+        return ST_OK;
+    if (!read_amount(given, &limit, &asked) || asked < limit.least)
+        return error_set(err, ST_USAGE, "\"%s\" must be %s", limit.key, limit.rule);
+    if (asked > *value)
+        return error_set(err, ST_DENIED, "\"%s\" is above the service's --%s, which is %.15g",
+                         limit.key, limit.flag,
+                         (double)*value / (limit.unit == THOUSANDTHS ? 1000 : 1));
+    *value = asked;
+    return ST_OK;
+}
+
+static enum status lower_limits(const json_t *sandbox, struct sandbox_limits *limits,
+                                struct error *err)
+{
+    static const struct limit each[] = {
+        {"memory", "memory", SIZE, 8U << 20, "a size of at least \"8m\""},
+        {"disk", "disk", SIZE, 1024, "a size of at least \"1k\""},
+        {"max_output", "max-output", SIZE, 1024, "a size of at least \"1k\""},
+        {"pids", "pids", COUNT, 1, "a whole number above 0"},
+        {"cpus", "cpus", THOUSANDTHS, 10, "a number of at least 0.01"},
+        {"timeout", "timeout", THOUSANDTHS, 1, "a number of seconds above 0"},
+    };
+    uint64_t output = limits->output_bytes, pids = limits->pids, cpu = limits->cpu_millis;
+    uint64_t *const values[COUNT_OF(each)] = {
+        &limits->memory_bytes, &limits->disk_bytes, &output, &pids, &cpu, &limits->timeout_ms};
+    for (size_t i = 0; i < COUNT_OF(each); i++)
+        if (lower(sandbox, each[i], values[i], err) != ST_OK)
+            return error_status(err);
+    limits->output_bytes = (size_t)output;
+    limits->pids = (uint32_t)pids;
+    limits->cpu_millis = (uint32_t)cpu;
+    return ST_OK;
+}
+
+static enum status keep_hosts(const json_t *asked, struct submission *out, struct error *err)
+{
+    if (!json_is_array(asked))
+        return error_set(err, ST_USAGE, "\"allow_hosts\" must be an array of strings");
+    out->hosts = calloc(json_array_size(asked) + 1, sizeof *out->hosts);
+    if (out->hosts == NULL)
+        return error_no_memory(err);
+    for (size_t i = 0; i < json_array_size(asked); i++) {
+        const char *host = user_json_text(json_array_get(asked, i));
+        if (host == NULL)
+            return error_set(err, ST_USAGE, "\"allow_hosts\" must be an array of strings");
+        const char *const *allowed = out->settings.allow_hosts;
+        while (*allowed != NULL && strcmp(*allowed, host) != 0)
+            allowed++;
+        if (*allowed == NULL)
+            return error_set(err, ST_DENIED, "the service has no --allow-host %.200s", host);
+        size_t at = 0;
+        while (out->hosts[at] != NULL && out->hosts[at] != *allowed)
+            at++;
+        out->hosts[at] = *allowed;
+    }
+    out->settings.allow_hosts = out->hosts;
+    return ST_OK;
+}
+
+static enum status tighten_heuristics(const json_t *asked, enum heuristics_mode *mode,
+                                      struct error *err)
+{
+    const char *name = user_json_text(asked);
+    for (enum heuristics_mode i = HEURISTICS_ENFORCE; name != NULL && i <= HEURISTICS_OFF; i++) {
+        if (strcmp(name, heuristics_mode_name(i)) != 0)
+            continue;
+        if (i > *mode)
+            return error_set(err, ST_DENIED, "\"heuristics\" is laxer than --heuristics %s",
+                             heuristics_mode_name(*mode));
+        *mode = i;
+        return ST_OK;
+    }
+    return error_set(err, ST_USAGE, "\"heuristics\" must be \"enforce\", \"record\" or \"off\"");
+}
+
+static enum status narrow(json_t *sandbox, struct submission *out, struct error *err)
+{
+    static const char *const keys[] = {"memory",     "cpus",        "pids",       "disk", "timeout",
+                                       "max_output", "allow_hosts", "heuristics", NULL};
+    if (!json_is_object(sandbox))
+        return error_set(err, ST_USAGE, "it must be an object, such as {\"timeout\": 10}");
+    const json_t *hosts = json_object_get(sandbox, "allow_hosts");
+    const json_t *heuristics = json_object_get(sandbox, "heuristics");
+    enum status st = user_json_check_keys(sandbox, keys, err);
+    if (st == ST_OK)
+        st = lower_limits(sandbox, &out->settings.limits, err);
+    if (st == ST_OK && hosts != NULL)
+        st = keep_hosts(hosts, out, err);
+    if (st == ST_OK && heuristics != NULL)
+        st = tighten_heuristics(heuristics, &out->settings.heuristics, err);
+    return st;
+}
+
+static enum status read_plan(const json_t *plan, const struct tools *tools, struct submission *out,
+                             struct error *err)
+{
+    if (!json_is_object(plan))
+        return error_set(err, ST_USAGE, "\"plan\" must be an object with \"task\" and \"steps\"");
+    char *text = json_dumps(plan, 0);
+    if (text == NULL)
+        return error_no_memory(err);
+    enum status st = plan_parse(bytes_str(text), tools, &out->plan, err);
+    free(text);
+    out->has_plan = true;
+    out->task = out->plan.task;
+    return st == ST_OK ? ST_OK : error_wrap(err, "plan");
+}
+
+static json_t *member(const json_t *object, const char *key)
+{
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+static enum status read_work(const json_t *request, const struct tools *tools,
+                             struct submission *out, struct error *err)
+{
+    const json_t *task = member(request, "task"), *plan = member(request, "plan");
+    if ((task == NULL) == (plan == NULL))
+        return error_set(err, ST_USAGE, "give \"task\" or \"plan\"%s", task ? ", not both" : "");
+    if (plan != NULL)
+        return read_plan(plan, tools, out, err);
+    out->task = user_json_text(task);
+    if (out->task == NULL)
+        return error_set(err, ST_USAGE, "\"task\" must be a string, with no NUL in it");
+    if (bytes_trim(bytes_str(out->task)).len == 0)
+        return error_set(err, ST_USAGE, "the task is empty");
+    return ST_OK;
+}
+
+enum status submission_read(json_t *request, const struct ceiling *ceiling, struct submission *out,
+                            struct error *err)
+{
+    static const char *const keys[] = {"task", "plan", "workspace", "sandbox", NULL};
+    *out = (struct submission){.settings = ceiling->settings};
+    json_t *workspace = member(request, "workspace"), *sandbox = member(request, "sandbox");
+    enum status st = user_json_check_keys(request, keys, err);
+    if (st == ST_OK)
+        st = read_work(request, ceiling->tools, out, err);
+    if (st == ST_OK && workspace != NULL)
+        st = read_workspace(workspace, ceiling, out, err);
+    if (st == ST_OK && sandbox != NULL && narrow(sandbox, out, err) != ST_OK)
+        st = error_wrap(err, "sandbox");
+    return st;
+}
+
+void submission_free(struct submission *submission)
+{
+    plan_free(&submission->plan);
+    free(submission->workspace);
+    free(submission->hosts);
+    *submission = (struct submission){0};
+}

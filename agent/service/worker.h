@@ -1,0 +1,29 @@
+/* What a worker process does. It reads its task's file and never writes it: on stdout it reports,
+ * one JSON object a line, the members of the status that have changed. Only its last report has a
+ * `state`, and by then the log has the seal, unless `recorded` is false. */
+#ifndef NIGHTLOG_SERVICE_WORKER_H
+#define NIGHTLOG_SERVICE_WORKER_H
+
+#include "client/options.h"
+#include "service/task.h"
+
+#define WORKER_COMMAND "serve-worker"
+
+/* Its first argument. The second is the task's ID. */
+#define WORKER_RUN "run"
+#define WORKER_SETTLE "settle" /* With no ID: only finish what is in the spool. */
+
+enum worker_exit {
+    WORKER_OK = 0,
+    WORKER_UNFINISHED = 1,
+    WORKER_HALT = 3,      /* No task can be recorded. The last line on stderr says why. */
+    WORKER_NOT_BEGUN = 4, /* Settled: nothing of the task ran, and its name is free. */
+};
+
+enum worker_exit worker_run(const struct options *options, const char *id);
+/* Seals and delivers what dead processes left, and reports how the task's run ended. */
+enum worker_exit worker_settle(const struct options *options, const char *id);
+
+void worker_report(json_t *report); /* Takes the reference. */
+
+#endif
