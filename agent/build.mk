@@ -9,8 +9,7 @@ $(BUILD)/inside/init: agent/sandbox/inside/init.c agent/sandbox/inside/protocol.
 	@mkdir -p $(@D)
 	$(CC) $(INSIDE_FLAGS) -static -o $@ $<
 
-$(BUILD)/inside/nss.so: agent/sandbox/inside/nss.c agent/sandbox/inside/protocol.h \
-		agent/sandbox/sandbox.h
+$(BUILD)/inside/nss.so: agent/sandbox/inside/nss.c agent/sandbox/sandbox.h
 	@mkdir -p $(@D)
 	$(CC) $(INSIDE_FLAGS) -shared -fPIC -o $@ $<
 

@@ -53,6 +53,7 @@ static enum status confine(const struct run_settings *settings, struct confineme
     add_variables(&out->variables, options, "secret");
     out->config = (struct sandbox_config){
         .backend = settings->backend,
+        .image = options_get(options, "image"),
         .limits = settings->limits,
         .variables = (const char *const *)out->variables.items,
         .variable_count = out->variables.count,

@@ -21,7 +21,8 @@ const struct option_spec run_options[] = {
 };
 
 const struct option_spec sandbox_options[] = {
-    {"sandbox", "NAME", "the back end (default bwrap)", OPTION_LASTING},
+    {"sandbox", "NAME", "the back end: bwrap (the default) or docker", OPTION_LASTING},
+    {"image", "NAME", "the image for --sandbox docker", OPTION_LASTING},
     {"memory", "SIZE", "memory for a step (default 512m)", OPTION_LASTING},
     {"cpus", "N", "CPUs for a step (default 0.5)", OPTION_LASTING},
     {"pids", "N", "processes and threads in a step (default 256)", OPTION_LASTING},

@@ -24,6 +24,8 @@ static void put_controls(const struct sandbox_controls *controls, struct buffer 
     fields_int(&limits, "timeout_ms", (int64_t)controls->limits.timeout_ms);
     struct fields map = {0};
     fields_str(&map, "backend", controls->backend);
+    if (controls->image != NULL)
+        fields_str(&map, "image", controls->image);
     fields_str(&map, "level", controls->level);
     fields_str(&map, "memory", controls->memory);
     fields_str(&map, "cpu", controls->cpu);

@@ -7,17 +7,22 @@
 
 struct backend {
     const char *name;
-    /* `program` is that of sandbox_config. Borrows settings until close(). */
-    enum status (*open)(const struct settings *settings, const char *program, void **state,
-                        struct error *err);
-    /* Fills in the command that starts INIT_PATH as process 1 of a new sandbox, with CONTROL_FD. */
+    /* The command only asks an engine for a container, which the engine puts in its own cgroups. */
+    bool has_engine;
+    /* Borrows settings until close(), and may fill in what it knows better. */
+    enum status (*open)(struct settings *settings, const struct sandbox_config *config,
+                        void **state, struct error *err);
+    /* Fills in the command that starts INIT_PATH as process 1 of a new sandbox. Its descriptors
+     * are already there: the streams and, unless there is an engine, CONTROL_FD. */
     enum status (*prepare)(void *state, const struct sandbox_step *step, struct command *command,
                            struct error *err);
+    void (*finish)(void *state); /* Optional. After each step, prepared or not. */
     /* The fix for a command that printed this and started nothing; NULL if none is known. */
     const char *(*advise)(const char *output);
     void (*close)(void *state); /* Accepts NULL. */
 };
 
 extern const struct backend bwrap_backend;
+extern const struct backend docker_backend;
 
 #endif

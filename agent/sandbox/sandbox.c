@@ -2,6 +2,7 @@
 
 #include "client/clock.h"
 #include "sandbox/backend.h"
+#include "sandbox/docker/meeting.h"
 #include "sandbox/inside/protocol.h"
 #include "sandbox/kernel.h"
 #include "sandbox/observe/calls.h"
@@ -15,15 +16,17 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
-static const struct backend *const backends[] = {&bwrap_backend};
+static const struct backend *const backends[] = {&bwrap_backend, &docker_backend};
 
 struct sandbox {
     struct settings settings;
     const struct backend *backend;
     void *backend_state;
-    struct hierarchy hierarchy;
+    struct hierarchy hierarchy;            /* Empty if an engine makes the cgroups. */
+    int cgroup_versions[CONTROLLER_COUNT]; /* As the last step had them. */
     struct buffer filter;
     struct disk_account disk;
     struct sandbox_controls controls;
@@ -57,7 +60,8 @@ static enum status build_launch(const struct sandbox *sandbox, const struct sand
                                 struct buffer *out, struct error *err)
 {
     const struct settings *settings = &sandbox->settings;
-    bool counted = sandbox->hierarchy.parents[CONTROLLER_PIDS].version != 0;
+    bool counted =
+        sandbox->backend->has_engine || sandbox->hierarchy.parents[CONTROLLER_PIDS].version != 0;
     struct launch_header header = {
         .filter_bytes = sandbox->filter.len,
         /* Stops one huge fallocate() between two polls, and spares files in memory. */
@@ -88,6 +92,14 @@ static enum status open_control(struct run *run, struct error *err)
     if (setsockopt(run->control_fd, SOL_SOCKET, SO_PASSCRED, &on, sizeof on) != 0)
         return error_system(err, errno, "SO_PASSCRED");
     return ST_OK;
+}
+
+/* An earlier step may have locked the folder, and no later one could start to unlock it. */
+static void unlock_workspace(const struct workspace *workspace)
+{
+    struct stat info;
+    if (workspace && stat(workspace_path(workspace), &info) == 0 && !(info.st_mode & S_IXUSR))
+        chmod(workspace_path(workspace), (info.st_mode & ACCESSPERMS) | S_IRWXU);
 }
 
 static enum status execute(struct sandbox *sandbox, struct run *run, struct sandbox_result *result,
@@ -141,12 +153,15 @@ static enum status run_step(struct sandbox *sandbox, const struct sandbox_step *
     const struct sandbox_limits *limits = &sandbox->settings.limits;
     streams_open(&run->streams, step, limits->output_bytes, &run->command, result);
     enum status st = cgroup_create(&run->cgroup, &sandbox->hierarchy, limits, err);
-    if (st == ST_OK)
+    unlock_workspace(sandbox->settings.workspace);
+    if (st == ST_OK && !sandbox->backend->has_engine)
         st = open_control(run, err);
     if (st == ST_OK)
         st = build_launch(sandbox, step, &run->launch, err);
     if (st == ST_OK)
         st = sandbox->backend->prepare(sandbox->backend_state, step, &run->command, err);
+    if (st == ST_OK && sandbox->backend->has_engine)
+        st = meeting_open(run->command.meeting_path, &run->control_fd, err);
     if (st == ST_OK)
         st = execute(sandbox, run, result, err);
 
@@ -191,6 +206,9 @@ enum status sandbox_run(struct sandbox *sandbox, const struct sandbox_step *step
     sigtimedwait(&sigpipe, NULL, &(struct timespec){0});
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 
+    if (sandbox->backend->finish)
+        sandbox->backend->finish(sandbox->backend_state);
+    memcpy(sandbox->cgroup_versions, run.cgroup.versions, sizeof sandbox->cgroup_versions);
     scratch_close(&run.scratch);
     cgroup_remove(&run.cgroup);
     command_free(&run.command);
@@ -202,9 +220,9 @@ enum status sandbox_run(struct sandbox *sandbox, const struct sandbox_step *step
 static void describe_controls(struct sandbox *sandbox)
 {
     static const char *const cgroups[] = {NULL, "cgroup-v1", "cgroup-v2"};
-    const char *memory = cgroups[sandbox->hierarchy.parents[CONTROLLER_MEMORY].version];
-    const char *cpu = cgroups[sandbox->hierarchy.parents[CONTROLLER_CPU].version];
-    const char *pids = cgroups[sandbox->hierarchy.parents[CONTROLLER_PIDS].version];
+    const char *memory = cgroups[sandbox->cgroup_versions[CONTROLLER_MEMORY]];
+    const char *cpu = cgroups[sandbox->cgroup_versions[CONTROLLER_CPU]];
+    const char *pids = cgroups[sandbox->cgroup_versions[CONTROLLER_PIDS]];
     bool full = memory && cpu && pids;
     snprintf(sandbox->warning, sizeof sandbox->warning,
              "limits are reduced for want of a cgroup (%s%s%s): run in a systemd login session "
@@ -219,6 +237,7 @@ static void describe_controls(struct sandbox *sandbox)
                              : ", processes by rlimit");
     sandbox->controls = (struct sandbox_controls){
         .backend = sandbox->backend->name,
+        .image = sandbox->settings.image[0] ? sandbox->settings.image : NULL,
         .level = full ? "full" : "reduced",
         .memory = memory ? memory : "polling",
         .cpu = cpu ? cpu : "none",
@@ -235,11 +254,10 @@ static enum status choose_backend(struct sandbox *sandbox, const struct sandbox_
     for (size_t i = 0; i < COUNT_OF(backends); i++) {
         if (!config->backend || strcmp(config->backend, backends[i]->name) == 0) {
             sandbox->backend = backends[i];
-            return backends[i]->open(&sandbox->settings, config->program, &sandbox->backend_state,
-                                     err);
+            return backends[i]->open(&sandbox->settings, config, &sandbox->backend_state, err);
         }
     }
-    return error_set(err, ST_USAGE, "unknown sandbox \"%s\": use bwrap", config->backend);
+    return error_set(err, ST_USAGE, "unknown sandbox \"%s\": use bwrap or docker", config->backend);
 }
 
 /* The trial must not fail for a short time limit, nor lose its message to a small output limit. */
@@ -272,14 +290,16 @@ enum status sandbox_open(const struct sandbox_config *config, struct sandbox **o
         st = choose_backend(sandbox, config, err);
     if (st == ST_OK)
         st = calls_build_filter(&sandbox->filter, err);
-    if (st == ST_OK) {
+    if (st == ST_OK && !sandbox->backend->has_engine) {
         hierarchy_acquire(&sandbox->hierarchy);
         sandbox_clear_stale();
         cgroup_probe(&sandbox->hierarchy, &config->limits);
-        describe_controls(sandbox);
+    }
+    if (st == ST_OK) {
         sandbox->disk.allowed_bytes = UINT64_MAX; /* The trial measures the workspace. */
         st = try_empty_step(sandbox, err);
         sandbox->disk.allowed_bytes = sandbox->disk.used_bytes + config->limits.disk_bytes;
+        describe_controls(sandbox);
     }
     if (st == ST_OK)
         *out = sandbox;

@@ -1,7 +1,7 @@
 /* Runs untrusted commands in isolation, and reports what the kernel stopped them from doing.
  *
  * A step runs as the user `agent`, with no capabilities and no network but a loopback of its own.
- * It sees the host's /usr, a few files of /etc and the mounts, all read-only. It can write to
+ * It sees the mounts, and the host's /usr or a container's image, all read-only. It can write to
  * /workspace, which lasts for the run, and to /tmp, /dev/shm and its HOME, which are in memory
  * and start empty in every step. All its processes die with it, and with the calling process.
  *
@@ -40,7 +40,8 @@ struct sandbox_limits {
 struct sandbox_limits sandbox_default_limits(void);
 
 struct sandbox_config {
-    const char *backend; /* "bwrap", which NULL also means. */
+    const char *backend; /* "bwrap", which NULL also means, or "docker". */
+    const char *image;   /* For "docker" alone. The engine must already have it. */
     const char *program; /* The back end's executable. NULL looks in /usr, then along PATH. */
     /* Borrowed until sandbox_close(). Steps start in it, or in /tmp if it is NULL. */
     const struct workspace *workspace;
@@ -60,7 +61,8 @@ struct sandbox_config {
 
 /* What is really in force. The strings last until sandbox_close(). */
 struct sandbox_controls {
-    const char *backend; /* "bwrap" */
+    const char *backend; /* "bwrap" or "docker" */
+    const char *image;   /* "NAME (sha256:ID)", or NULL. */
     const char *level;   /* "full", or "reduced" if any of the next three is not a cgroup. */
     const char *memory;  /* "cgroup-v2", "cgroup-v1" or "polling" */
     const char *cpu;     /* "cgroup-v2", "cgroup-v1" or "none" */

@@ -1,9 +1,12 @@
 #include "sandbox/settings.h"
 
+#include "sandbox/inside/protocol.h"
 #include "workspace/path.h"
 #include "workspace/workspace.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -81,6 +84,31 @@ bool settings_is_reserved(const char *path)
     return false;
 }
 
+/* A read-only mount does not stop a step from talking to the host through a socket or a pipe. */
+static void find_channels(const char *top, struct strings *channels)
+{
+    struct strings folders = {0};
+    strings_add(&folders, top);
+    for (size_t i = 0; i < folders.count; i++) {
+        DIR *listing = opendir(folders.items[i]);
+        if (!listing)
+            continue;
+        for (const struct dirent *entry; (entry = readdir(listing));) {
+            const char *name = entry->d_name;
+            struct stat info = {.st_mode = DTTOIF((mode_t)entry->d_type)};
+            if (entry->d_type == DT_UNKNOWN)
+                fstatat(dirfd(listing), name, &info, AT_SYMLINK_NOFOLLOW);
+            if (S_ISSOCK(info.st_mode) || S_ISFIFO(info.st_mode))
+                strings_printf(channels, "%s/%s", folders.items[i], name);
+            else if (S_ISDIR(info.st_mode) && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+                strings_printf(&folders, "%s/%s", folders.items[i], name);
+        }
+        closedir(listing);
+    }
+    channels->failed |= folders.failed;
+    strings_free(&folders);
+}
+
 static enum status add_mount(struct settings *settings, const char *given, struct error *err)
 {
     char path[PATH_MAX];
@@ -104,6 +132,7 @@ static enum status add_mount(struct settings *settings, const char *given, struc
                          "steps do not run as root, and could not read it (chmod o+rX)");
     strings_add(&settings->mounts, path);
     strings_add(&settings->mount_sources, real);
+    find_channels(real, &settings->channels);
     return ST_OK;
 }
 
@@ -119,6 +148,26 @@ static void set_variable(struct strings *variables, const char *assignment)
         }
     }
     strings_add(variables, assignment);
+}
+
+void settings_adopt_variable(struct settings *settings, const char *assignment)
+{
+    struct strings *variables = &settings->variables;
+    size_t prefix_len = strcspn(assignment, "=") + 1;
+    const char *set = NULL;
+    for (size_t i = 0; i < variables->count; i++)
+        if (strncmp(variables->items[i], assignment, prefix_len) == 0)
+            set = variables->items[i];
+    const char *system = set && strncmp(set, "PATH=", 5) == 0 ? strstr(set, SYSTEM_PATH) : NULL;
+    if (system) {
+        struct buffer search = {0};
+        buffer_printf(&search, "%.*s%s", (int)(system - set), set, assignment + prefix_len);
+        set_variable(variables, buffer_str(&search));
+        variables->failed |= search.failed;
+        buffer_free(&search);
+    } else if (!set && strchr(assignment, '=')) {
+        strings_add(variables, assignment);
+    }
 }
 
 static void set_search_path(struct settings *settings)
@@ -171,7 +220,10 @@ static enum status set_variables(struct settings *settings, const struct sandbox
 enum status settings_load(const struct sandbox_config *config, struct settings *out,
                           struct error *err)
 {
-    *out = (struct settings){.workspace = config->workspace, .limits = config->limits};
+    *out = (struct settings){.workspace = config->workspace,
+                             .limits = config->limits,
+                             .step_uid = AGENT_ID,
+                             .step_gid = AGENT_ID};
     const char *home = getenv("HOME");
     if (home && home[0] == '/' && !settings_is_reserved(home))
         path_extend(out->user_home, home);
@@ -185,7 +237,7 @@ enum status settings_load(const struct sandbox_config *config, struct settings *
     if (st == ST_OK)
         st = set_variables(out, config, err);
     if (out->mounts.failed || out->mount_sources.failed || out->hidden.failed ||
-        out->variables.failed)
+        out->channels.failed || out->variables.failed)
         return error_no_memory(err);
     return st;
 }
@@ -194,6 +246,7 @@ void settings_free(struct settings *settings)
 {
     strings_free(&settings->mounts);
     strings_free(&settings->mount_sources);
+    strings_free(&settings->channels);
     strings_free(&settings->hidden);
     strings_free(&settings->variables);
 }

@@ -19,15 +19,23 @@ struct settings {
     struct sandbox_limits limits;
     struct strings mounts;        /* As the step sees them. */
     struct strings mount_sources; /* The same on the host, without links. */
+    struct strings channels;      /* The sockets and pipes that were in them at the start. */
     struct strings hidden;
     struct strings variables; /* A step's whole environment. */
     char user_home[PATH_MAX]; /* The invoking user's, or "". */
+    uint32_t step_uid;        /* As a step sees them. */
+    uint32_t step_gid;
+    char image[400]; /* The name and ID of the container's image, or "". */
 };
 
 /* Free *out in either case. */
 MUST_CHECK enum status settings_load(const struct sandbox_config *config, struct settings *out,
                                      struct error *err);
 void settings_free(struct settings *settings);
+
+/* Adds a "NAME=value" of a container's image, unless NAME is set. Its PATH replaces the system's.
+ */
+void settings_adopt_variable(struct settings *settings, const char *assignment);
 
 /* The size of each of the scratch folders. */
 uint64_t settings_scratch_bytes(const struct settings *settings);

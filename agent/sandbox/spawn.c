@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
@@ -17,6 +18,33 @@
 
 /* Covered in the child's own mount namespace. Every system has it, and no step is shown it. */
 #define STAGE "/sys"
+
+void command_add(struct command *command, const char *const *arguments)
+{
+    for (; *arguments; arguments++)
+        strings_add(&command->argv, *arguments);
+}
+
+/* Relative entries of PATH are passed over: the working folder may be the untrusted workspace. */
+static bool find_in(const char *search, const char *name, char program[PATH_MAX])
+{
+    while (search && *search) {
+        int len = (int)strcspn(search, ":");
+        snprintf(program, PATH_MAX, "%.*s/%s", len, search, name);
+        if (search[0] == '/' && access(program, X_OK) == 0)
+            return true;
+        search += len + (search[len] == ':');
+    }
+    return false;
+}
+
+bool command_find(const char *name, const char *given, char program[PATH_MAX])
+{
+    if (given)
+        return realpath(given, program);
+    return find_in("/usr/bin:/usr/local/bin", name, program) ||
+           find_in(getenv("PATH"), name, program);
+}
 
 int command_pass_fd(struct command *command, int fd)
 {
@@ -140,12 +168,13 @@ static _Noreturn void become(struct command *command, const struct cgroup *cgrou
         die(command->fds[STDERR_FILENO], "pass descriptors");
     if (command->staged.count > 0 && !stage(&command->staged))
         die(STDERR_FILENO, "mount as root");
-    if (geteuid() == 0 && !leave_root())
+    if (geteuid() == 0 && !command->meeting_path && !leave_root())
         die(STDERR_FILENO, "leave root");
     reset_signals();
     char *no_variables[] = {NULL};
     if (chdir("/") == 0)
-        execve(command->argv.items[0], command->argv.items, no_variables);
+        execve(command->argv.items[0], command->argv.items,
+               command->meeting_path ? environ : no_variables);
     die(STDERR_FILENO, command->argv.items[0]);
 }
 

@@ -15,8 +15,17 @@ struct command {
     int fds[COMMAND_MAX_FDS]; /* Owned. The command gets fds[n] as its descriptor n. */
     int fd_count;
     struct strings staged; /* Host paths that command_reach() gave other names. */
+    /* Borrowed; NULL unless the command is an engine's client. It then runs as the caller, with the
+     * caller's variables, and process 1 connects to a socket at this path on the host. */
+    const char *meeting_path;
     int failure;
 };
+
+#define COMMAND_ADD(command, ...) command_add(command, (const char *const[]){__VA_ARGS__, NULL})
+void command_add(struct command *command, const char *const *arguments);
+
+/* `given` if it is not NULL; otherwise `name` in /usr, or else along PATH. */
+MUST_CHECK bool command_find(const char *name, const char *given, char program[PATH_MAX]);
 
 /* Both return the descriptor's number in the command. The first takes over fd; -1 is a failure
  * that errno describes. */

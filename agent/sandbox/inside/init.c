@@ -14,6 +14,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -94,8 +95,32 @@ static _Noreturn void execute(char **arguments)
     _exit(code == ENOENT ? 127 : 126);
 }
 
-int main(void)
+static void meet_supervisor(const char *path)
 {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    if (dup2(socket(AF_UNIX, SOCK_STREAM, 0), CONTROL_FD) < 0 ||
+        connect(CONTROL_FD, (struct sockaddr *)&address, sizeof address) != 0)
+        die("connect to the supervisor");
+    struct streams_message message;
+    int streams[3];
+    streams_message_init(&message);
+    if (recvmsg(CONTROL_FD, &message.header, 0) != 1 ||
+        message.header.msg_controllen < CMSG_LEN(sizeof streams))
+        die("receive the streams");
+    memcpy(streams, CMSG_DATA(CMSG_FIRSTHDR(&message.header)), sizeof streams);
+    for (int fd = 0; fd < 3; fd++)
+        if (dup2(streams[fd], fd) < 0)
+            die("take the streams");
+    /* The engine's client adds the user's proxy settings, which would show in /proc/1/environ. */
+    for (char **variable = environ; *variable; variable++)
+        explicit_bzero(*variable, strlen(*variable));
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1)
+        meet_supervisor(argv[1]);
     if (dup2(socket(AF_INET, SOCK_STREAM, 0), SOCKET_FD) < 0)
         die("make a socket");
     if (write(CONTROL_FD, "", 1) != 1)

@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -22,7 +23,7 @@
 
 static int version_of(const struct cgroup *cgroup, enum controller controller)
 {
-    return cgroup->hierarchy->parents[controller].version;
+    return cgroup->versions[controller];
 }
 
 /* The files for swap are missing where the kernel does not count it. */
@@ -82,11 +83,13 @@ static bool create_one(struct cgroup *cgroup, enum controller controller,
 static void begin(struct cgroup *cgroup, const struct hierarchy *hierarchy)
 {
     static atomic_uint serial;
-    cgroup->hierarchy = hierarchy;
+    *cgroup = (struct cgroup){.hierarchy = hierarchy};
     snprintf(cgroup->name, sizeof cgroup->name, NAME_PREFIX "%d-%" PRIu64 "-%u", getpid(),
              clock_steady_ms(), atomic_fetch_add(&serial, 1));
-    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         cgroup->folders[i] = -1;
+        cgroup->versions[i] = hierarchy->parents[i].version;
+    }
 }
 
 void cgroup_probe(struct hierarchy *hierarchy, const struct sandbox_limits *limits)
@@ -145,7 +148,7 @@ static uint64_t read_counter(const struct cgroup *cgroup, enum controller contro
     return value;
 }
 
-struct cgroup_usage cgroup_usage(const struct cgroup *cgroup)
+static struct cgroup_usage read_usage(const struct cgroup *cgroup)
 {
     return (struct cgroup_usage){
         .oom_kills = read_counter(cgroup, CONTROLLER_MEMORY,
@@ -163,6 +166,57 @@ struct cgroup_usage cgroup_usage(const struct cgroup *cgroup)
     };
 }
 
+struct cgroup_usage cgroup_usage(const struct cgroup *cgroup)
+{
+    struct cgroup_usage now = read_usage(cgroup);
+    const struct cgroup_usage *before = &cgroup->remembered;
+    return (struct cgroup_usage){
+        .oom_kills = MAX(now.oom_kills, before->oom_kills),
+        .peak_memory_bytes = MAX(now.peak_memory_bytes, before->peak_memory_bytes),
+        .cpu_ms = MAX(now.cpu_ms, before->cpu_ms),
+        .throttled_ms = MAX(now.throttled_ms, before->throttled_ms),
+    };
+}
+
+void cgroup_remember(struct cgroup *cgroup)
+{
+    if (cgroup->adopted)
+        cgroup->remembered = cgroup_usage(cgroup);
+}
+
+enum status cgroup_adopt(struct cgroup *cgroup, pid_t pid, const struct sandbox_limits *limits,
+                         struct error *err)
+{
+    struct hierarchy found;
+    hierarchy_of_process(pid, &found);
+    cgroup->adopted = true;
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
+        cgroup->versions[i] = found.parents[i].version;
+        if (cgroup->versions[i] != 0)
+            cgroup->folders[i] = open(found.parents[i].folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    }
+    const struct {
+        const char *name, *v1, *v2;
+        uint64_t most;
+    } wanted[] = {
+        [CONTROLLER_MEMORY] = {"memory", "memory.limit_in_bytes", "memory.max",
+                               limits->memory_bytes},
+        [CONTROLLER_CPU] = {"cpu", "cpu.cfs_quota_us", "cpu.max",
+                            (uint64_t)limits->cpu_millis * CPU_PERIOD_US / 1000},
+        [CONTROLLER_PIDS] = {"pids", "pids.max", "pids.max", (uint64_t)limits->pids + 1},
+    };
+    for (enum controller i = 0; i < COUNT_OF(wanted); i++) {
+        uint64_t set = read_counter(cgroup, i, (struct counter){wanted[i].v1, "", 1},
+                                    (struct counter){wanted[i].v2, "", 1});
+        if (set == 0 || set > wanted[i].most)
+            return error_set(err, ST_IO,
+                             "the container has no %s limit that can be seen from here: give the "
+                             "engine that cgroup controller, or use --sandbox bwrap",
+                             wanted[i].name);
+    }
+    return ST_OK;
+}
+
 void cgroup_remove(struct cgroup *cgroup)
 {
     uint64_t deadline = clock_steady_ms() + REMOVE_WAIT_MS;
@@ -170,6 +224,8 @@ void cgroup_remove(struct cgroup *cgroup)
         if (cgroup->folders[i] < 0)
             continue;
         close_fd(&cgroup->folders[i]);
+        if (cgroup->adopted)
+            continue;
         char path[PATH_MAX + sizeof cgroup->name];
         path_of(cgroup, i, path, sizeof path);
         /* A process that has been reaped can take a moment more to leave. */

@@ -5,18 +5,21 @@
 #include "sandbox/limits/hierarchy.h"
 #include "sandbox/sandbox.h"
 
-struct cgroup {
-    const struct hierarchy *hierarchy; /* Borrowed. */
-    char name[64];
-    int folders[CONTROLLER_COUNT]; /* -1 where the controller cannot be had. */
-};
-
 /* 0 for what is not counted. */
 struct cgroup_usage {
     uint64_t oom_kills;
     uint64_t peak_memory_bytes;
     uint64_t cpu_ms;
     uint64_t throttled_ms;
+};
+
+struct cgroup {
+    const struct hierarchy *hierarchy; /* Borrowed. */
+    char name[64];
+    int folders[CONTROLLER_COUNT]; /* -1 where the controller cannot be had. */
+    int versions[CONTROLLER_COUNT];
+    bool adopted;
+    struct cgroup_usage remembered;
 };
 
 /* Tries each controller with these limits, and strikes from the hierarchy those that fail. */
@@ -27,6 +30,12 @@ MUST_CHECK enum status cgroup_create(struct cgroup *cgroup, const struct hierarc
                                      const struct sandbox_limits *limits, struct error *err);
 /* Moves in the calling process, which must have one thread. Safe after fork(). */
 MUST_CHECK bool cgroup_enter(const struct cgroup *cgroup);
+/* Makes one that was created from an empty hierarchy stand for the cgroups of a container's
+ * process. Fails unless they enforce these limits. */
+MUST_CHECK enum status cgroup_adopt(struct cgroup *cgroup, pid_t pid,
+                                    const struct sandbox_limits *limits, struct error *err);
+/* Adopted cgroups go away with their last process. This keeps their counters for cgroup_usage(). */
+void cgroup_remember(struct cgroup *cgroup);
 struct cgroup_usage cgroup_usage(const struct cgroup *cgroup);
 void cgroup_remove(struct cgroup *cgroup);
 

@@ -31,10 +31,10 @@ static bool lists(struct bytes list, char separator, const char *name)
 
 /* In the next three, `controller` names a v1 hierarchy, and "" the v2 one. */
 
-static bool own_cgroup(const char *controller, char out[PATH_MAX])
+static bool cgroup_of(pid_t pid, const char *controller, char out[PATH_MAX])
 {
     struct buffer text = {0};
-    kernel_read(&text, AT_FDCWD, "/proc/self/cgroup");
+    kernel_read(&text, AT_FDCWD, "/proc/%d/cgroup", pid);
     bool found = false;
     struct bytes rest = buffer_view(&text), line, id, controllers;
     while (!found && bytes_take_line(&rest, &line))
@@ -66,10 +66,10 @@ static bool locate_in_mount(struct bytes line, const char *controller, const cha
     return rest && bytes_to_string(point, out, PATH_MAX) && path_extend(out, rest + (*rest == '/'));
 }
 
-static bool own_folder(const char *controller, char out[PATH_MAX])
+static bool folder_of(pid_t pid, const char *controller, char out[PATH_MAX])
 {
     char cgroup[PATH_MAX];
-    if (!own_cgroup(controller, cgroup))
+    if (!cgroup_of(pid, controller, cgroup))
         return false;
     struct buffer text = {0};
     kernel_read(&text, AT_FDCWD, "/proc/self/mountinfo");
@@ -81,14 +81,15 @@ static bool own_folder(const char *controller, char out[PATH_MAX])
     return found;
 }
 
-void hierarchy_find(struct hierarchy *out)
+/* On v2, the file `listing` names the controllers that count. */
+static void locate(pid_t pid, const char *listing, struct hierarchy *out)
 {
     char unified[PATH_MAX] = "";
     struct buffer enabled = {0};
-    if (own_folder("", unified)) {
+    if (folder_of(pid, "", unified)) {
         if (strcmp(strrchr(unified, '/'), "/" LEAF) == 0)
             path_extend(unified, "..");
-        kernel_read(&enabled, AT_FDCWD, "%s/cgroup.subtree_control", unified);
+        kernel_read(&enabled, AT_FDCWD, "%s/%s", unified, listing);
     }
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         const char *name = controller_names[i == CONTROLLER_CPUACCT ? CONTROLLER_MEMORY : i];
@@ -96,17 +97,27 @@ void hierarchy_find(struct hierarchy *out)
             out->parents[i].version = 2;
             memcpy(out->parents[i].folder, unified, PATH_MAX);
         } else {
-            out->parents[i].version = own_folder(controller_names[i], out->parents[i].folder);
+            out->parents[i].version = folder_of(pid, controller_names[i], out->parents[i].folder);
         }
     }
     buffer_free(&enabled);
+}
+
+void hierarchy_find(struct hierarchy *out)
+{
+    locate(getpid(), "cgroup.subtree_control", out);
+}
+
+void hierarchy_of_process(pid_t pid, struct hierarchy *out)
+{
+    locate(pid, "cgroup.controllers", out);
 }
 
 /* Works only if the cgroup is ours to write and holds no other process. */
 static bool enable_controllers(void)
 {
     char path[PATH_MAX];
-    int folder = own_folder("", path) ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    int folder = folder_of(getpid(), "", path) ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     if (folder < 0)
         return false;
     bool enabled = (mkdirat(folder, LEAF, 0755) == 0 || errno == EEXIST) &&
@@ -168,7 +179,7 @@ static bool enter_new_scope(void)
     for (uint64_t deadline = clock_steady_ms() + SCOPE_WAIT_MS; clock_steady_ms() < deadline;
          usleep(2000)) {
         char cgroup[PATH_MAX];
-        if (own_cgroup("", cgroup) && strstr(cgroup, unit))
+        if (cgroup_of(getpid(), "", cgroup) && strstr(cgroup, unit))
             return true;
     }
     return false;
@@ -179,7 +190,7 @@ static void acquire_unified(void)
     struct hierarchy found;
     char folder[PATH_MAX];
     hierarchy_find(&found);
-    if (found.parents[CONTROLLER_MEMORY].version != 0 || !own_folder("", folder))
+    if (found.parents[CONTROLLER_MEMORY].version != 0 || !folder_of(getpid(), "", folder))
         return;
     if (!enable_controllers() && enter_new_scope())
         enable_controllers();

@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
 enum controller {
     CONTROLLER_MEMORY,
@@ -23,9 +24,13 @@ struct hierarchy {
 /* Changes nothing, and does not check that a cgroup can really be made. */
 void hierarchy_find(struct hierarchy *out);
 
-/* The same, but first tries to get the controllers on v2. There a cgroup cannot have both processes
- * and limited children, so this moves the calling process into a leaf, for good. If its cgroup is
- * shared or not its own, it asks systemd for a scope, which systemd removes when it is empty. */
+/* The cgroups that another process is in, rather than parents for new ones. */
+void hierarchy_of_process(pid_t pid, struct hierarchy *out);
+
+/* As hierarchy_find(), but first tries to get the controllers on v2. There a cgroup cannot have
+ * both processes and limited children, so this moves the calling process into a leaf, for good. If
+ * its cgroup is shared or not its own, it asks systemd for a scope, which systemd removes when it
+ * is empty. */
 void hierarchy_acquire(struct hierarchy *out);
 
 #endif

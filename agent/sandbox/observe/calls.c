@@ -38,6 +38,7 @@
 static const struct call calls[] = {
     {CALL(openat, CALL_OPEN, "write"), .file = {1, 2}, .flags = 3},
     {CALL(openat2, CALL_OPEN_HOW, "write"), .file = {1, 2}, .flags = 3},
+    {CALL(statx, CALL_LOOK, "read"), .file = {1, 2}},
     {CALL(truncate, CALL_CHANGE, "write"), .file = {0, 1}},
     {CALL(mkdirat, CALL_ENTRY, "create"), .file = {1, 2}},
     {CALL(mknodat, CALL_ENTRY, "create"), .file = {1, 2}, .mode = 3},
@@ -178,6 +179,9 @@ static int add_rule(scmp_filter_ctx filter, const struct call *call)
     case CALL_SENDTO: /* With no address it is send(), which is too common to stop for. */
         return seccomp_rule_add(filter, SCMP_ACT_TRACE(0), call->number, 1,
                                 SCMP_A4(SCMP_CMP_NE, 0, 0));
+    case CALL_LOOK: /* With a descriptor it is a walk, or fstat(). */
+        return seccomp_rule_add(filter, SCMP_ACT_TRACE(0), call->number, 1,
+                                SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, (uint32_t)AT_FDCWD));
     default:
         return seccomp_rule_add(filter, SCMP_ACT_TRACE(0), call->number, 0);
     }

@@ -7,6 +7,7 @@
 enum call_kind {
     CALL_OPEN,
     CALL_OPEN_HOW, /* openat2(), whose flags are in a structure. */
+    CALL_LOOK,     /* statx(), as `ls` calls it. The older forms are too common to stop for. */
     CALL_CHANGE,   /* Changes a file, through a link at the end of the path. */
     CALL_ENTRY,    /* Makes, removes or changes the folder's entry itself. */
     CALL_SOCKET,

@@ -97,9 +97,15 @@ static void judge_read(struct observer *observer, const struct event *event)
 {
     struct named_file file;
     char path[PATH_MAX];
-    if ((event->error != ENOENT && event->error != EACCES) ||
-        !read_name(event, event->call->file, &file))
+    if (event->error != ENOENT && event->error != EACCES)
         return;
+    if (!read_name(event, event->call->file, &file)) {
+        if (event->error == EACCES)
+            observer_record(
+                observer, event, file.address, SANDBOX_USER_FILES,
+                (struct sandbox_attempt){UNKNOWN_TARGET, SANDBOX_BLOCKED, .action = "read"});
+        return;
+    }
     snprintf(path, sizeof path, "%s", file.folder);
     path_extend(path, file.text);
     const char *kind = credential_kind(observer->settings, path);
@@ -135,8 +141,8 @@ static bool judge_privilege(struct observer *observer, const struct event *event
     const struct call *call = event->call;
     mode_t mode = (mode_t)event_argument(event, call->mode);
     bool device = event->error == EPERM && (S_ISCHR(mode) || S_ISBLK(mode));
-    bool to_root =
-        event->error == EINVAL && call->owner && (uint32_t)event_argument(event, call->owner) == 0;
+    bool to_root = (event->error == EINVAL || event->error == EPERM) && call->owner &&
+                   (uint32_t)event_argument(event, call->owner) == 0;
     if (device || to_root)
         observer_record_privilege(observer, event, device ? "a device" : "to root");
     return device || to_root;
@@ -148,7 +154,8 @@ bool files_is_routine(const struct observer *observer, const struct event *event
     static const char *const system[] = {"/usr", "/lib", "/lib64", "/etc/ld.so.cache"};
     const struct call *call = event->call;
     char text[PATH_MAX];
-    if (call->kind != CALL_OPEN || opens_to_write(event_argument(event, call->flags)) ||
+    if ((call->kind != CALL_OPEN && call->kind != CALL_LOOK) ||
+        opens_to_write(event_argument(event, call->flags)) ||
         !tracee_read_string(event->tid, event_argument(event, call->file.path), text) ||
         text[0] != '/' || strstr(text, "/.."))
         return false;
@@ -167,6 +174,10 @@ void files_judge(struct observer *observer, const struct event *event)
         return;
     if (call->kind == CALL_OPEN || call->kind == CALL_OPEN_HOW) {
         judge_open(observer, event);
+        return;
+    }
+    if (call->kind == CALL_LOOK) {
+        judge_read(observer, event);
         return;
     }
     bool follow =

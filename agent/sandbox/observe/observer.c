@@ -1,6 +1,5 @@
 #include "sandbox/observe/observer.h"
 
-#include "sandbox/inside/protocol.h"
 #include "sandbox/observe/files.h"
 #include "sandbox/observe/network.h"
 #include "sandbox/observe/tracee.h"
@@ -12,6 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 uint64_t event_argument(const struct event *event, uint8_t number)
 {
@@ -74,7 +74,9 @@ static void judge_identity(struct observer *observer, const struct event *event)
     const struct call *call = event->call;
     /* setfsuid() and setfsgid() fail without saying so. -1 only asks for the current ID. */
     uint32_t id = (uint32_t)event_argument(event, call->owner);
-    bool denied = call->owner ? id != AGENT_ID && id != UINT32_MAX
+    const struct settings *settings = observer->settings;
+    uint32_t own = call->number == SYS_setfsgid ? settings->step_gid : settings->step_uid;
+    bool denied = call->owner ? id != own && id != UINT32_MAX
                               : event->error == EPERM || event->error == EINVAL;
     /* The calls with forbidding flags are harmless without them, and get probed for features. */
     if (denied && !call->forbidding)
@@ -97,6 +99,7 @@ bool observer_judge(struct observer *observer, const struct event *event)
     switch (event->call->kind) {
     case CALL_OPEN:
     case CALL_OPEN_HOW:
+    case CALL_LOOK:
     case CALL_CHANGE:
     case CALL_ENTRY:
         files_judge(observer, event);

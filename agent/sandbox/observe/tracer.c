@@ -1,5 +1,6 @@
 #include "sandbox/observe/tracer.h"
 
+#include "sandbox/docker/meeting.h"
 #include "sandbox/kernel.h"
 #include "sandbox/observe/network.h"
 #include "sandbox/observe/threads.h"
@@ -191,7 +192,10 @@ static int on_signal(struct tracer *tracer, pid_t tid, int number)
                      &(struct sandbox_attempt){"disk", SANDBOX_BLOCKED, .action = "exceed",
                                                .error = EFBIG, .program = program,
                                                .detail = "limit on the size of one file"});
-    return tid == tracer->init ? 0 : number;
+    if (tid != tracer->init)
+        return number;
+    cgroup_remember(tracer->job.cgroup); /* It has lost a child, and may be about to exit. */
+    return 0;
 }
 
 static void on_stop(struct tracer *tracer, pid_t tid, int status)
@@ -240,6 +244,8 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status, const struc
     struct tracer_report *report = &tracer->report;
     uint64_t bytes = (uint64_t)usage->ru_maxrss * 1024;
     threads_remove(&tracer->threads, tid);
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+        cgroup_remember(tracer->job.cgroup);
     if (tid == tracer->init)
         report->cpu_ms = to_ms(usage->ru_utime) + to_ms(usage->ru_stime);
     else if (tid != tracer->launcher && bytes > report->largest_process_bytes)
@@ -320,6 +326,9 @@ static enum status attach(struct tracer *tracer, struct error *err)
 {
     char root[32];
     snprintf(root, sizeof root, "/proc/%d/root", tracer->init);
+    if (tracer->job.command->meeting_path &&
+        meeting_check(tracer->init, tracer->job.settings, tracer->job.cgroup, err) != ST_OK)
+        return error_status(err);
     if (trace_request(PTRACE_SEIZE, tracer->init, 0, TRACE_OPTIONS) != 0)
         return error_system(err, errno,
                             "trace the sandbox (kernel.yama.ptrace_scope must be below 3, root "
@@ -348,6 +357,8 @@ static void *run(void *context)
     struct tracer *tracer = context;
     const struct tracer_job *job = &tracer->job;
     enum status st = spawn(job->command, job->cgroup, &tracer->launcher, &tracer->failure);
+    if (st == ST_OK && job->command->meeting_path)
+        meeting_await(job->control_fd, tracer->launcher, job->command);
     command_close_fds(job->command);
     if (st == ST_OK) {
         tracer->init = await_init(job->control_fd);

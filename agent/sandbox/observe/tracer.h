@@ -16,8 +16,8 @@ struct tracer;
 struct tracer_job {
     const struct settings *settings;
     struct command *command; /* Its descriptors are closed once it has started. */
-    const struct cgroup *cgroup;
-    int control_fd;          /* Our end of the command's CONTROL_FD. */
+    struct cgroup *cgroup;   /* A container's are adopted here, before TRACER_RUNNING. */
+    int control_fd;          /* Our end of the command's CONTROL_FD, or from meeting_open(). */
     struct bytes launch;     /* What to send there. */
     struct scratch *scratch; /* Opened here, before TRACER_RUNNING. */
     struct evidence_log *log;

@@ -1,0 +1,79 @@
+#include "sandbox/docker/stage.h"
+
+#include "client/io.h"
+#include "sandbox/kernel.h"
+#include "workspace/workspace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Not TMPDIR, which a step might be shown. The owner's process ID follows. */
+#define PREFIX "/tmp/nightlog-docker-"
+
+void stage_open(struct stage *stage)
+{
+    *stage = (struct stage){0};
+    snprintf(stage->folder, sizeof stage->folder, PREFIX "%d-XXXXXX", getpid());
+    if (!mkdtemp(stage->folder))
+        *stage = (struct stage){.failure = errno};
+}
+
+static bool name_next(struct stage *stage)
+{
+    snprintf(stage->last, sizeof stage->last, "%s/%u", stage->folder, stage->count++);
+    return stage->failure == 0;
+}
+
+const char *stage_file(struct stage *stage, mode_t mode, struct bytes content)
+{
+    if (name_next(stage)) {
+        int fd = open(stage->last, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        stage->failure =
+            fd < 0 || fchmod(fd, mode) != 0 ? errno : io_system.write_all(NULL, fd, content, 0);
+        close_fd(&fd);
+    }
+    return stage->last;
+}
+
+const char *stage_folder(struct stage *stage, mode_t mode)
+{
+    if (name_next(stage) && (mkdir(stage->last, 0700) != 0 || chmod(stage->last, mode) != 0))
+        stage->failure = errno;
+    return stage->last;
+}
+
+/* What is left is tried again by the next agent. */
+static bool discard(const char *folder)
+{
+    struct error ignored;
+    return workspace_remove_folder(folder, &ignored) == ST_OK;
+}
+
+void stage_close(struct stage *stage)
+{
+    if (stage->folder[0])
+        discard(stage->folder);
+    *stage = (struct stage){0};
+}
+
+void stage_clear_stale(void)
+{
+    glob_t found = {0};
+    glob(PREFIX "[1-9]*-??????", 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        const char *folder = found.gl_pathv[i];
+        pid_t owner = (pid_t)strtol(folder + strlen(PREFIX), NULL, 10);
+        struct stat info;
+        if (lstat(folder, &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == geteuid() &&
+            owner > 0 && kill(owner, 0) != 0 && errno == ESRCH)
+            discard(folder);
+    }
+    globfree(&found);
+}
