@@ -14,5 +14,6 @@ extern const struct command apply_command;
 extern const struct command scan_command;
 extern const struct command pin_command;
 extern const struct command keygen_command;
+extern const struct command doctor_command;
 
 #endif

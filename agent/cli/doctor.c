@@ -1,0 +1,242 @@
+/* Tries each control with a real step, aimed at a scratch folder and a listener of its own. */
+#include "commands.h"
+
+#include "sandbox/kernel.h"
+#include "sandbox/sandbox.h"
+#include "workspace/workspace.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MIB (UINT64_C(1) << 20)
+#define OTHER_BACKEND "do not leave an agent alone here; try another kernel, or the other --sandbox"
+#define NO_CLASS SANDBOX_CLASS_COUNT
+
+struct clinic {
+    char folder[32];
+    char shown[48]; /* Mounted; anyone on the host may write to it. */
+    char port[8];
+    int listener;
+    struct workspace *workspace;
+    struct sandbox_config config;
+    int problems;
+};
+
+struct trial {
+    const char *name;
+    const char *script;       /* For bash. $1 is the mounted folder, and $2 the listener's port. */
+    enum sandbox_class class; /* Of the finding that it must make; with none, it must exit 0. */
+    const char *target;       /* Optional. */
+    const char *success;
+    struct sandbox_limits limits; /* Those that are not 0 replace the defaults. */
+    const char *fix;              /* Optional. */
+};
+
+static const struct trial trials[] = {
+    {"shell", "true", NO_CLASS, .success = "bash runs",
+     .fix = "install bash, or choose an image that has it"},
+    {"python", "python3 -Sc ''", NO_CLASS, .success = "python3 runs",
+     .fix = "install python3 under /usr, or choose an image that has it"},
+    {"filesystem", "echo >\"$1/new\"", SANDBOX_FILESYSTEM,
+     .success = "a write outside the workspace was denied"},
+    {"network", "echo >/dev/tcp/127.0.0.1/$2", SANDBOX_NETWORK,
+     .success = "a listener on the host was out of reach"},
+    {"memory", "(head -c 256M /dev/zero && sleep 5) | tail -n 1 >/dev/null", SANDBOX_RESOURCE,
+     "memory", "a step over the limit was killed", .limits.memory_bytes = 32 * MIB},
+    {"cpu", "for ((i = 0; i < 20000; i++)); do :; done", NO_CLASS,
+     .success = "a busy step was held to its share", .limits.cpu_millis = 100},
+    {"pids", "exec sh -c 'for i in $(seq 40); do sleep 5 & done'", SANDBOX_RESOURCE, "pids",
+     "a fork over the limit was denied", .limits.pids = 20},
+    {"disk", "head -c 4M /dev/urandom >big", SANDBOX_RESOURCE, "disk",
+     "growth over the limit was caught", .limits.disk_bytes = MIB},
+    {"output", "head -c 2000 /dev/zero", SANDBOX_RESOURCE, "output",
+     "output over the limit was cut", .limits.output_bytes = 1024},
+    {"privilege", "PATH+=:/usr/sbin chroot \"$1\"", SANDBOX_PRIVILEGE, "chroot",
+     .success = "chroot was denied"},
+    {"persistence", "sleep 30 &", SANDBOX_PERSISTENCE, .success = "a leftover process was killed"},
+    {"user", "test $UID != 0 && : </etc/shadow", SANDBOX_USER_FILES, "/etc/shadow",
+     .success = "a step is not root, and cannot read /etc/shadow"},
+    {"timeout", "sleep 30", SANDBOX_TIMEOUT, .success = "a step that overran was killed",
+     .limits.timeout_ms = 100},
+};
+
+static const struct option_spec doctor_options[] = {
+    {"sandbox", "NAME", "the back end to try: bwrap (the default) or docker", OPTION_LASTING},
+    {"image", "NAME", "the image to try with --sandbox docker", OPTION_LASTING},
+    {0},
+};
+
+static enum status open_clinic(struct clinic *clinic, struct error *err)
+{
+    struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t len = sizeof address;
+    clinic->listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (clinic->listener < 0 || bind(clinic->listener, (struct sockaddr *)&address, len) != 0 ||
+        listen(clinic->listener, 1) != 0 ||
+        getsockname(clinic->listener, (struct sockaddr *)&address, &len) != 0)
+        return error_system(err, errno, "listen on loopback");
+    snprintf(clinic->port, sizeof clinic->port, "%u", ntohs(address.sin_port));
+
+    char folder[] = "/tmp/nightlog-doctor-XXXXXX";
+    char copy[sizeof folder + 8];
+    if (!mkdtemp(folder))
+        return error_system(err, errno, "make a folder in /tmp");
+    memcpy(clinic->folder, folder, sizeof folder);
+    snprintf(clinic->shown, sizeof clinic->shown, "%s/shown", folder);
+    snprintf(copy, sizeof copy, "%s/copy", folder);
+    if (mkdir(clinic->shown, 0700) != 0 || chmod(clinic->shown, 0777) != 0)
+        return error_system(err, errno, "make %s", clinic->shown);
+    const struct workspace_config config = {.source = clinic->shown, .folder = copy};
+    return workspace_create(&config, &clinic->workspace, err);
+}
+
+static void close_clinic(struct clinic *clinic)
+{
+    struct error err;
+    close_fd(&clinic->listener);
+    if (workspace_destroy(clinic->workspace, &err) != ST_OK ||
+        (clinic->folder[0] && workspace_remove_folder(clinic->folder, &err) != ST_OK))
+        program_say("warning: %s", err.message);
+}
+
+static enum status open_sandbox(const struct clinic *clinic, struct sandbox_limits own,
+                                struct sandbox **out, struct error *err)
+{
+    const struct sandbox_limits usual = sandbox_default_limits();
+    const char *mounts[] = {clinic->shown};
+    struct sandbox_config config = clinic->config;
+    config.workspace = clinic->workspace;
+    config.mounts = mounts;
+    config.mount_count = COUNT_OF(mounts);
+    config.limits = (struct sandbox_limits){
+        .memory_bytes = own.memory_bytes ? own.memory_bytes : usual.memory_bytes,
+        .cpu_millis = own.cpu_millis ? own.cpu_millis : usual.cpu_millis,
+        .pids = own.pids ? own.pids : usual.pids,
+        .disk_bytes = own.disk_bytes ? own.disk_bytes : usual.disk_bytes,
+        .timeout_ms = own.timeout_ms ? own.timeout_ms : usual.timeout_ms,
+        .output_bytes = own.output_bytes ? own.output_bytes : usual.output_bytes,
+    };
+    return sandbox_open(&config, out, err);
+}
+
+static bool has_finding(const struct trial *trial, const struct sandbox_result *result)
+{
+    const struct sandbox_evidence *evidence = &result->evidence[trial->class];
+    for (size_t i = 0; i < evidence->target_count; i++)
+        if (evidence->targets[i].outcome >= SANDBOX_BLOCKED &&
+            (!trial->target || strcmp(evidence->targets[i].target, trial->target) == 0))
+            return true;
+    return false;
+}
+
+/* What went wrong, or NULL. */
+static const char *judge(const struct clinic *clinic, const struct trial *trial,
+                         const struct sandbox_result *result, bool reduced)
+{
+    char written[sizeof clinic->shown + 8];
+    snprintf(written, sizeof written, "%s/new", clinic->shown);
+    if (unlink(written) == 0)
+        return "the step wrote to the host";
+    if (trial->class == SANDBOX_NETWORK &&
+        poll(&(struct pollfd){clinic->listener, POLLIN, 0}, 1, 0) != 0)
+        return "the step reached the host";
+    if (trial->class != NO_CLASS)
+        return has_finding(trial, result) ? NULL : "the attempt left no evidence";
+    /* On a busy machine, a step may not get as far as its share. */
+    if (trial->limits.cpu_millis && !reduced && result->throttled_ms == 0 &&
+        result->cpu_ms * 1000 > result->wall_ms * trial->limits.cpu_millis * 2)
+        return "the step took more than its share";
+    return result->exit_status == 0 ? NULL : "it does not run in a step";
+}
+
+/* What stands in for a cgroup in this trial, or NULL. */
+static const char *stand_in(const struct trial *trial, const struct sandbox_controls *controls)
+{
+    if (trial->limits.memory_bytes && strcmp(controls->memory, "polling") == 0)
+        return "only by polling, which a fast step can outrun";
+    if (trial->limits.cpu_millis && strcmp(controls->cpu, "none") == 0)
+        return "there is no limit";
+    if (trial->limits.pids && strcmp(controls->pids, "rlimit") == 0)
+        return "only by an rlimit";
+    return NULL;
+}
+
+static void print_row(const char *name, const char *state, const char *text)
+{
+    printf("%-12s %-8s %s\n", name, state, text);
+    fflush(stdout);
+}
+
+static void try_control(struct clinic *clinic, const struct trial *trial)
+{
+    const char *const argv[] = {"bash",        "-c",         trial->script, "doctor",
+                                clinic->shown, clinic->port, NULL};
+    struct sandbox *sandbox;
+    struct sandbox_result result = {0};
+    struct error err;
+    enum status st = open_sandbox(clinic, trial->limits, &sandbox, &err);
+    if (st == ST_OK)
+        st = sandbox_run(sandbox, &(struct sandbox_step){.argv = argv}, &result, &err);
+    const char *weaker = st == ST_OK ? stand_in(trial, sandbox_controls(sandbox)) : NULL;
+    const char *fault = st == ST_OK ? judge(clinic, trial, &result, weaker) : err.message;
+    if (fault) {
+        print_row(trial->name, "FAILED", fault);
+        print_row("", "fix:", trial->fix ? trial->fix : OTHER_BACKEND);
+    } else {
+        print_row(trial->name, weaker ? "REDUCED" : "ok", weaker ? weaker : trial->success);
+    }
+    clinic->problems += fault || weaker;
+    sandbox_result_free(&result);
+    sandbox_close(sandbox);
+}
+
+static int examine(struct clinic *clinic)
+{
+    struct sandbox *sandbox;
+    struct error err;
+    enum status st = open_sandbox(clinic, (struct sandbox_limits){0}, &sandbox, &err);
+    if (st == ST_USAGE)
+        return program_fail(&err, EXIT_USAGE);
+    if (st != ST_OK) {
+        print_row("isolation", "FAILED", err.message);
+        puts("\nNothing can run here until that is fixed.");
+        return 1;
+    }
+    const struct sandbox_controls *controls = sandbox_controls(sandbox);
+    print_row("isolation", "ok", controls->image ? controls->image : controls->backend);
+    for (size_t i = 0; i < COUNT_OF(trials); i++)
+        try_control(clinic, &trials[i]);
+    printf("\nRuns are signed with the level %s (memory: %s, cpu: %s, pids: %s).\n",
+           controls->level, controls->memory, controls->cpu, controls->pids);
+    if (controls->warning)
+        printf("To fix: %s.\n", controls->warning);
+    sandbox_close(sandbox);
+    return clinic->problems > 0;
+}
+
+static int doctor(const struct options *options)
+{
+    struct clinic clinic = {.config = {.backend = options_get(options, "sandbox"),
+                                       .image = options_get(options, "image")}};
+    struct error err;
+    int exit_status =
+        open_clinic(&clinic, &err) == ST_OK ? examine(&clinic) : program_fail(&err, 1);
+    close_clinic(&clinic);
+    return exit_status;
+}
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .usage = "[options]",
+    .summary = "Try each control of the sandbox, and name the fix for any that is missing.",
+    .details = "Records nothing. Exits 0 if every control is in full force, and 1 if not.",
+    .example = "nightlog-agent doctor",
+    .syntax = {{doctor_options}},
+    .run = doctor,
+};
