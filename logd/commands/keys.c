@@ -2,13 +2,24 @@
 #include "commands/commands.h"
 #include "commands/remote.h"
 
+#include <sodium.h>
+
+/* Admission takes any 32 bytes, and a root that cannot sign would end the admin run for good. */
+static enum status read_key(struct bytes vkey, struct public_key *out, struct error *err)
+{
+    enum status st = vkey_parse(vkey, KEY_ED25519, out, err);
+    if (st == ST_OK && !crypto_core_ed25519_is_valid_point(out->bytes))
+        return error_set(err, ST_MALFORMED, "no private key belongs to it");
+    return st;
+}
+
 static int give_key_order(const struct options *options, const char *kind, const char *field)
 {
     struct bytes vkey = bytes_trim(bytes_str(options_arguments(options, NULL)[0]));
     struct public_key key;
     struct remote remote;
     struct error err;
-    if (vkey_parse(vkey, KEY_ED25519, &key, &err) != ST_OK) {
+    if (read_key(vkey, &key, &err) != ST_OK) {
         error_prefix(&err, "VKEY");
         return command_exit(ST_USAGE, &err);
     }

@@ -39,6 +39,18 @@ static enum status set_aside_later_packs(struct store *store, const char *folder
     return st;
 }
 
+static enum status check_header(const struct appender *pack, struct error *err)
+{
+    uint8_t header[PACK_HEADER_BYTES];
+    size_t len;
+    int code = io_read_at(pack->fd, header, sizeof header, 0, &len);
+    if (code != 0)
+        return error_system(err, code, "read %s", pack->path.text);
+    if (pack_header_check(bytes_of(header, len), err) != ST_OK)
+        return error_wrap(err, "%s at offset 0", pack->path.text);
+    return ST_OK;
+}
+
 enum status blobs_recover(struct store *store, struct error *err)
 {
     struct path folder = path_join(store->config.folder, FOLDER_BLOBS);
@@ -59,6 +71,8 @@ enum status blobs_recover(struct store *store, struct error *err)
         return ST_OK;
     }
     st = appender_open(&store->pack, path.text, end, err);
+    if (st == ST_OK)
+        st = check_header(&store->pack, err);
     if (st == ST_OK && info.st_size > end)
         st = aside_keep(&store->config, path.text, end, ASIDE_PACK_SUFFIX, err);
     if (st == ST_OK && info.st_size > end)
