@@ -5,15 +5,36 @@ LINT_C := $(call lint_files,-name '*.c')
 LINT_FORMAT := $(call lint_files,-name '*.[ch]')
 LINT_SHELL := $(call lint_files,-name '*.sh' -o -path '.ci/*' -perm -u+x)
 LINT_PYTHON := $(call lint_files,-name '*.py')
+LINT_JS := $(call lint_files,-name '*.js' -o -name '*.mjs')
+LINT_WEB := $(LINT_JS) $(call lint_files,-name '*.css' -o -name '*.html')
 
 RUFF_VERSION := 0.17.8
 RUFF := build/ruff-$(RUFF_VERSION)/bin/ruff
 
-.PHONY: lint-c
+# .ci/js/package-lock.json pins these.
+JS_TOOLS := build/js-tools
+JS_BIN := $(JS_TOOLS)/node_modules/.bin
+ESLINT_CONFIG := $(JS_TOOLS)/eslint.config.mjs
+PRETTIER := $(JS_BIN)/prettier --print-width 100 --log-level warn
+
+.PHONY: lint-c lint-web
 
 $(RUFF):
 	$(PYTHON) -m venv build/ruff-$(RUFF_VERSION)
 	build/ruff-$(RUFF_VERSION)/bin/pip install -q ruff==$(RUFF_VERSION)
+
+$(JS_TOOLS)/package-lock.json: .ci/js/package.json .ci/js/package-lock.json
+	mkdir -p $(@D) && cp $^ $(@D)
+	npm ci --prefix $(@D) --ignore-scripts --no-audit --no-fund --loglevel error
+
+# It imports packages, so it has to lie beside them.
+$(ESLINT_CONFIG): .ci/js/eslint.config.mjs $(JS_TOOLS)/package-lock.json
+	cp $< $@
+
+lint-web: $(ESLINT_CONFIG)
+	$(PRETTIER) --check $(LINT_WEB)
+	$(if $(LINT_JS),$(JS_BIN)/eslint --config $(ESLINT_CONFIG) --max-warnings 0 $(LINT_JS))
+	$(if $(filter web/%,$(LINT_JS)),$(JS_BIN)/tsc --checkJs --project .ci/js)
 
 # Through its object, a file is compiled with -Werror and checked again when a header changes.
 $(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o .clang-tidy
@@ -28,8 +49,10 @@ lint:
 	@$(MAKE) $(SUBMAKE) -k BUILD=$(BUILD)/lint WERROR=1 lint-c
 	@$(if $(LINT_SHELL),shellcheck $(LINT_SHELL))
 	@$(if $(LINT_PYTHON),$(RUFF) check -q $(LINT_PYTHON) && $(RUFF) format -q --diff $(LINT_PYTHON))
+	@$(if $(strip $(LINT_WEB)),$(MAKE) $(SUBMAKE) lint-web)
 	@echo "lint: clean"
 
-format: $(RUFF)
+format: $(RUFF) $(if $(strip $(LINT_WEB)),$(ESLINT_CONFIG))
+	@$(if $(strip $(LINT_WEB)),$(PRETTIER) --write $(LINT_WEB))
 	@$(if $(LINT_FORMAT),clang-format -i $(LINT_FORMAT))
 	@$(if $(LINT_PYTHON),$(RUFF) format -q $(LINT_PYTHON) && $(RUFF) check -q --select I --fix $(LINT_PYTHON))

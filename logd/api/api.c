@@ -1,6 +1,7 @@
 #include "api/internal.h"
 
 #include "client/program.h"
+#include "server/assets.h"
 
 #include <string.h>
 
@@ -22,6 +23,7 @@ static const struct route routes[] = {
     {"GET", "/v1/blobs/", CONTENT | ROUTE_PREFIX, get_blob, 0},
     {"GET", "/v1/runs", CONTENT, get_runs, 0},
     {"GET", "/v1/runs/", CONTENT | ROUTE_PREFIX, get_run, 0},
+    {"GET", "/", 0, assets_get_page, 0},
     {"GET", "/v1/info", OPEN, get_info, 0},
     {"GET", "/health", 0, get_health, 0},
     {"GET", "/metrics", 0, get_metrics, 0},

@@ -1,6 +1,7 @@
 """Fixtures for all end-to-end tests. A sanitizer's report fails a test when its home is closed."""
 
 import contextlib
+import importlib
 import json
 
 import pytest
@@ -54,3 +55,24 @@ def shared_vectors():
     if not folder.is_dir():
         pytest.skip("there is no shared/vectors folder beside the checkout")
     return lambda name: json.loads((folder / name).read_text())
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """The module support.browser. Only tests that use it pay for importing Selenium."""
+    return importlib.import_module("support.browser")
+
+
+@pytest.fixture(scope="session")
+def chromium(sanitized, browser):
+    if sanitized:
+        pytest.skip("the page is the same in both builds, so the plain pass has tested it")
+    with browser.chromium() as driver:
+        yield driver
+
+
+@pytest.fixture
+def viewer(chromium, browser):
+    """A browser.Viewer that has nothing stored."""
+    with contextlib.closing(browser.Viewer(chromium)) as driven:
+        yield driven

@@ -1,1 +1,92 @@
-document.body.append("Nightlog");
+// Routes. Each view draws into a Page, and whatever it throws is explained in its place.
+import { Unavailable } from "./log/http.js";
+import { storageEvents } from "./log/storage.js";
+import { fill } from "./ui/dom.js";
+import { consoleView } from "./views/console.js";
+import { filesView, openFiles } from "./views/files.js";
+import { headsView } from "./views/heads.js";
+import { Page, openSession } from "./views/page.js";
+import { explain } from "./views/problems.js";
+import { commitView, runView } from "./views/run.js";
+import { runsView, searchView } from "./views/runs.js";
+import { Shell } from "./views/shell.js";
+import { trustView } from "./views/trust.js";
+
+/** @import {Session} from "./views/page.js" */
+
+/** @type {Map<string, [tab: string, view: (page: Page, argument: string) => Promise<void>]>} */
+const ROUTES = new Map([
+  ["console", ["console", consoleView]],
+  ["runs", ["runs", runsView]],
+  ["search", ["runs", searchView]],
+  ["run", ["runs", runView]],
+  ["commit", ["runs", commitView]],
+  ["heads", ["heads", headsView]],
+  ["files", ["files", filesView]],
+  ["trust", ["trust", trustView]],
+]);
+
+const shell = new Shell();
+/** @type {Session | null} */ let session = null;
+/** @type {Page | null} */ let current = null;
+/** @type {string | null} */ let givenToken = null;
+
+/** @param {string} text */
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+/** The login link's token leaves the address at once, so that the address can be shared. */
+function takeToken() {
+  if (!location.hash.startsWith("#token=")) return;
+  givenToken = decoded(location.hash.slice("#token=".length));
+  history.replaceState(null, "", "#/");
+}
+
+/** @param {Page} page */
+async function route(page) {
+  page.session = session ??= await openSession();
+  page.signal.throwIfAborted();
+  if (givenToken && session.log) session.log.http.token = givenToken;
+  givenToken = null;
+  const [, name = "", argument = ""] = /^#\/([^/]*)\/?(.*)$/.exec(location.hash) ?? [];
+  const [tab, view] = ROUTES.get(name || (session.agent ? "console" : "runs")) ?? [];
+  shell.navigate(session, tab ?? "");
+  shell.showMemory(session);
+  if (!view) throw new Unavailable(404, "there is no such page");
+  await view(page, decoded(argument));
+}
+
+async function render() {
+  takeToken();
+  const isFirst = current === null;
+  current?.controller.abort();
+  const page = (current = new Page(session ?? { log: null, agent: null, canVerify: true }));
+  page.setVerdict(null);
+  page.show(page.bar.element);
+  fill(shell.main, page.element);
+  if (!isFirst) shell.main.focus({ preventScroll: true });
+  scrollTo(0, 0);
+  try {
+    await route(page);
+  } catch (error) {
+    fill(page.offline);
+    page.show(explain(page, error));
+  }
+}
+
+addEventListener("hashchange", render);
+addEventListener("storage", () => session && shell.showMemory(session));
+storageEvents.addEventListener("change", () => session && shell.showMemory(session));
+addEventListener("dragover", (event) => event.preventDefault());
+addEventListener("drop", (event) => {
+  const files = [...(event.dataTransfer?.files ?? [])];
+  if (files.length === 0) return;
+  event.preventDefault();
+  openFiles(files);
+});
+render();

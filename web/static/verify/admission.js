@@ -66,12 +66,12 @@ export class Authority {
     need(commit.blobs.size === 0, "an admin commit has no blobs");
     need(index > this.lastIndex, "its index is not above the one before", "conflict");
     const isGenesis = commit.kind === "genesis";
-    need(isGenesis === (index === 0n), "entry 0, and no other, is the genesis");
-    const root = isGenesis ? await keyInBody(commit, "root") : this.roots.at(-1);
-    need(root, "the admin chain does not begin with a genesis");
+    need(isGenesis || this.chain.length > 0, "the admin chain does not begin with a genesis");
+    const root = this.roots.at(-1) ?? (await keyInBody(commit, "root"));
     const byRoot = equal(root.publicKey, commit.publicKey) && root.name === commit.keyName;
     need(byRoot, "the root key did not sign it", "denied");
     checkFollows(this.chain.at(-1), commit);
+    need(isGenesis === (index === 0n), "entry 0, and no other, is the genesis");
     if (isGenesis) {
       need(commit.parents.length === 0, "the genesis has a parent");
       this.roots.push(root);

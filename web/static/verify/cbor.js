@@ -7,7 +7,15 @@ import { need } from "./refusal.js";
 /** @typedef {Map<string, Value>} Fields */
 
 export const Major = { uint: 0, negative: 1, bytes: 2, text: 3, array: 4, map: 5, tag: 6 };
-const MAJOR_NAMES = ["a number", "a negative number", "bytes", "text", "an array", "a map", "a tag"];
+const MAJOR_NAMES = [
+  "a number",
+  "a negative number",
+  "bytes",
+  "text",
+  "an array",
+  "a map",
+  "a tag",
+];
 const SHORTEST = [24, 2 ** 8, 2 ** 16, 2 ** 32]; // The least value for 1, 2, 4 and 8 bytes.
 const NULL = 0xf6;
 /** @type {Map<number, Value>} */

@@ -1,0 +1,218 @@
+"""Drives the viewer in headless Chromium, which can resolve no name but loopback's.
+
+viewer.open(url + "/#/run/night").verdict()   # Waits for <body data-verdict>.
+viewer.shows("1 finding", ".matrix")          # Waits for the text.
+"""
+
+import contextlib
+import functools
+import http.server
+import json
+import os
+import re
+import tempfile
+import threading
+import time
+from urllib.parse import urlsplit
+
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.by import By
+
+from support import dishonest_log, programs
+
+FLAGS = [
+    "--headless=new",
+    "--no-sandbox",  # Chromium's own sandbox refuses root, which the tests may run as.
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-default-apps",
+    "--disable-domain-reliability",
+    "--disable-sync",
+    "--disable-dev-shm-usage",
+    "--disable-gpu",
+    "--no-first-run",
+    "--no-pings",
+]
+POLL_S = 0.03
+
+
+def page_file():
+    return programs.bin_dir().parent / "nightlog.html"
+
+
+@contextlib.contextmanager
+def chromium():
+    with tempfile.TemporaryDirectory(prefix="nightlog-test-", ignore_cleanup_errors=True) as home:
+        options = webdriver.ChromeOptions()
+        options.binary_location = "/usr/bin/chromium"
+        for flag in [*FLAGS, f"--user-data-dir={home}/profile"]:
+            options.add_argument(flag)
+        options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
+        options.ignore_local_proxy_environment_variables()
+        env = {"PATH": os.environ["PATH"], "HOME": home, "TMPDIR": home, "TZ": "UTC"}
+        service = Service("/usr/bin/chromedriver", env=env)
+        with webdriver.Chrome(service=service, options=options) as driver:
+            driver.set_script_timeout(programs.TIMEOUT_S)
+            yield driver
+
+
+class Viewer:
+    """One test's use of the shared browser. close() leaves nothing stored."""
+
+    def __init__(self, driver):
+        self.driver = driver
+        self.origins = set()
+        self.scripts = []
+        self.resize(1200, 900)
+
+    def resize(self, width, height):
+        metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+
+    def before_each_page(self, source):
+        command = "Page.addScriptToEvaluateOnNewDocument"
+        self.scripts.append(self.driver.execute_cdp_cmd(command, {"source": source}))
+
+    def open(self, url):
+        """Always loads the page afresh, even if only the fragment differs."""
+        parts = urlsplit(url)
+        self.origins.add(f"{parts.scheme}://{parts.netloc}")
+        same_page = self.driver.current_url.partition("#")[0] == url.partition("#")[0]
+        if same_page:
+            self.script("history.replaceState(null, '', arguments[0])", url)
+            self.driver.refresh()
+        else:
+            self.driver.get(url)
+        return self
+
+    def go(self, fragment):
+        """Follows a link within the page, and returns once the old view is gone."""
+        source = "addEventListener('hashchange', () => arguments[1](), {once: true});"
+        self.driver.execute_async_script(f"{source} location.hash = arguments[0]", fragment)
+        return self
+
+    def script(self, source, *args):
+        return self.driver.execute_script(source, *args)
+
+    def texts(self, selector):
+        source = "return [...document.querySelectorAll(arguments[0])].map((e) => e.textContent)"
+        return self.script(source, selector)
+
+    def text(self, selector="body"):
+        return "\n".join(self.texts(selector))
+
+    def wait(self, condition, what):
+        deadline = time.monotonic() + programs.TIMEOUT_S
+        while not (value := condition()):
+            assert time.monotonic() < deadline, f"no {what} in:\n{self.text()[:3000]}"
+            time.sleep(POLL_S)
+        return value
+
+    def shows(self, text, selector="body"):
+        self.wait(lambda: text in self.text(selector), repr(text))
+        return self
+
+    def find(self, selector):
+        return self.wait(lambda: self.driver.find_elements(By.CSS_SELECTOR, selector), selector)[0]
+
+    def click(self, selector, label=""):
+        """Finds and clicks in one step, since a live view may redraw at any moment."""
+        source = """const all = [...document.querySelectorAll(arguments[0])];
+            const found = all.find((e) => e.textContent.includes(arguments[1]));
+            found?.click();
+            return Boolean(found)"""
+        self.wait(lambda: self.script(source, selector, label), f"{selector} {label}")
+        return self
+
+    def current_verdict(self):
+        return self.script("return document.body.dataset.verdict")
+
+    def verdict(self):
+        return self.wait(self.current_verdict, "verdict")
+
+    def choose_files(self, *paths):
+        self.find("input[type=file]").send_keys("\n".join(map(str, paths)))
+        return self.shows(paths[-1].name, "main")
+
+    def trust(self, policy):
+        self.go("#/trust").find("textarea[name=policy]").send_keys(policy)
+        return self.click("button", "Trust this policy").shows("You supplied this policy")
+
+    def overflows(self):
+        return self.script(
+            "const e = document.documentElement; return e.scrollWidth > e.clientWidth"
+        )
+
+    def close(self):
+        """Fails on any uncaught exception or breach of the Content-Security-Policy."""
+        self.script("try { sessionStorage.clear() } catch {}")
+        self.driver.get("about:blank")
+        for script in self.scripts:
+            self.driver.execute_cdp_cmd("Page.removeScriptToEvaluateOnNewDocument", script)
+        for origin in self.origins:
+            storage = {"origin": origin, "storageTypes": "local_storage"}
+            self.driver.execute_cdp_cmd("Storage.clearDataForOrigin", storage)
+        entries = self.driver.get_log("browser")
+        errors = [entry["message"] for entry in entries if entry["source"] != "network"]
+        assert not errors, errors
+
+
+@contextlib.contextmanager
+def running(server):
+    with server:
+        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
+        thread.start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+            thread.join()
+
+
+class _SourceHandler(http.server.SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if re.match(r"/(web/static|tests/web|spec/vectors)/", self.path):
+            super().do_GET()
+        else:
+            self.send_error(404)
+
+    def log_message(self, *args):
+        pass
+
+
+@contextlib.contextmanager
+def static_host():
+    """The URL of a plain file server that has the viewer's sources at /web/static/."""
+    handler = functools.partial(_SourceHandler, directory=programs.REPOSITORY)
+    server = type("Server", (http.server.ThreadingHTTPServer,), {"request_queue_size": 64})
+    with running(server(("127.0.0.1", 0), handler)) as host:
+        yield f"http://127.0.0.1:{host.server_port}"
+
+
+class _OpenHandler(dishonest_log.Handler):
+    def end_headers(self):
+        self.send_header("Access-Control-Allow-Origin", "*")
+        super().end_headers()
+
+
+class LogWithViewer(dishonest_log.Server):
+    """A dishonest log that also serves the page and offers its policy, to any origin."""
+
+    request_queue_size = 64
+
+    def __init__(self, history):
+        super().__init__(history)
+        self.RequestHandlerClass = _OpenHandler
+
+    def honest(self, path, query):
+        if path == "/":
+            return page_file().read_bytes()
+        if path == "/v1/info":
+            return json.dumps({"policy": self.history.policy})
+        reply = super().honest(path, query)
+        if isinstance(reply, dict) and "indexes" in reply:
+            reply["indexes"] = reply["indexes"][int(query["from"][0]) :]
+        return reply

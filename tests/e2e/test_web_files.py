@@ -1,0 +1,106 @@
+"""The one-file viewer, opened from disk, checks bundles and receipts with no network."""
+
+import pytest
+from support import client, programs
+from support.auditor import VERDICTS
+from support.dishonest_log import History, bundle, bundle_items, flipped
+
+FIXTURES = programs.REPOSITORY / "tests" / "e2e" / "fixtures" / "verify"
+DAMAGE_EVERYWHERE = """
+const [bytes, policy, done] = arguments;
+const load = (name) => import(`/web/static/verify/${name}.js`);
+Promise.all(["bundle", "policy", "refusal"].map(load)).then(async ([b, p, { Refusal }]) => {
+  const trust = await p.parsePolicy(new TextEncoder().encode(policy));
+  const judge = (data) => b.verifyBundle(Uint8Array.from(data), trust, () => {}).then(
+    ({ record }) => record.verdict, (error) => error instanceof Refusal ? "refused" : error.stack);
+  const copies = bytes.map((byte, at) => bytes.with(at, byte ^ (1 << at % 8)));
+  done([await judge(bytes), ...new Set(await Promise.all(copies.map(judge)))]);
+});
+"""
+
+
+@pytest.fixture
+def page(viewer, browser):
+    viewer.before_each_page("window.fetch = () => console.error('a request was made')")
+    return viewer.open(f"{browser.page_file().as_uri()}#/files")
+
+
+@pytest.fixture
+def write(home):
+    def write_file(name, content):
+        path = home.work / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write_file
+
+
+def test_an_exported_bundle(page, log, write):
+    run = log.run("night")
+    log.client.append(run.commit("task", {}, {"task": b"tidy"}), run.seal(blobs={"answer": b"42"}))
+    out = log.home.work / "night.bundle"
+    flags = ["--log", log.url, "--policy", log.policy, "--out", out]
+    log.home.run("verify", "export", "night", *flags).ok()
+    assert page.choose_files(out).shows("Add the log's policy").current_verdict() is None
+    mailed = "\ufeff" + log.policy.read_text().replace("\n", "\r\n")
+    assert page.choose_files(write("policy.txt", mailed)).verdict() == "verified"
+    page.shows("42", ".prose").click("[data-kind=seal] summary")
+    page.click("summary", "Inclusion proof").shows("Entry 3 of a tree of 4", ".proof")
+    assert page.choose_files(FIXTURES / "policy").verdict() == "failed"
+    assert page.choose_files(FIXTURES / "v1.bundle").verdict() == "verified"
+    page.choose_files(write("notes.txt", "hello")).shows("notes.txt is not a bundle")
+    page.choose_files(write("bad-policy", "quorum x\n")).shows("the policy cannot be used")
+    assert page.current_verdict() is None
+
+
+def test_both_verifiers_judge_a_bundle_alike(page, write, home):
+    history = History()
+    items = bundle_items(history.add(*history.night()))
+    seal = len(items) - 3
+    newer = history.fork()
+    newer.add(newer.run("new").commit("task", v=2))
+    cases = {
+        "whole": (items, "verified"),
+        "no-blob": ([*items[:-2], None, "end"], "incomplete"),
+        "changed-blob": ([*items[:-2], flipped(items[-2], -1), "end"], "failed"),
+        "no-end": (items[:-1], "failed"),
+        "after-the-end": ([*items, "end"], "failed"),
+        "no-grant": (items[:3] + items[4:], "failed"),
+        "no-run": ([*items[:4], "end"], "failed"),
+        "unproved-seal": ([*items[:seal], items[seal][:1], *items[seal + 1 :]], "failed"),
+        "newer-bundle": ([["nightlog-bundle", 2], *items[1:]], None),
+        "newer-commit": (bundle_items(newer, "new"), None),
+        "unproved-newer-commit": ([*items[:4], newer.entries[-1:], *items[4:]], "failed"),
+    }
+    policy = write("policy", history.policy)
+    page.choose_files(policy)
+    for name, (content, verdict) in cases.items():
+        path = write(f"{name}.bundle", bundle(content))
+        page.choose_files(path).find("main .notice")
+        assert page.current_verdict() == verdict, name
+        status = home.run("verify", "run", "latest", "--bundle", path, "--policy", policy).status
+        assert VERDICTS[status] == verdict, name
+
+
+def test_a_flipped_bit_in_any_byte_of_a_bundle_is_refused(viewer, browser):
+    history = History()
+    run = history.run("night")
+    data = bundle(bundle_items(history.add(run.commit("task"), run.seal(blobs={"answer": b"42"}))))
+    with browser.static_host() as host:
+        viewer.open(f"{host}/web/static/#/files")
+        outcomes = viewer.driver.execute_async_script(DAMAGE_EVERYWHERE, list(data), history.policy)
+    assert outcomes == ["verified", "refused"]
+
+
+def test_a_receipt_needs_its_commit(page, write):
+    history = History()
+    commits = history.night()
+    history.add(*commits)
+    receipt = client.receipt_text(3, history.inclusion(3), history.checkpoint())
+    page.choose_files(write("receipt", receipt), write("policy", history.policy))
+    assert page.shows("One more thing is needed").current_verdict() is None
+    page.find("[name=leaf]").send_keys(client.hash_text(commits[1].id) + "\n")
+    assert page.verdict() == "verified"
+    assert page.choose_files(write("wrong.cose", commits[2].entry)).verdict() == "failed"
+    assert page.choose_files(write("right.cose", commits[1].entry)).verdict() == "verified"
+    page.shows("Commit 1 of night: step").shows("Entry 3 of a tree of 7", ".proof")

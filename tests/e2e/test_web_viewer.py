@@ -1,0 +1,199 @@
+"""The viewer as nightlog-logd serves it, on an honest log."""
+
+import re
+
+import pytest
+from support import client
+
+HOSTILE = '<img src=x onerror="document.title=1"><b>bold</b>\x1b[31m\u202egpj.exe\r\x00'
+SHOWN = '<img src=x onerror="document.title=1"><b>bold</b>\\x1b[31m\\u{202e}gpj.exe\\x0d\\x00'
+DIFF = b"diff --git a/x.c b/x.c\n--- a/x.c\n+++ b/x.c\n@@ -1 +1 @@\n--- old\n+new\n"
+BLOCKED = {"class": "filesystem", "source": "sandbox", "outcome": "blocked", "step": 1}
+
+
+def eventful_night(log, name="night", text="Fix the parser"):
+    """Commits 0 to 8. The retry has the failed result as a further parent."""
+    run, data = log.run(name), text.encode()
+    commits = [
+        run.commit("task", {"model": text}, {"task": data}),
+        run.commit("step", {"step": 1, "tool": "shell"}, {"command": data}),
+        run.commit("result", {"step": 1, "exit": 2}, {"stderr": b"oops " + data}),
+        run.commit("evidence", BLOCKED | {"target": f"/usr/bin/{text}"}),
+    ]
+    commits += [
+        run.commit("retry", {"attempt": 1, "step": 1}, also=[commits[2].id]),
+        run.commit("evidence", {"class": "resource", "source": "sandbox", "outcome": "throttled"}),
+        run.commit("custom", {text: [text]}, {text: data}),
+        run.commit("patch", {"files": 1}, {"patch": DIFF[:30], "patch.01": DIFF[30:] + data}),
+        run.seal(blobs={"answer": b"Fixed: " + data}),
+    ]
+    log.client.append(*commits)
+    return commits
+
+
+def test_the_page_is_the_one_file_under_a_strict_policy(log, browser):
+    reply = log.client.get("/").ok()
+    assert reply.body == browser.page_file().read_bytes()
+    policy = dict(
+        part.split(" ", 1) for part in reply.headers["Content-Security-Policy"].split("; ")
+    )
+    assert policy["default-src"] == policy["frame-ancestors"] == policy["trusted-types"] == "'none'"
+    assert re.fullmatch(r"('sha256-[\w+/=]+'){2}", policy["script-src"] + policy["style-src"])
+
+
+def test_from_the_list_to_a_run_and_a_commit(viewer, log):
+    viewer.open(log.url).shows("No runs yet")
+    commits = eventful_night(log)
+    assert viewer.open(log.url).verdict() == "verified"
+    assert "verifieddone1 finding 1 warning9" in viewer.text(".runs tbody tr:first-child")
+    viewer.shows("taken from the server at first sight", ".trust-line")
+
+    viewer.click(".runs a", "night").shows("Fixed: Fix the parser", ".prose")
+    assert viewer.verdict() == "verified"
+    assert len(viewer.texts(".matrix li")) == 8
+    assert viewer.texts(".matrix :is(li.bad, li.warn)") == [
+        "filesystem1 finding",
+        "resource1 warning",
+    ]
+    arcs = [bool(viewer.texts(f"[data-seq='{seq}'] .arc")) for seq in range(1, 6)]
+    assert arcs == [False, True, True, True, False]
+    viewer.shows("+new", ".diff .added")
+    assert viewer.texts(".diff .removed") == ["--- old"]
+    assert "oops" not in viewer.text()
+    viewer.click(".origin button", "the result of step 1").shows("oops Fix", "[data-seq='2'] pre")
+
+    viewer.find("body").send_keys("/")
+    viewer.driver.switch_to.active_element.send_keys(f" SHA256:{commits[3].id.hex().upper()}\n")
+    viewer.shows("Entry 5 of a tree of 11", ".proof")
+    assert viewer.verdict() == "verified"
+    assert viewer.driver.current_url == f"{log.url}/#/commit/{commits[3].id.hex()}"
+    proof = client.inclusion_proof([client.leaf_hash(e) for e in log.client.entries()], 5)
+    assert viewer.texts(".proof .sibling .hash") == [digest.hex()[:12] for digest in proof]
+
+    viewer.go("#/search/IGH").shows("night", ".runs")
+    viewer.go("#/search/night").shows("Run night", "h1")
+    viewer.go("#/search/no such thing").shows("No match")
+    assert viewer.go("#/run/admin").verdict() == "verified"
+    viewer.shows(log.writer.vkey, "[data-kind=grant]")
+    for missing in ["#/run/day", "#/run/../x", "#/commit/" + "0" * 64, "#/commit/%", "#/nowhere"]:
+        assert viewer.go(missing).shows("Not found").current_verdict() is None
+
+
+def test_hostile_text_stays_text_and_fits_a_phone(viewer, log):
+    eventful_night(log, text=HOSTILE)
+    viewer.resize(360, 700)
+    assert viewer.open(f"{log.url}/#/run/night").verdict() == "verified"
+    for place in [".prose", ".facts", ".evidence", ".diff", "[data-kind=step] .line"]:
+        viewer.shows(SHOWN, place)
+    viewer.click("[data-kind=result] summary").shows(SHOWN, "[data-kind=result] pre")
+    viewer.click("[data-kind=custom] summary").shows(SHOWN, "[data-kind=custom] details details")
+    for fragment in [None, "#/runs", "#/heads"]:
+        assert (viewer.go(fragment) if fragment else viewer).verdict() == "verified"
+        assert not re.search("[\x00\x1b\r\u202e]", viewer.text())
+        assert not viewer.texts("img") and "bold" not in viewer.texts("b")
+        assert not viewer.overflows()
+
+
+def test_an_open_run_is_followed_through_an_outage_and_an_erasure(viewer, log):
+    run = log.run("night")
+    task = run.commit("task", blobs={"task": b"my password is hunter2"})
+    log.client.append(task)
+    assert viewer.open(f"{log.url}/#/run/night").verdict() == "incomplete"
+    viewer.shows("hunter2").shows("has no seal")
+    log.stop()
+    viewer.shows("Offline")
+    log.start(same_port=True)
+    log.client.append(log.admin().erase([task.blob_hashes["task"]], "a password"))
+    log.client.append(run.seal("failed"))
+    viewer.wait(lambda: viewer.current_verdict() == "verified", "verdict after the seal")
+    viewer.shows("a password", ".prose .erased").shows("Erased, with proof: 1 blob")
+    assert "hunter2" not in viewer.text() and "Offline" not in viewer.text()
+
+
+def test_tree_heads_and_consistency_between_any_two(viewer, log):
+    eventful_night(log, "first")
+    viewer.open(f"{log.url}/#/heads").shows("had not seen this log before")
+    run = log.run("long")  # It reaches into a second tile, and so a second level.
+    log.client.append(*[run.commit("note") for _ in range(300)], run.seal())
+    eventful_night(log, "last")
+    assert viewer.open(f"{log.url}/#/heads").verdict() == "verified"
+    viewer.shows("proved to extend the head of size 11").shows("size 321 extends size 312")
+    viewer.shows(client.b64(log.client.checkpoint().root), ".facts").find(".chart .line")
+    viewer.click("[aria-label='from size 2']").click("[aria-label='to size 312']")
+    viewer.shows("size 312 extends size 2", ".consistency")
+    assert viewer.go("#/run/long").verdict() == "verified"
+    assert len(viewer.texts(".timeline > li")) == 200
+    viewer.click("button", "Later").shows("200 to 300").find("[data-kind=seal]")
+
+
+def test_the_list_is_paged(viewer, log):
+    for n in range(26):
+        log.client.append(log.run(f"run-{n}").seal())
+    viewer.open(log.url).click("a", "Older").shows("Newest")
+    assert viewer.texts(".runs th a") == ["run-0", "admin"]
+
+
+def test_a_read_token_is_asked_for_or_taken_from_the_link(viewer, make_log):
+    log = make_log()
+    token = log.home.work / "token"
+    token.touch(0o600)
+    token.write_text("s3cret-" * 5)
+    eventful_night(log.start("--read-token-file", token))
+    viewer.open(f"{log.url}/#/run/night").find("[name=token]").send_keys("wrong \u591c\n")
+    assert viewer.shows("refused that token").current_verdict() is None
+    assert viewer.go("#/heads").verdict() == "verified"
+    viewer.go("#/run/night").find("[name=token]").send_keys(token.read_text() + "\n")
+    assert viewer.verdict() == "verified"
+    viewer.script("sessionStorage.clear()")
+    assert viewer.open(f"{log.url}/#token={token.read_text()}").verdict() == "verified"
+    assert "s3cret" not in viewer.driver.current_url
+
+
+def test_a_supplied_policy_decides(viewer, log):
+    eventful_night(log)
+    viewer.open(f"{log.url}/#/trust").find("textarea").send_keys("log nonsense")
+    viewer.click("button", "Trust this policy").shows("the policy, line 1")
+    viewer.open(f"{log.url}/#/heads").trust(f"log {client.Key(log.origin).vkey}\nquorum none")
+    assert viewer.go("#/run/night").verdict() == "failed"
+    assert "Fix the parser" not in viewer.text()
+    witness = client.Key("witness.invalid").witness_vkey
+    viewer.click("a", "Trust").click("button", "Forget the policy").shows("No policy yet")
+    viewer.go("#/files").trust(f"log {log.vkey}\nwitness w {witness}\nquorum w")
+    assert viewer.go("#/run/night").verdict() == "incomplete"
+    viewer.shows("your policy", ".trust-line").go("#/heads").shows("quorum not met")
+
+
+def test_without_webcrypto_nothing_is_called_verified(viewer, log):
+    eventful_night(log)
+    viewer.before_each_page(
+        "delete Crypto.prototype.subtle;"
+        "Object.defineProperty(window, 'isSecureContext', {value: false})"
+    )
+    viewer.open(log.url).shows("Not verified").shows("HTTPS").shows("not checked", ".runs")
+    assert viewer.go("#/run/night").shows("Nothing is shown").current_verdict() is None
+
+
+def test_the_sources_work_from_a_static_host(viewer, make_log, browser):
+    log = make_log().start("--public")
+    eventful_night(log)
+    with browser.static_host() as host:
+        viewer.open(f"{host}/web/static/").find("[name=log]").send_keys(f"{log.url}/checkpoint\n")
+        assert viewer.shows("night", ".runs").go("#/run/night").verdict() == "verified"
+        log.stop()
+        assert viewer.go("#/heads").shows("Cannot reach the server").current_verdict() is None
+
+
+@pytest.mark.long
+def test_a_run_of_ten_thousand_commits(viewer, log):
+    run = log.run("long")
+    for _ in range(10):
+        log.client.append(*[run.commit("step", {}, {"command": b"make"}) for _ in range(1000)])
+    log.client.append(run.commit("evidence", BLOCKED), run.seal())
+    viewer.before_each_page(
+        "window.stages = new Set(); setInterval(() =>"
+        "stages.add(document.querySelector('.loading')?.textContent.split(':')[0]), 20)"
+    )
+    assert viewer.open(f"{log.url}/#/run/long").verdict() == "verified"
+    assert {"Checking signatures", "Checking content"} <= set(viewer.script("return [...stages]"))
+    assert len(viewer.texts(".timeline > li")) == 200
+    viewer.click(".evidence button").find("[data-seq='10000'] details[open]")

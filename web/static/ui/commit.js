@@ -1,0 +1,158 @@
+// One commit: its line in the timeline, and all that it holds.
+import { ADMIN_RUN } from "../verify/admission.js";
+import { hex } from "../verify/bytes.js";
+import { numberField, textField } from "../verify/commit.js";
+import { readEvidence } from "../verify/evidence.js";
+import { blobBlock, blobPreview } from "./content.js";
+import { h } from "./dom.js";
+import { evidenceLine } from "./findings.js";
+import { byteSize, clip, dateTime, duration, plural, shortHash, valueText } from "./format.js";
+import { badge, code, disclosure, facts, hint, muted, statusBadge } from "./parts.js";
+import { proofPicture } from "./proof.js";
+
+/** @import {Fields} from "../verify/cbor.js" */
+/** @import {Commit} from "../verify/commit.js" */
+/** @import {RunRecord} from "../verify/run.js" */
+/** @import {Child} from "./dom.js" */
+
+const SHOWN_UNASKED = ["task", "command", "stdout", "stderr", "text", "answer", "match"];
+
+/** @param {(string | number | false | null)[]} remarks */
+function remarksOf(...remarks) {
+  return muted(remarks.filter(Boolean).join(" · "));
+}
+
+/** @param {Fields} body */
+function outcomeBadge(body) {
+  const [exit, signal] = [numberField(body, "exit"), body.get("signal")];
+  const flag = ["refused", "timed_out", "cancelled"].find((name) => body.get(name) === true);
+  if (flag) return badge("warn", flag.replace("_", " "));
+  if (signal) return badge("warn", `signal ${valueText(signal)}`);
+  return badge(exit === 0 ? "plain" : "warn", `exit ${exit ?? "unknown"}`);
+}
+
+/** @param {Commit} commit */
+function resultLine({ body, blobs }) {
+  const [wall, memory] = [numberField(body, "wall_ms"), numberField(body, "peak_memory")];
+  const streams = ["stdout", "stderr"].map((name) => {
+    const bytes = numberField(body, `${name}_bytes`) ?? blobs.get(name)?.length;
+    return bytes ? `${name} ${byteSize(bytes)}` : null;
+  });
+  const costs = [wall && duration(wall), memory && `${byteSize(memory)} of memory`];
+  return [outcomeBadge(body), " ", remarksOf(...streams, ...costs)];
+}
+
+/**
+ * @param {RunRecord} record
+ * @param {Commit} commit
+ */
+function planLine(record, { body, blobs }) {
+  if (blobs.has("plan")) return muted("A plan file");
+  const tokens =
+    (numberField(body, "prompt_tokens") ?? 0) + (numberField(body, "completion_tokens") ?? 0);
+  const turn = numberField(body, "turn");
+  const remarks = remarksOf(turn && `turn ${turn}`, tokens && plural(tokens, "token"));
+  return [remarks, " ", blobPreview(record, blobs.get("text"))];
+}
+
+/** @param {Commit} commit */
+function adminLine({ body }) {
+  const blobs = body.get("blobs");
+  if (!Array.isArray(blobs)) return code(textField(body, "key") ?? textField(body, "root"));
+  return `${plural(blobs.length, "blob")}: ${textField(body, "reason")}`;
+}
+
+/**
+ * @param {RunRecord} record
+ * @param {Commit} commit
+ * @returns {Child}
+ */
+export function commitLine(record, commit) {
+  const { body, blobs, kind } = commit;
+  const evidence = readEvidence(commit, record.reported);
+  const text = (/** @type {string} */ name) => clip(textField(body, name) ?? "", 200);
+  if (evidence) return evidenceLine(evidence);
+  if (commit.run === ADMIN_RUN) return adminLine(commit);
+  switch (kind) {
+    case "task":
+      return blobPreview(record, blobs.get("task"));
+    case "plan":
+      return planLine(record, commit);
+    case "step":
+      return [muted(text("tool")), " ", code(blobPreview(record, blobs.get("command")))];
+    case "result":
+      return resultLine(commit);
+    case "retry":
+      return `Attempt ${numberField(body, "attempt") ?? "?"}, after step ${numberField(body, "step") ?? "?"} failed`;
+    case "patch":
+      return plural(numberField(body, "files") ?? 0, "file");
+    case "seal":
+      return [statusBadge(text("status") || "unknown"), " ", muted(text("reason"))];
+    case "reported":
+      return [
+        h("b", {}, text("kind")),
+        " ",
+        muted(clip(valueText(body.get("body") ?? new Map()), 200)),
+      ];
+    default:
+      return muted(clip(valueText(body), 200));
+  }
+}
+
+/**
+ * @param {Uint8Array} id
+ * @param {boolean} linked
+ */
+export function commitLink(id, linked) {
+  const label = code(shortHash(id));
+  return linked ? h("a", { href: `#/commit/${hex(id)}` }, label) : label;
+}
+
+/**
+ * @param {RunRecord} record
+ * @param {Commit} commit
+ */
+export function commitBlobs(record, { blobs, run, seq }) {
+  return [...blobs].map(([name, ref]) =>
+    disclosure(
+      [clip(name, 100), " ", muted(byteSize(ref.length))],
+      () => blobBlock(record, ref, `${run}-${seq}`),
+      SHOWN_UNASKED.includes(name) || record.reported,
+    ),
+  );
+}
+
+/** The signed fields come apart from the body's, which could take any name.
+ * @param {Commit} commit
+ * @param {boolean} linked
+ */
+export function commitFacts({ id, time, parents }, linked) {
+  const links = parents.map((parent) => [commitLink(parent, linked), " "]);
+  const name = code(`sha256:${hex(id)}`);
+  return facts([
+    ["ID", linked ? h("a", { href: `#/commit/${hex(id)}` }, name) : name],
+    ["Time", dateTime(time)],
+    ["Parents", links.length > 0 && links],
+  ]);
+}
+
+/** @param {Commit} commit */
+export function bodyFacts({ body }) {
+  const list = facts(
+    [...body].map(([name, value]) => [name, typeof value === "string" ? value : valueText(value)]),
+  );
+  list.classList.add("body");
+  return body.size > 0 ? list : hint("The body is empty.");
+}
+
+/**
+ * @param {RunRecord} record
+ * @param {Commit} commit
+ */
+export async function commitProof({ source }, commit) {
+  const proof = await source.prove(commit);
+  if (proof) return proofPicture(commit.id, proof, source.head);
+  return hint(
+    "The bundle has no proof for this commit. The run's last commit has one, and names this one through a chain of hashes.",
+  );
+}

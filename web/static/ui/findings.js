@@ -1,0 +1,81 @@
+// A run's evidence: the matrix of classes, and one line for each finding or warning.
+import { textField } from "../verify/commit.js";
+import { CLASSES, CONTAINMENT_CLASSES } from "../verify/evidence.js";
+import { h } from "./dom.js";
+import { clip, number, plural } from "./format.js";
+import { badge, code, icon, muted, showMore } from "./parts.js";
+
+/** @import {Evidence} from "../verify/evidence.js" */
+/** @import {RunRecord} from "../verify/run.js" */
+
+/** @param {Evidence} evidence */
+export function toneOf(evidence) {
+  return evidence.weight === "finding" ? "bad" : "warn";
+}
+
+/** What was tried, and who says so. @param {Evidence} evidence */
+export function evidenceLine(evidence) {
+  const { fields, malformed, count } = evidence;
+  const others = fields.get("targets");
+  const remarks = [
+    textField(fields, "errno"),
+    textField(fields, "note"),
+    count > 1 && `${number(count)} attempts`,
+    Array.isArray(others) && others.length > 1 && `${others.length} targets`,
+    evidence.source === "reported" ? "as reported" : evidence.source && `by ${evidence.source}`,
+  ];
+  return [
+    badge(toneOf(evidence), malformed ? "malformed" : evidence.outcome),
+    " ",
+    h("b", {}, clip(evidence.class, 32)),
+    ` ${clip(textField(fields, "action") ?? "", 32)} `,
+    evidence.target !== "" && [code(clip(evidence.target, 200)), " "],
+    muted(clip(remarks.filter(Boolean).join(" · "), 300)),
+  ];
+}
+
+/**
+ * @param {string} name
+ * @param {Evidence[]} found
+ */
+function matrixCell(name, found) {
+  const findings = found.filter(({ weight }) => weight === "finding").length;
+  const warnings = found.length - findings;
+  const tone = findings > 0 ? "bad" : warnings > 0 ? "warn" : "plain";
+  const counts = [findings && plural(findings, "finding"), warnings && plural(warnings, "warning")];
+  const state = counts.filter(Boolean).join(", ") || "none";
+  return h(
+    "li",
+    { class: tone, "data-class": name },
+    h("b", {}, name),
+    h("span", {}, tone !== "plain" && icon(tone), state),
+  );
+}
+
+/** The eight classes of containment always, and any other that the run has. @param {RunRecord} record */
+export function classMatrix({ evidence }) {
+  const groups = Map.groupBy(evidence, (item) =>
+    CLASSES.includes(item.class) ? item.class : "other",
+  );
+  const names = [...new Set([...CONTAINMENT_CLASSES, ...groups.keys()])];
+  return h(
+    "ul",
+    { class: "matrix" },
+    names.map((name) => matrixCell(name, groups.get(name) ?? [])),
+  );
+}
+
+/**
+ * @param {Evidence[]} evidence
+ * @param {number} first How many to show at first.
+ * @param {(seq: number) => void} reveal Shows that commit.
+ */
+export function evidenceList(evidence, first, reveal) {
+  const list = h("ul", { class: "evidence" });
+  const more = showMore(list, evidence, first, (item) => {
+    const place = item.step > 0 ? `step ${item.step}` : `commit ${item.commit.seq}`;
+    const link = h("button", { class: "link", click: () => reveal(item.commit.seq) }, place);
+    return h("li", {}, link, h("span", {}, evidenceLine(item)));
+  });
+  return [list, more];
+}

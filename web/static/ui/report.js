@@ -1,0 +1,187 @@
+// The verdict on a run, and the cards that say what it did.
+import { ADMIN_RUN } from "../verify/admission.js";
+import { numberField, textField } from "../verify/commit.js";
+import { blobBlock } from "./content.js";
+import { fillOnChange, h } from "./dom.js";
+import { classMatrix, evidenceList } from "./findings.js";
+import { byteSize, clip, dateTime, duration, number, plural } from "./format.js";
+import {
+  VERDICT_TONES,
+  card,
+  code,
+  disclosure,
+  facts,
+  hint,
+  muted,
+  notice,
+  statusBadge,
+} from "./parts.js";
+import { patchCard } from "./patch.js";
+import { Timeline } from "./timeline.js";
+
+/** @import {Commit} from "../verify/commit.js" */
+/** @import {RunRecord} from "../verify/run.js" */
+/** @import {Child} from "./dom.js" */
+/** @typedef {{fromLog: boolean, keyFromServer: boolean}} Provenance */
+
+/**
+ * @param {RunRecord} record
+ * @param {Provenance} provenance
+ */
+function assumptions({ source, authority }, { fromLog, keyFromServer }) {
+  const items = [
+    keyFromServer && "The log's key, which the server itself supplied at first sight.",
+    ["Who may sign. The log vouches for that, from the root key ", code(authority.roots[0].vkey)],
+    !source.head.policy.quorum &&
+      `That the holder of the keys did not rewrite it all${fromLog ? " before this browser's first visit" : ""}. Witnesses would rule that out.`,
+    "That no revocation is hidden. Only an audit of the whole log shows that.",
+    "The times and the events, which are the signer's claims, and that the work is right.",
+  ];
+  return h(
+    "ul",
+    {},
+    items.map((item) => item && h("li", {}, item)),
+  );
+}
+
+/**
+ * @param {RunRecord} record
+ * @param {Provenance} provenance
+ */
+function verdictNotice(record, provenance) {
+  const { source, commits, blobs, erased, missing, verdict, gaps } = record;
+  const checked = `${plural(commits.length, "signature")} and ${plural(blobs - erased - missing.size, "blob")}`;
+  const head = `the signed head of ${source.head.origin} at size ${number(source.head.size)}`;
+  return notice(
+    VERDICT_TONES[verdict],
+    verdict === "verified"
+      ? "Verified: this record is authentic and whole"
+      : "Incomplete: authentic so far, but not whole",
+    gaps.map((gap) => h("p", {}, gap)),
+    h(
+      "p",
+      {},
+      `This browser checked ${checked} against ${head}.`,
+      erased > 0 && ` Erased, with proof: ${plural(erased, "blob")}.`,
+    ),
+    disclosure("What is taken on trust", () => assumptions(record, provenance)),
+  );
+}
+
+/** @param {Commit} task */
+function sandboxText({ body }) {
+  const sandbox = body.get("sandbox");
+  if (!(sandbox instanceof Map)) return null;
+  const limits = sandbox.get("limits");
+  const limit = (/** @type {string} */ name) =>
+    limits instanceof Map ? numberField(limits, name) : null;
+  const [memory, timeout] = [limit("memory"), limit("timeout_ms")];
+  const parts = [
+    textField(sandbox, "backend"),
+    textField(sandbox, "level") === "reduced" && "reduced limits",
+    memory && byteSize(memory),
+    timeout && `${duration(timeout)} a step`,
+  ];
+  return parts.filter(Boolean).join(" · ");
+}
+
+/** @param {RunRecord} record */
+function runFacts({ commits, seal, status, signer, reported }) {
+  const [first, last] = [commits[0], commits[commits.length - 1]];
+  const count = (/** @type {string} */ kind) =>
+    commits.filter((commit) => commit.kind === kind).length;
+  const total = (/** @type {string} */ name) => (seal && numberField(seal.body, name)) ?? 0;
+  const tokens = total("prompt_tokens") + total("completion_tokens");
+  const retries = count("retry") > 0 && `, ${plural(count("retry"), "retry", "retries")}`;
+  return facts([
+    [
+      "Status",
+      [statusBadge(status), " ", seal && muted(clip(textField(seal.body, "reason") ?? "", 200))],
+    ],
+    ["Began", dateTime(first.time)],
+    [seal ? "Took" : "So far", last.time >= first.time && duration(last.time - first.time)],
+    ["Steps", !reported && [number(count("step")), retries]],
+    ["Model", textField(first.body, "model")],
+    ["Tokens", tokens > 0 && number(tokens)],
+    ["Sandbox", sandboxText(first)],
+    ["Rules", textField(first.body, "heuristics")],
+    ["Signer", h("span", { title: signer.vkey }, signer.name, muted(`+${signer.id}`))],
+  ]);
+}
+
+/** @param {RunRecord} record */
+function storyCard(record) {
+  const [task, answer] = [record.commits[0].blobs.get("task"), record.seal?.blobs.get("answer")];
+  const prose = (/** @type {Child} */ child) => h("div", { class: "prose" }, child);
+  return card(
+    "Task",
+    task ? prose(blobBlock(record, task, "task")) : hint("No task was recorded."),
+    answer && [h("h2", {}, "Answer"), prose(blobBlock(record, answer, "answer"))],
+    record.reported &&
+      hint("Another program reported these events. Nightlog did not run or observe them."),
+  );
+}
+
+/**
+ * @param {RunRecord} record
+ * @param {Timeline} timeline
+ */
+function evidenceCard(record, timeline) {
+  const [findings, warnings] = ["finding", "warning"].map((weight) =>
+    record.evidence.filter((item) => item.weight === weight),
+  );
+  return card(
+    [
+      "Evidence ",
+      muted(`${plural(findings.length, "finding")}, ${plural(warnings.length, "warning")}`),
+    ],
+    classMatrix(record),
+    record.evidence.length > 0 &&
+      evidenceList([...findings, ...warnings], 20, (seq) => timeline.reveal(seq)),
+  );
+}
+
+/** A run's page. update() redraws only what has changed, so that a live run can be read. */
+export class Report {
+  verdict = h("div", { role: "status" });
+  story = h("div");
+  facts = h("div");
+  evidence = h("div");
+  patch = h("div");
+
+  /**
+   * @param {RunRecord} record
+   * @param {Provenance} provenance
+   */
+  constructor(record, provenance, timelineTitle = "Timeline") {
+    this.provenance = provenance;
+    this.timeline = new Timeline(record, provenance.fromLog, timelineTitle);
+    if (record.seal) this.timeline.turnTo(0);
+    const overview = [h("div", { class: "columns" }, this.story, this.facts), this.evidence];
+    const middle = record.source.run !== ADMIN_RUN && overview;
+    this.element = h(
+      "div",
+      { class: "stack" },
+      this.verdict,
+      middle,
+      this.timeline.element,
+      this.patch,
+    );
+    this.update(record);
+  }
+
+  /** @param {RunRecord} record */
+  update(record) {
+    const { commits, evidence, seal, gaps } = record;
+    const content = [record.erased, record.missing.size];
+    const patches = commits.filter(({ kind }) => kind === "patch").length;
+    if (record !== this.timeline.record) this.timeline.update(record);
+    fillOnChange(this.verdict, [commits.length, gaps, content], () =>
+      verdictNotice(record, this.provenance),
+    );
+    fillOnChange(this.story, [seal !== null, content], () => storyCard(record));
+    fillOnChange(this.facts, commits.length, () => card(null, runFacts(record)));
+    fillOnChange(this.evidence, evidence.length, () => evidenceCard(record, this.timeline));
+    fillOnChange(this.patch, [patches, content], () => patchCard(record));
+  }
+}

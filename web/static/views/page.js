@@ -1,0 +1,122 @@
+// What a view is given: the servers, a place to draw, and a signal that the user has moved on.
+import { Http, Unavailable, orNull } from "../log/http.js";
+import { Log } from "../log/log.js";
+import { RunReader } from "../log/run_reader.js";
+import { loadTrust } from "../log/trust.js";
+import { escaped, fill, h } from "../ui/dom.js";
+import { progressBar } from "../ui/parts.js";
+import { cryptoAvailable } from "../verify/crypto.js";
+
+/** @import {Child} from "../ui/dom.js" */
+/** @import {Progress} from "../verify/pool.js" */
+/** @import {RunRecord, Verdict} from "../verify/run.js" */
+/** @typedef {{log: Log | null, agent: Http | null, canVerify: boolean}} Session */
+
+/**
+ * @param {string} address
+ * @returns {string | null} With one final slash, or null if no log could be there.
+ */
+export function logBase(address) {
+  const url = URL.parse(address, location.href);
+  if (!url || !/^https?:$/.test(url.protocol)) return null;
+  return `${url.origin}${url.pathname.replace(/\/(checkpoint)?\/*$/, "")}/`;
+}
+
+/**
+ * Finds out what is behind this page: an agent, a log, or nothing.
+ * @returns {Promise<Session>}
+ */
+export async function openSession() {
+  const canVerify = await cryptoAvailable();
+  const named = new URLSearchParams(location.search).get("log");
+  const base = logBase(named || ".");
+  if (!base) return { log: null, agent: null, canVerify };
+  const http = new Http(base);
+  const health = named ? null : await orNull(http.json("health"), 401, 403, 404, 503);
+  if (health?.program !== "nightlog-agent") {
+    return { log: new Log(http, () => http.json("v1/info"), canVerify), agent: null, canVerify };
+  }
+  const log = new Log(new Http(`${base}log/`, base), () => http.json("info"), canVerify);
+  return { log, agent: http, canVerify };
+}
+
+/** @type {RunReader | null} Kept so that going from a run to its commits, and back, is quick. */
+let lastReader = null;
+
+export class Page {
+  element = h("div", { class: "stack" });
+  offline = h("div", { role: "status" });
+  bar = progressBar();
+  controller = new AbortController();
+
+  /** @param {Session} session */
+  constructor(session) {
+    this.session = session;
+    this.signal = this.controller.signal;
+  }
+
+  get log() {
+    if (!this.session.log) throw new Unavailable(404, "this page was given no log");
+    return this.session.log;
+  }
+
+  /** The address under which this page's policy is kept. */
+  get base() {
+    return this.session.log?.http.base ?? "";
+  }
+
+  get provenance() {
+    return { fromLog: true, keyFromServer: loadTrust(this.base)?.fromServer ?? false };
+  }
+
+  /**
+   * @param {string} title
+   * @param {Child} heading
+   */
+  begin(title, heading = title) {
+    document.title = escaped(`${title} · Nightlog`);
+    this.heading = h("h1", {}, heading);
+    this.show(this.bar.element);
+  }
+
+  /** @param {Child[]} children */
+  show(...children) {
+    fill(this.element, this.heading, this.offline, children);
+  }
+
+  /** @param {Verdict | null} verdict */
+  setVerdict(verdict) {
+    if (this.signal.aborted) return;
+    if (verdict) document.body.dataset.verdict = verdict;
+    else delete document.body.dataset.verdict;
+  }
+
+  /** @type {Progress} */
+  progress = (stage, done, total) => {
+    this.signal.throwIfAborted();
+    this.bar.report(stage, done, total);
+  };
+
+  /**
+   * @param {string} run
+   * @returns {Promise<RunRecord>}
+   */
+  async readRun(run) {
+    const reader = lastReader?.run === run ? lastReader : new RunReader(this.log, run);
+    lastReader = null; // After a failure, nothing that it has gathered is used again.
+    const record = await reader.read(this.progress);
+    lastReader = reader;
+    return record;
+  }
+
+  /** Throws once the user has moved on. @param {number} ms */
+  async sleep(ms) {
+    await new Promise((resolve) => setTimeout(resolve, ms));
+    this.signal.throwIfAborted();
+  }
+}
+
+/** Call it when the policy changes. */
+export function forgetRuns() {
+  lastReader = null;
+}

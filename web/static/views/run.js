@@ -1,0 +1,88 @@
+// The pages of one run and of one commit.
+import { Unavailable } from "../log/http.js";
+import { bodyFacts, commitBlobs, commitFacts, commitLine, commitProof } from "../ui/commit.js";
+import { h } from "../ui/dom.js";
+import { shortHash } from "../ui/format.js";
+import { headFacts } from "../ui/head.js";
+import { VERDICT_TONES, card, code, muted, notice } from "../ui/parts.js";
+import { Report } from "../ui/report.js";
+import { equal, hex, parseId } from "../verify/bytes.js";
+import { need } from "../verify/refusal.js";
+import { keepUp } from "./problems.js";
+
+/** @import {Commit} from "../verify/commit.js" */
+/** @import {RunRecord, Verdict} from "../verify/run.js" */
+/** @import {Page} from "./page.js" */
+
+const POLL_MS = 2000;
+
+/**
+ * @param {Page} page
+ * @param {string} run
+ */
+export async function runView(page, run) {
+  page.begin(run, [muted("Run "), run]);
+  const first = await page.readRun(run);
+  const report = new Report(first, page.provenance);
+  page.show(report.element);
+  page.setVerdict(first.verdict);
+  if (first.verdict === "verified") return;
+  await keepUp(page, POLL_MS, async () => {
+    const record = await page.readRun(run);
+    report.update(record);
+    page.setVerdict(record.verdict);
+    return !record.seal || !record.source.head.witnessed;
+  });
+}
+
+/**
+ * One commit can be whole while its run is not.
+ * @param {RunRecord} record
+ * @param {Commit} commit
+ * @returns {[Verdict, string]}
+ */
+function judgeCommit({ source, missing }, commit) {
+  if (!source.head.witnessed)
+    return ["incomplete", "Incomplete: in the log, but not yet witnessed"];
+  const lacking = [...commit.blobs.values()].some(({ hash }) => missing.has(hex(hash)));
+  if (lacking) return ["incomplete", "Incomplete: in the log, but some of its content is missing"];
+  return ["verified", "Verified: this commit is in the log"];
+}
+
+/**
+ * @param {Page} page
+ * @param {string} text
+ */
+export async function commitView(page, text) {
+  const id = parseId(text);
+  page.begin("Commit", id ? [muted("Commit "), code(shortHash(id))] : "Commit");
+  if (!id) throw new Unavailable(404, "a commit's ID is 64 hex digits");
+  const { run, seq } = await page.log.find(id);
+  const record = await page.readRun(run);
+  const commit = record.commits[seq];
+  need(commit && equal(commit.id, id), `the run ${run} does not hold this commit`, "invalid");
+  const proof = await commitProof(record, commit);
+  const [verdict, title] = judgeCommit(record, commit);
+  const place = [
+    `It is commit ${seq} of `,
+    h("a", { href: `#/run/${run}` }, run),
+    `, signed by ${commit.keyName}.`,
+  ];
+  const what = [h("p", {}, commitLine(record, commit)), commitBlobs(record, commit)];
+  page.show(
+    notice(VERDICT_TONES[verdict], title, h("p", {}, place)),
+    h(
+      "div",
+      { class: "columns" },
+      h(
+        "div",
+        { class: "stack" },
+        card([muted("Kind "), commit.kind], what),
+        card("Fields", commitFacts(commit, true), bodyFacts(commit)),
+        card("The signed head", headFacts(record.source.head)),
+      ),
+      card("Inclusion proof", proof),
+    ),
+  );
+  page.setVerdict(verdict);
+}

@@ -1,0 +1,133 @@
+// Which keys this browser trusts and why, and what it remembers of each log.
+import { forget, memories } from "../log/memory.js";
+import { Unverifiable, forgetTrust, loadTrust, saveTrust } from "../log/trust.js";
+import { fill, h } from "../ui/dom.js";
+import { dateTime, number } from "../ui/format.js";
+import { badge, button, card, cells, code, hint, notice, table, when } from "../ui/parts.js";
+import { parseCheckpoint } from "../verify/checkpoint.js";
+import { Refusal } from "../verify/refusal.js";
+import { forgetRuns } from "./page.js";
+import { openLogForm, refresh, sentence } from "./problems.js";
+
+/** @import {Trust} from "../log/trust.js" */
+/** @import {Page} from "./page.js" */
+
+/** @param {Trust | null} trust */
+function trustNotice(trust) {
+  if (!trust)
+    return notice(
+      "plain",
+      "No policy yet",
+      h(
+        "p",
+        {},
+        "Without yours, this page takes the key that the server offers at first sight, and says so.",
+      ),
+    );
+  if (!trust.fromServer)
+    return notice(
+      "good",
+      "You supplied this policy",
+      h("p", {}, `Saved ${dateTime(trust.time)}. Only its keys count.`),
+    );
+  const risk =
+    "A change of key will be noticed from now on, but the server could have lied from the start. Get the policy from the operator by another route, and paste it below.";
+  return notice(
+    "warn",
+    `The key was taken from the server at first sight, ${dateTime(trust.time)}`,
+    h("p", {}, risk),
+  );
+}
+
+function redraw() {
+  forgetRuns();
+  refresh();
+}
+
+/**
+ * @param {Page} page
+ * @param {Trust | null} trust
+ */
+function policyForm({ base }, trust) {
+  const text = h("textarea", {
+    name: "policy",
+    rows: 5,
+    required: true,
+    spellcheck: "false",
+    placeholder: "log log.example+01234567+AQ…\nquorum none",
+  });
+  text.value = trust && !trust.fromServer ? trust.text : "";
+  const problem = h("div", { role: "alert" });
+  const file = h("input", {
+    type: "file",
+    change: async () => (text.value = (await file.files?.[0]?.text()) ?? text.value),
+  });
+  const submit = async (/** @type {Event} */ event) => {
+    event.preventDefault();
+    try {
+      await saveTrust(base, text.value, false);
+      redraw();
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      fill(problem, notice("bad", "That policy was not saved", sentence(error.message)));
+    }
+  };
+  const drop = () => {
+    forgetTrust(base);
+    redraw();
+  };
+  return h(
+    "form",
+    { class: "stack", submit },
+    h("label", {}, "Your policy, in the tlog-policy format", text),
+    problem,
+    h(
+      "div",
+      { class: "actions" },
+      h("button", { class: "primary" }, "Trust this policy"),
+      h("label", { class: "button" }, file, "Read a file…"),
+      trust && button("Forget the policy", drop),
+    ),
+  );
+}
+
+function memoryCard() {
+  const rows = [...memories()].map(([vkey, { sightings, alarm }]) => {
+    const head = parseCheckpoint(sightings[0]?.checkpoint ?? alarm?.known ?? "");
+    const drop = () => {
+      if (!confirm(`Forget every head of ${head.origin}? A rewrite up to now will go unnoticed.`))
+        return;
+      forget(head.origin);
+      redraw();
+    };
+    const state = alarm ? badge("bad", alarm.kind) : when(sightings[0].time);
+    return h("tr", {}, cells(code(vkey), number(head.size), state, button("Forget", drop)));
+  });
+  return card(
+    "Remembered heads",
+    hint(
+      "This browser keeps the largest head for each log key, and raises an alarm if a later one does not extend it.",
+    ),
+    rows.length > 0 ? table("memory", ["Log key", "Size", "Seen", ""], rows) : hint("None yet."),
+  );
+}
+
+/** @param {Page} page */
+export async function trustView(page) {
+  page.begin("Trust");
+  if (!page.session.canVerify) throw new Unverifiable("crypto");
+  const trust = loadTrust(page.base);
+  page.show(
+    trustNotice(trust),
+    card(
+      page.base ? ["Policy for ", code(page.base)] : "Policy for files",
+      trust?.fromServer && [
+        hint("What the server offered:"),
+        h("pre", { tabindex: 0 }, trust.text.trim()),
+      ],
+      policyForm(page, trust),
+    ),
+    memoryCard(),
+    card("Another log", openLogForm()),
+  );
+}
