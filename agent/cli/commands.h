@@ -10,6 +10,8 @@ extern const struct command run_command;
 extern const struct command exec_command;
 extern const struct command serve_command;
 extern const struct command worker_command;
+extern const struct command record_command;
+extern const struct command hook_command;
 extern const struct command apply_command;
 extern const struct command scan_command;
 extern const struct command pin_command;

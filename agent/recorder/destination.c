@@ -29,6 +29,7 @@ const struct option_spec destination_options[] = {
 struct destination {
     const char *home;
     const char *origin;
+    bool quiet;
     uint64_t witness_wait_ms;
     struct policy *policy;
     struct signer *signer;
@@ -222,20 +223,32 @@ const struct log_receipt *destination_receipt(const struct destination *destinat
     return &destination->receipt;
 }
 
-static enum status try_witnessed(struct destination *destination, const void *id, struct error *err)
+static enum status try_find(struct destination *destination, const void *id, struct error *err)
 {
     struct log_receipt *verified = &destination->receipt;
     struct receipt receipt;
     enum status st = log_get_receipt(destination->client, destination->policy, id, verified, err);
+    if (st == ST_OK)
+        st = receipt_parse(buffer_view(&verified->text), &receipt, err);
+    return st == ST_OK ? observe(destination, receipt.checkpoint, &verified->under, NULL, err) : st;
+}
+
+enum status destination_find(struct destination *destination, const struct hash *id,
+                             const struct patience *patience, struct error *err)
+{
+    return persist(destination, try_find, id, patience, err);
+}
+
+static enum status try_witnessed(struct destination *destination, const void *id, struct error *err)
+{
+    enum status st = try_find(destination, id, err);
     if (st == ST_NOT_FOUND)
         return error_set(err, ST_INVALID,
                          "THE LOG HAS LOST A COMMIT THAT IT ACKNOWLEDGED: sha256:%s",
                          hash_hex(id).text);
-    if (st == ST_OK && !verified->under.witnessed)
+    if (st == ST_OK && !destination->receipt.under.witnessed)
         return error_set(err, ST_UNAVAILABLE, "the quorum has not cosigned");
-    if (st == ST_OK)
-        st = receipt_parse(buffer_view(&verified->text), &receipt, err);
-    return st == ST_OK ? observe(destination, receipt.checkpoint, &verified->under, NULL, err) : st;
+    return st;
 }
 
 enum status destination_await_witnesses(struct destination *destination, const struct hash *id,
@@ -294,7 +307,7 @@ static enum status open_embedded(struct destination *destination, const struct o
         return error_recast(err, ST_USAGE);
     bool created = false;
     enum status st = embedded_create(home, &created, err);
-    if (st == ST_OK && created)
+    if (st == ST_OK && created && !destination->quiet)
         introduce(home);
     if (st == ST_OK)
         st = policy_load(path_join(home, EMBEDDED_POLICY).text, &destination->policy, err);
@@ -312,6 +325,8 @@ static enum status find_origin(struct destination *destination, struct error *er
     for (size_t i = 1; (log = policy_log(destination->policy, i)) != NULL; i++) {
         if (strcmp(log->origin, destination->origin) == 0)
             continue;
+        if (destination->quiet)
+            return error_set(err, ST_USAGE, "this needs a policy that names only one log");
         struct buffer note = {0};
         struct verified_checkpoint latest;
         enum status st = fetch_latest(destination, &note, &latest, err);
@@ -323,8 +338,8 @@ static enum status find_origin(struct destination *destination, struct error *er
     return ST_OK;
 }
 
-enum status destination_open(const struct options *options, struct destination **out,
-                             struct error *err)
+static enum status open_any(const struct options *options, bool quiet, struct destination **out,
+                            struct error *err)
 {
     *out = NULL;
     if (options_home(options) == NULL)
@@ -333,6 +348,7 @@ enum status destination_open(const struct options *options, struct destination *
     if (destination == NULL)
         return error_no_memory(err);
     destination->home = options_home(options);
+    destination->quiet = quiet;
     destination->witness_wait_ms = DEFAULT_WITNESS_WAIT_MS;
     enum status st =
         options_thousandths(options, "witness-wait", (struct option_range){0, 86400000},
@@ -350,6 +366,18 @@ enum status destination_open(const struct options *options, struct destination *
               destination->client);
     *out = destination;
     return ST_OK;
+}
+
+enum status destination_open(const struct options *options, struct destination **out,
+                             struct error *err)
+{
+    return open_any(options, false, out, err);
+}
+
+enum status destination_open_quietly(const struct options *options, struct destination **out,
+                                     struct error *err)
+{
+    return open_any(options, true, out, err);
 }
 
 const char *destination_home(const struct destination *destination)

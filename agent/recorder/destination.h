@@ -27,6 +27,10 @@ struct patience { /* How long to keep trying a log that is down, before ST_UNAVA
 MUST_CHECK enum status destination_open(const struct options *options, struct destination **out,
                                         struct error *err);
 
+/* The same, but it never prints or sends, and so refuses a policy with several origins. */
+MUST_CHECK enum status destination_open_quietly(const struct options *options,
+                                                struct destination **out, struct error *err);
+
 const char *destination_home(const struct destination *destination);
 const char *destination_origin(const struct destination *destination);
 const struct signer *destination_signer(const struct destination *destination);
@@ -49,7 +53,10 @@ struct shipment {
 MUST_CHECK enum status destination_append(struct destination *destination,
                                           const struct shipment *shipment,
                                           const struct patience *patience, struct error *err);
-/* Of the last append that succeeded. It lasts until the next call. */
+/* Fetches and verifies a commit's receipt. ST_NOT_FOUND if the log says that it has none. */
+MUST_CHECK enum status destination_find(struct destination *destination, const struct hash *id,
+                                        const struct patience *patience, struct error *err);
+/* Of the last append or find that succeeded. It lasts until the next call. */
 const struct log_receipt *destination_receipt(const struct destination *destination);
 
 /* Waits up to --witness-wait for the policy's quorum to cover a commit that was just appended, and

@@ -2,7 +2,6 @@
 
 #include "client/clock.h"
 #include "client/row.h"
-#include "lib/append.h"
 #include "lib/dcbor.h"
 #include "lib/text.h"
 #include "recorder/journal.h"
@@ -298,33 +297,37 @@ static enum status pack_request(struct bytes *items, struct buffer *request, str
     return st == ST_OK ? buffer_check(request, err) : st;
 }
 
-static enum status send_some(struct recorder *recorder, const struct patience *patience,
-                             struct error *err)
+enum status recorder_pack(struct recorder *recorder, struct parcel *parcel, struct error *err)
 {
-    struct hash ids[APPEND_MAX_COMMITS];
-    struct buffer request = {0};
+    struct bytes items = buffer_view(&recorder->pending);
+    parcel->count = 0;
+    buffer_clear(&parcel->request);
+    enum status st = items.len > 0 ? recorder_sync(recorder, err) : ST_OK;
+    return st == ST_OK ? pack_request(&items, &parcel->request, parcel->ids, &parcel->count, err)
+                       : st;
+}
+
+static enum status mark_delivered(struct recorder *recorder, const struct hash *last,
+                                  struct error *err)
+{
     struct bytes rest = buffer_view(&recorder->pending);
-    struct shipment shipment = {.ids = ids};
-    enum status st = pack_request(&rest, &request, ids, &shipment.count, err);
-    shipment.request = buffer_view(&request);
-    if (st == ST_OK)
-        st = destination_append(recorder->destination, &shipment, patience, err);
-    buffer_free(&request);
-    if (st == ST_CONFLICT && recorder->delivered > 0)
-        return error_set(err, ST_INVALID,
-                         "THE LOG NO LONGER HAS THIS RUN AS IT ACKNOWLEDGED IT, or someone else "
-                         "signs with this key (%s). To give up the rest of the run, remove %s",
-                         err->message, recorder->journal.spool.text);
-    if (st != ST_OK)
-        return st;
+    struct spool_item item;
+    uint64_t count = 0;
+    do {
+        if (rest.len == 0)
+            return ST_OK;
+        if (spool_take_item(&rest, &item, err) != ST_OK)
+            return error_status(err);
+        count++;
+    } while (!hash_equal(&item.commit.id, last));
     memmove(recorder->pending.ptr, rest.ptr, rest.len);
     recorder->spooled_bytes = recorder->pending.len = rest.len;
-    recorder->delivered += shipment.count;
+    recorder->delivered += count;
     recorder->holds_delivered = true;
 
     struct buffer mark = {0};
     spool_put_delivered(&mark, recorder->delivered);
-    st = journal_append(&recorder->journal, &mark, err);
+    enum status st = journal_append(&recorder->journal, &mark, err);
     buffer_free(&mark);
     return st;
 }
@@ -336,17 +339,46 @@ static enum status compact(struct recorder *recorder, struct error *err)
     return journal_compact(&recorder->journal, &recorder->chain, err);
 }
 
-enum status recorder_deliver(struct recorder *recorder, const struct patience *patience,
-                             struct error *err)
+enum status recorder_acknowledge(struct recorder *recorder, const struct hash *last,
+                                 struct error *err)
 {
-    enum status st = recorder->pending.len > 0 ? recorder_sync(recorder, err) : ST_OK;
-    while (st == ST_OK && recorder->pending.len > 0)
-        st = send_some(recorder, patience, err);
-    if (st != ST_OK || recorder->journal.spool_fd < 0)
+    enum status st = last != NULL ? mark_delivered(recorder, last, err) : ST_OK;
+    if (st != ST_OK || recorder->pending.len > 0 || recorder->journal.spool_fd < 0)
         return st;
     if (recorder->chain.sealed)
         return journal_remove_spool(&recorder->journal, err);
     return recorder->journal.end > COMPACT_ABOVE_BYTES ? compact(recorder, err) : ST_OK;
+}
+
+enum status recorder_blame_log(const char *spool, struct error *err)
+{
+    return error_set(err, ST_INVALID,
+                     "THE LOG NO LONGER HAS THIS RUN AS IT ACKNOWLEDGED IT, or someone else "
+                     "signs with this key (%s). To give up the rest of the run, remove %s",
+                     err->message, spool);
+}
+
+static enum status send_some(struct recorder *recorder, const struct patience *patience,
+                             struct error *err)
+{
+    struct parcel parcel = {0};
+    enum status st = recorder_pack(recorder, &parcel, err);
+    const struct shipment shipment = {buffer_view(&parcel.request), parcel.ids, parcel.count};
+    if (st == ST_OK)
+        st = destination_append(recorder->destination, &shipment, patience, err);
+    buffer_free(&parcel.request);
+    if (st == ST_CONFLICT && recorder->delivered > 0)
+        return recorder_blame_log(recorder->journal.spool.text, err);
+    return st == ST_OK ? mark_delivered(recorder, &parcel.ids[parcel.count - 1], err) : st;
+}
+
+enum status recorder_deliver(struct recorder *recorder, const struct patience *patience,
+                             struct error *err)
+{
+    enum status st = ST_OK;
+    while (st == ST_OK && recorder->pending.len > 0)
+        st = send_some(recorder, patience, err);
+    return st == ST_OK ? recorder_acknowledge(recorder, NULL, err) : st;
 }
 
 void recorder_discard(struct recorder *recorder)

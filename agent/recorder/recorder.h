@@ -9,6 +9,7 @@
 
 #include "client/files.h"
 #include "heuristics/secrets.h"
+#include "lib/append.h"
 #include "lib/fields.h"
 #include "recorder/chain.h"
 #include "recorder/destination.h"
@@ -90,6 +91,23 @@ MUST_CHECK enum status recorder_sync(struct recorder *recorder, struct error *er
  * it refuses the key. ST_INVALID: it misbehaved. In each case the commits stay spooled. */
 MUST_CHECK enum status recorder_deliver(struct recorder *recorder, const struct patience *patience,
                                         struct error *err);
+
+/* The parts of recorder_deliver(), for relay.h to send with the run closed. */
+
+struct parcel { /* Starts as {0}, and may be used again. The caller frees the request. */
+    struct buffer request;
+    struct hash ids[APPEND_MAX_COMMITS];
+    size_t count;
+};
+
+/* Syncs the spool, and takes as many undelivered commits as fit in one request. */
+MUST_CHECK enum status recorder_pack(struct recorder *recorder, struct parcel *parcel,
+                                     struct error *err);
+/* The log has every commit up to `last`, which may be NULL, or be known as delivered already. */
+MUST_CHECK enum status recorder_acknowledge(struct recorder *recorder, const struct hash *last,
+                                            struct error *err);
+/* Turns a conflict over a run that the log has acknowledged in part into ST_INVALID. */
+MUST_CHECK enum status recorder_blame_log(const char *spool, struct error *err);
 
 /* Forgets a run of which the log has accepted nothing, and frees its name. Only close may follow.
  */

@@ -2,6 +2,7 @@
 
 #include "client/program.h"
 #include "patch/patch.h"
+#include "recorder/relay.h"
 #include "run/closing.h"
 
 #include <inttypes.h>
@@ -69,10 +70,12 @@ static enum status finish_run(const struct recorder_config *config, const struct
         return ST_OK; /* It is alive, or was just finished, or is no run. */
     if (st != ST_OK)
         return st;
-    st = recorder_chain(recorder)->reported
-             ? recorder_deliver(recorder, patience, err)
-             : finish_sandboxed(recorder, config->secrets, patience, err);
+    bool reported = recorder_chain(recorder)->reported;
+    if (!reported)
+        st = finish_sandboxed(recorder, config->secrets, patience, err);
     recorder_close(recorder);
+    if (reported)
+        st = relay_run(config->destination, config->run, patience, err);
     return st == ST_OK ? ST_OK : error_wrap(err, "run %s", config->run);
 }
 

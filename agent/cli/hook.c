@@ -1,0 +1,133 @@
+#include "commands.h"
+
+#include "reported/conversation.h"
+#include "reported/courier.h"
+#include "reported/hook_config.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+/* To the other agent, 2 means "block this" or "keep working", and 1 "tell the user". */
+#define EXIT_TROUBLE 1
+#define EXIT_BLOCK 2
+#define INPUT_MAX_BYTES (256U << 20)
+
+static const struct option_spec hook_options[] = {
+    {"print-config", NULL, "print the settings to paste, with the flags given here", 0},
+    {"heuristics", "MODE", "enforce, record or off (default record)", OPTION_LASTING},
+    {"rules", "FILE", "add the rules of this file", OPTION_LASTING | OPTION_REPEATS},
+    {"secret", "NAME", "mask the value of this variable", OPTION_LASTING | OPTION_REPEATS},
+    {0},
+};
+
+static int print_config(const struct options *options)
+{
+    struct buffer config = {0};
+    struct rules *rules = NULL;
+    struct error err;
+    enum status st = heuristics_load_rules(options, &rules, &err);
+    if (st == ST_OK)
+        st = hook_config_append(options_arguments(options, NULL)[0], options, &hook_command.syntax,
+                                &config, &err);
+    if (st == ST_OK)
+        fputs(buffer_str(&config), stdout);
+    rules_close(rules);
+    buffer_free(&config);
+    return st == ST_OK ? 0 : program_fail(&err, EXIT_TROUBLE);
+}
+
+static enum status read_event(struct secrets *secrets, struct event *event, struct error *err)
+{
+    struct buffer text = {0};
+    enum status st = file_read("-", INPUT_MAX_BYTES, &text, err);
+    if (st == ST_OK && event_parse(buffer_view(&text), secrets, event, err) != ST_OK)
+        st = error_wrap(err, "standard input is not a hook event");
+    buffer_free(&text);
+    return st;
+}
+
+static enum status keep(const struct reporter *reporter, const struct event *event,
+                        const struct conversation_checks *checks, struct error *err)
+{
+    struct memo run;
+    if (conversation_add(reporter, event, checks, &run, err) != ST_OK)
+        return error_wrap(err, "this event was not recorded");
+    enum status st = courier_dispatch(reporter, err);
+    return st == ST_OK ? courier_check(reporter, run.word, err) : st;
+}
+
+/* Neither half waits on the other: a broken rule file loses no event, and a full disk lets no
+ * command through. */
+static int handle(const struct reporter *reporter, struct event *event, enum heuristics_mode mode)
+{
+    struct rules *rules = NULL;
+    struct error err;
+    int status = 0;
+    if (mode != HEURISTICS_OFF && heuristics_load_rules(reporter->options, &rules, &err) != ST_OK)
+        status = program_fail(&err, EXIT_TROUBLE);
+    if (rules != NULL && event_check(event, rules, &err) != ST_OK)
+        status = program_fail(&err, EXIT_TROUBLE);
+    if (keep(reporter, event, &(struct conversation_checks){mode, rules}, &err) != ST_OK)
+        status = program_fail(&err, EXIT_TROUBLE);
+    if (mode == HEURISTICS_ENFORCE && event->matches.blocked) {
+        const struct rule_match *match = &event->matches.items[0];
+        program_say("blocked by rule %s: it %s", match->id, match->reason);
+        status = EXIT_BLOCK;
+    }
+    rules_close(rules);
+    return status;
+}
+
+static int refuse(const struct error *err, int argc, char *const *argv)
+{
+    (void)argc;
+    (void)argv;
+    program_say("%s (see \"nightlog-agent hook --help\")", err->message);
+    return EXIT_TROUBLE;
+}
+
+static enum status check_usage(const struct options *options, struct error *err)
+{
+    const char *argument = options_arguments(options, NULL)[0];
+    if (argument != NULL)
+        return error_set(err, ST_USAGE, "unexpected argument \"%s\"", argument);
+    if (isatty(STDIN_FILENO))
+        return error_set(err, ST_USAGE, "another agent calls this, with an event on stdin");
+    return ST_OK;
+}
+
+static int hook(const struct options *options)
+{
+    enum heuristics_mode mode = HEURISTICS_RECORD;
+    struct error err;
+    if (heuristics_mode_read(options, &mode, &err) != ST_OK)
+        return refuse(&err, 0, NULL);
+    if (options_switch(options, "print-config"))
+        return print_config(options);
+    if (check_usage(options, &err) != ST_OK)
+        return refuse(&err, 0, NULL);
+    struct reporter reporter;
+    struct event event = {0};
+    enum status st = reporter_open(options, "hook", true, &reporter, &err);
+    if (st == ST_OK)
+        st = read_event(reporter.secrets, &event, &err);
+    int status = st == ST_OK ? handle(&reporter, &event, mode) : program_fail(&err, EXIT_TROUBLE);
+    event_free(&event);
+    reporter_close(&reporter);
+    return status;
+}
+
+const struct command hook_command = {
+    .name = "hook",
+    .usage = "[options] [--print-config [claude-code | codex]]",
+    .summary = "Record one hook event of Claude Code or Codex CLI.",
+    .details =
+        "Reads the event from standard input and spools it; a background process delivers it.\n"
+        "Exits 0 in silence, 1 for any trouble or wrong usage, and 2 only to block a command\n"
+        "under --heuristics enforce.",
+    .example = "nightlog-agent hook --print-config",
+    .syntax = {{hook_options, log_client_options, destination_options}},
+    .max_arguments = 1,
+    .run = hook,
+    .refuse = refuse,
+};

@@ -1,0 +1,16 @@
+/* A background process that delivers a home's reported runs, so that no caller has to wait. */
+#ifndef NIGHTLOG_REPORTED_COURIER_H
+#define NIGHTLOG_REPORTED_COURIER_H
+
+#include "reported/reporter.h"
+
+/* Sees to it that all that is spooled now will be sent, to a log that is up within a day. For each
+ * log and key, one courier works and at most one waits to follow it; both end when they are done.
+ * It forks, so the caller must have no other thread and no open run. */
+MUST_CHECK enum status courier_dispatch(const struct reporter *reporter, struct error *err);
+
+/* Fails, with the cause, if a courier's last try at this run was refused. */
+MUST_CHECK enum status courier_check(const struct reporter *reporter, const char *run,
+                                     struct error *err);
+
+#endif
