@@ -3,7 +3,6 @@
 #include "lib/key.h"
 #include "planner/planner.h"
 #include "recorder/destination.h"
-#include "sandbox/limits/hierarchy.h"
 #include "sandbox/strings.h"
 #include "service/routes.h"
 #include "service/worker.h"
@@ -171,12 +170,8 @@ static enum status serve_until_stopped(struct daemon *daemon, size_t jobs, struc
 static int serve(const struct options *options)
 {
     struct daemon daemon = {.listener.fd = -1};
-    struct hierarchy hierarchy;
     struct error err;
     uint64_t jobs = DEFAULT_JOBS;
-    /* On cgroup v2 this works only while we are alone in our cgroup, so it comes before the first
-     * child. Workers and the embedded log are then born in the leaf, and steps go beside it. */
-    hierarchy_acquire(&hierarchy);
     enum status st = options_number(options, "jobs", (struct option_range){1, 256}, &jobs, &err);
     if (st == ST_OK)
         st = listen_as_told(&daemon, options, &err);

@@ -145,6 +145,22 @@ static enum status open_sandbox(struct run *run, struct sandbox_config *config, 
     return st;
 }
 
+enum status run_try_sandbox(const struct run_settings *settings, struct error *err)
+{
+    struct run run = {.settings = settings};
+    struct confinement confinement = {0};
+    enum status st = open_proxy(&run, &confinement.variables, err);
+    if (st == ST_OK)
+        st = confine(settings, &confinement, err);
+    if (st == ST_OK)
+        st = open_sandbox(&run, &confinement.config, err);
+    sandbox_close(run.sandbox);
+    proxy_close(run.proxy);
+    strings_free(&confinement.hidden);
+    strings_free(&confinement.variables);
+    return st;
+}
+
 enum status run_open(const struct run_settings *settings, struct run **out, struct error *err)
 {
     *out = NULL;

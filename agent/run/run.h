@@ -20,6 +20,9 @@ struct run;
 MUST_CHECK enum status run_open(const struct run_settings *settings, struct run **out,
                                 struct error *err);
 
+/* Opens and closes the sandbox that a run with no workspace would get. */
+MUST_CHECK enum status run_try_sandbox(const struct run_settings *settings, struct error *err);
+
 /* Records the `task`. `model` is its name, or NULL for a scripted run. */
 MUST_CHECK enum status run_begin(struct run *run, struct bytes task, const char *model,
                                  struct error *err);

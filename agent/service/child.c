@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define READ_BYTES 4096
@@ -67,6 +68,16 @@ enum status child_start(struct child *child, char *const *argv, struct error *er
     if (st != ST_OK)
         child_close(child);
     return st;
+}
+
+bool child_reap(struct child *child, int *wait_status)
+{
+    siginfo_t ended = {0};
+    if (waitid(P_PID, (id_t)child->pid, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+        ended.si_pid == 0)
+        return false;
+    kill(-child->pid, SIGKILL); /* Until it is reaped, no other group can have its number. */
+    return TEMP_FAILURE_RETRY(waitpid(child->pid, wait_status, 0)) == child->pid;
 }
 
 void child_close(struct child *child)

@@ -82,7 +82,7 @@ static enum status make_path(const struct request *request, struct buffer *path,
 static const char *harmless_type(const char *type)
 {
     static const char *const known[] = {"application/json", "application/problem+json",
-                                        "text/plain; charset=utf-8"};
+                                        "application/cose", "text/plain; charset=utf-8"};
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (strncmp(type, known[i], strcspn(known[i], ";")) == 0)
             return known[i];

@@ -35,14 +35,14 @@ static void get_info(void *context, struct request *request)
 }
 
 static enum status enqueue(struct service *service, json_t *body,
-                           const struct submission *submission, const char *id, struct error *err)
+                           const struct assignment *assignment, const char *id, struct error *err)
 {
     struct buffer task = {0};
     json_t *status = NULL;
     pthread_mutex_lock(&service->queue.mutex);
-    enum status st = secrets_mask(service->secrets, bytes_str(submission->task), &task, err);
+    enum status st = secrets_mask(service->secrets, bytes_str(assignment->task), &task, err);
     if (st == ST_OK) {
-        status = task_status_new(id, buffer_view(&task), submission->workspace_name);
+        status = task_status_new(id, buffer_view(&task), assignment->workspace_name);
         st = queue_add(&service->queue, status, body, err);
     }
     pthread_mutex_unlock(&service->queue.mutex);
@@ -54,7 +54,7 @@ static enum status enqueue(struct service *service, json_t *body,
 static void post_submit(void *context, struct request *request)
 {
     struct service *service = context;
-    struct submission submission = {0};
+    struct assignment assignment = {0};
     struct error err;
     char id[RUN_NAME_MAX_BYTES];
     json_t *body;
@@ -63,14 +63,14 @@ static void post_submit(void *context, struct request *request)
     if (st != ST_OK)
         st = error_wrap(&err, "the body");
     if (st == ST_OK)
-        st = submission_read(body, &service->ceiling, &submission, &err);
-    if (st == ST_OK && !submission.has_plan && service->model == NULL)
+        st = assignment_read(body, &service->ceiling, &assignment, &err);
+    if (st == ST_OK && !assignment.has_plan && service->model == NULL)
         st = error_set(&err, ST_USAGE,
                        "the service has no model: submit a \"plan\", or start it with --model and "
                        "OPENAI_BASE_URL or VULTR_INFERENCE_API_KEY");
     if (st == ST_OK)
-        st = enqueue(service, body, &submission, id, &err);
-    submission_free(&submission);
+        st = enqueue(service, body, &assignment, id, &err);
+    assignment_free(&assignment);
     json_decref(body);
     supervisor_wake(service->supervisor);
     if (st == ST_OK)
@@ -143,7 +143,7 @@ static const struct route routes[] = {
     {"GET", "/", 0, assets_get_page, 0},
     {"GET", "/health", 0, get_health, 0},
     {"GET", "/info", GUARDED, get_info, 0},
-    {"POST", "/submit", GUARDED, post_submit, SUBMISSION_MAX_BYTES},
+    {"POST", "/submit", GUARDED, post_submit, ASSIGNMENT_MAX_BYTES},
     {"GET", "/status/", GUARDED | ROUTE_PREFIX, get_status, 0},
     {"POST", "/cancel/", GUARDED | ROUTE_PREFIX, post_cancel, 1024},
     {"GET", "/tasks", GUARDED, get_tasks, 0},

@@ -3,7 +3,6 @@
 #include "client/embedded.h"
 #include "client/program.h"
 #include "planner/planner.h"
-#include "proxy/proxy.h"
 #include "recorder/destination.h"
 #include "recorder/masking.h"
 
@@ -21,15 +20,12 @@ static enum status check_for_workers(const struct service *service, struct error
     if (env_file != NULL && stat(env_file, &info) == 0 && S_ISFIFO(info.st_mode))
         return error_set(err, ST_USAGE, "--env-file cannot be a pipe: each task reads it anew");
     struct rules *rules = NULL;
-    struct proxy *proxy = NULL;
-    size_t count;
-    const char *const *hosts = options_list(options, "allow-host", &count);
     enum status st = heuristics_load_rules(options, &rules, err);
-    if (st == ST_OK)
-        st = proxy_open(hosts, count, &proxy, err);
-    proxy_close(proxy);
     rules_close(rules);
-    return st;
+    /* On cgroup v2 this moves us into a leaf, which works only while we are alone in our cgroup:
+     * it must come before the first child. Workers and the embedded log are then born in that
+     * leaf, and each worker makes its steps' cgroups beside it. */
+    return st == ST_OK ? run_try_sandbox(&service->ceiling.settings, err) : st;
 }
 
 static enum status check_model(struct service *service, struct error *err)

@@ -4,9 +4,9 @@
 
 #include "client/keyfile.h"
 #include "heuristics/secrets.h"
+#include "service/assignment.h"
 #include "service/queue.h"
 #include "service/relay.h"
-#include "service/submission.h"
 #include "service/supervisor.h"
 
 struct service {

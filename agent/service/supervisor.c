@@ -17,8 +17,9 @@
 #include <unistd.h>
 
 #define PROGRAM "nightlog-agent"
-#define GRACE_MS 60000 /* For a worker that was told to stop to save its patch and seal its run.   \
-                        */
+#define GRACE_MS                                                                                   \
+    60000 /* For a worker that was told to stop to save its patch and seal its run.                \
+           */
 #define TICK_MS 1000
 #define SETTLE_TRIES 3
 
@@ -214,7 +215,7 @@ static void tell_to_stop(struct slot *slot)
 static void attend(struct slot *slot)
 {
     int wait_status = 0;
-    bool ended = waitpid(slot->child.pid, &wait_status, WNOHANG) != 0;
+    bool ended = child_reap(&slot->child, &wait_status);
     line_pipe_drain(&slot->child.messages, take_message, slot);
     line_pipe_drain(&slot->child.reports, take_report, slot);
     if (!ended) {

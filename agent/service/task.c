@@ -4,13 +4,13 @@
 #include "lib/text.h"
 #include "recorder/recorder.h"
 #include "server/request.h"
-#include "service/submission.h"
+#include "service/assignment.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define FORMAT_VERSION 1
-#define FILE_MAX_BYTES (2 * SUBMISSION_MAX_BYTES)
+#define FILE_MAX_BYTES (2 * ASSIGNMENT_MAX_BYTES)
 
 static const struct member {
     const char *key;

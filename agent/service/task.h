@@ -24,7 +24,7 @@ bool task_state_is(const json_t *status, const char *state);
 bool task_state_is_final(const json_t *status);
 
 struct task_file {   /* Starts as {0}. */
-    uint64_t number; /* Its place in the order of submission. */
+    uint64_t number; /* Its place in the order of arrival. */
     json_t *status;
     json_t *request; /* As submitted, and so not masked. NULL once the log has the run. */
 };

@@ -5,7 +5,7 @@
 #include "recorder/destination.h"
 #include "run/cancel.h"
 #include "run/conduct.h"
-#include "service/submission.h"
+#include "service/assignment.h"
 
 #include <stdio.h>
 
@@ -79,16 +79,20 @@ static enum status await_model(const struct options *options, struct planner **o
     return st;
 }
 
-static enum worker_exit conduct(const struct submission *submission, struct planner *planner)
+static enum worker_exit conduct(const struct assignment *assignment, struct planner *planner)
 {
     struct run *run;
     struct error err;
-    enum status st = run_open(&submission->settings, &run, &err);
+    enum status st = run_open(&assignment->settings, &run, &err);
+    /* If the log is at fault, every task in the queue would fail alike. */
     if (st != ST_OK && !stops_the_service(st))
-        return refuse(&err);
+        return !cancel_requested() &&
+                       worker_settle(assignment->settings.options, NULL) == WORKER_HALT
+                   ? WORKER_HALT
+                   : refuse(&err);
     if (st == ST_OK)
-        st = submission->has_plan ? conduct_plan(run, &submission->plan, &err)
-                                  : conduct_task(run, planner, bytes_str(submission->task), &err);
+        st = assignment->has_plan ? conduct_plan(run, &assignment->plan, &err)
+                                  : conduct_task(run, planner, bytes_str(assignment->task), &err);
     if (run != NULL && run_ending(run).sealed)
         report_ending(run);
     run_close(run);
@@ -102,7 +106,7 @@ enum worker_exit worker_run(const struct options *options, const char *id)
 {
     struct ceiling ceiling;
     struct task_file file = {0};
-    struct submission submission = {0};
+    struct assignment assignment = {0};
     struct planner *planner = NULL;
     struct error err;
     enum status st = ceiling_read(options, &ceiling, &err);
@@ -111,17 +115,17 @@ enum worker_exit worker_run(const struct options *options, const char *id)
     bool withdrawn = st == ST_OK && file.request == NULL; /* Cancelled just now. */
     /* It is checked again: the flags, and what the workspace's name leads to, may have changed. */
     if (st == ST_OK && !withdrawn)
-        st = submission_read(file.request, &ceiling, &submission, &err);
-    if (st == ST_OK && !withdrawn && !submission.has_plan)
+        st = assignment_read(file.request, &ceiling, &assignment, &err);
+    if (st == ST_OK && !withdrawn && !assignment.has_plan)
         st = await_model(options, &planner, &err);
-    submission.settings.name = id;
-    submission.settings.log_wait_ms = PATIENCE_FOREVER;
-    submission.settings.watch = report_progress;
+    assignment.settings.name = id;
+    assignment.settings.log_wait_ms = PATIENCE_FOREVER;
+    assignment.settings.watch = report_progress;
     enum worker_exit exit = st != ST_OK ? refuse(&err)
                             : withdrawn ? WORKER_UNFINISHED
-                                        : conduct(&submission, planner);
+                                        : conduct(&assignment, planner);
     planner_close(planner);
-    submission_free(&submission);
+    assignment_free(&assignment);
     task_file_free(&file);
     tools_close(ceiling.tools);
     return exit;
