@@ -1,0 +1,38 @@
+#include "fuzz.h"
+
+#include "service/assignment.h"
+#include "tools/user_json.h"
+
+static void check_not_wider(const struct run_settings *got, const struct run_settings *most)
+{
+    FUZZ_CHECK(got->limits.memory_bytes - 1 < most->limits.memory_bytes);
+    FUZZ_CHECK(got->limits.disk_bytes - 1 < most->limits.disk_bytes);
+    FUZZ_CHECK(got->limits.output_bytes - 1 < most->limits.output_bytes);
+    FUZZ_CHECK(got->limits.timeout_ms - 1 < most->limits.timeout_ms);
+    FUZZ_CHECK(got->limits.cpu_millis - 1 < most->limits.cpu_millis);
+    FUZZ_CHECK(got->limits.pids - 1 < most->limits.pids);
+    FUZZ_CHECK(got->heuristics != HEURISTICS_OFF && got->workspace == NULL);
+    for (const char *const *host = got->allow_hosts; *host != NULL; host++)
+        FUZZ_CHECK(*host == most->allow_hosts[0] || *host == most->allow_hosts[1]);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const char *const hosts[] = {"a.invalid", "b.invalid:443", NULL};
+    struct ceiling ceiling = {.settings = {.limits = sandbox_default_limits(),
+                                           .allow_hosts = hosts,
+                                           .heuristics = HEURISTICS_RECORD}};
+    struct assignment assignment = {0};
+    struct error err;
+    json_t *request;
+    FUZZ_CHECK(tools_open(NULL, &ceiling.tools, &err) == ST_OK);
+    if (user_json_parse(bytes_of(data, size), &request, &err) == ST_OK &&
+        assignment_read(request, &ceiling, &assignment, &err) == ST_OK) {
+        FUZZ_CHECK(assignment.task != NULL);
+        check_not_wider(&assignment.settings, &ceiling.settings);
+    }
+    assignment_free(&assignment);
+    json_decref(request);
+    tools_close(ceiling.tools);
+    return 0;
+}

@@ -1,0 +1,276 @@
+openapi: 3.1.0
+info:
+  title: nightlog-agent serve
+  version: "1"
+  description: |
+    A durable queue of tasks. Each becomes a run in the log, named by its `task_id`.
+
+    Submitting runs code, so every route but `/` and `/health` needs the token of `<home>/token`.
+    Any route may also answer 400 for conflicting length headers, 403 for a foreign Host or Origin,
+    405 for another method, and 429 when too many bytes are in flight. Replies may gain fields.
+
+    A status is the service's word. Only `nightlog-verify` proves what a run did.
+servers:
+  - url: http://127.0.0.1:8000
+security:
+  - token: []
+paths:
+  /submit:
+    post:
+      summary: Queue a task for the model, or a plan
+      description: Each request makes a new task, so a repeated one runs twice. At most 4 MiB.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Submission"}
+      responses:
+        "202":
+          description: The task is on disk, and survives a power cut
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [task_id]
+                properties:
+                  task_id: {$ref: "#/components/schemas/TaskId"}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403":
+          $ref: "#/components/responses/Problem"
+          description: It asks for a wider sandbox than the service's, or a workspace outside its root
+        "413": {$ref: "#/components/responses/Problem"}
+        "429":
+          $ref: "#/components/responses/Later"
+          description: "`--max-queue` tasks are waiting"
+        "500": {$ref: "#/components/responses/Problem"}
+        "507": {$ref: "#/components/responses/Problem"}
+  /status/{task_id}:
+    get:
+      summary: Where a task stands
+      parameters: [{$ref: "#/components/parameters/TaskId"}]
+      responses:
+        "200": {$ref: "#/components/responses/Status"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "404":
+          $ref: "#/components/responses/Problem"
+          description: There is none, or `--keep-tasks` others have finished since
+  /cancel/{task_id}:
+    post:
+      summary: Withdraw a queued task, or stop a running one
+      description: A running one has its step killed and its patch saved. It may still end `done` first.
+      parameters: [{$ref: "#/components/parameters/TaskId"}]
+      responses:
+        "200":
+          $ref: "#/components/responses/Status"
+          description: It is cancelled, now or earlier
+        "202":
+          $ref: "#/components/responses/Status"
+          description: It is being stopped
+        "401": {$ref: "#/components/responses/NoToken"}
+        "404": {$ref: "#/components/responses/Problem"}
+        "409":
+          $ref: "#/components/responses/Problem"
+          description: It has ended in another way
+        "500": {$ref: "#/components/responses/Problem"}
+        "507": {$ref: "#/components/responses/Problem"}
+  /tasks:
+    get:
+      summary: The tasks that the service remembers, newest first
+      parameters:
+        - {name: limit, in: query, description: At most so many, schema: {type: integer, minimum: 0}}
+      responses:
+        "200":
+          description: The list
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tasks]
+                properties:
+                  tasks: {type: array, items: {$ref: "#/components/schemas/Status"}}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/NoToken"}
+  /info:
+    get:
+      summary: What the console offers
+      responses:
+        "200":
+          description: The service's settings
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [model, examples, workspaces, policy]
+                properties:
+                  model: {type: [string, "null"], description: Null if only plans can be run}
+                  examples:
+                    description: Plans that need no workspace
+                    type: array
+                    items:
+                      type: object
+                      required: [name, description, plan]
+                      properties:
+                        name: {type: string}
+                        description: {type: string}
+                        plan: {$ref: "#/components/schemas/Plan"}
+                  workspaces:
+                    description: Up to 1,000 folders right under `--workspace-root`, hidden ones aside
+                    type: array
+                    items: {type: string}
+                  policy: {type: string, description: The policy under which the agent trusts its log}
+        "401": {$ref: "#/components/responses/NoToken"}
+  /log/{log_path}:
+    get:
+      summary: Any GET route of logd.openapi.yaml but its page, from the agent's log
+      description: The log's status and body are passed on. The agent supplies the log's read token.
+      parameters:
+        - {name: log_path, in: path, required: true, schema: {type: string}, example: v1/runs}
+      responses:
+        "200":
+          description: As the log sent it
+          content:
+            "*/*": {}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        "410": {$ref: "#/components/responses/Problem"}
+        "503":
+          $ref: "#/components/responses/Problem"
+          description: The log is not ready, or cannot be reached
+  /health:
+    get:
+      summary: Whether the service is up
+      description: It takes tasks while the log is down, so that does not count. See `/log/health`.
+      security: []
+      responses:
+        "200":
+          description: It is
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [status, program, version]
+                properties:
+                  status: {const: ok}
+                  program: {const: nightlog-agent}
+                  version: {type: string}
+  /:
+    get:
+      summary: The console. It takes the token from the fragment `#token=TOKEN`.
+      security: []
+      responses:
+        "200":
+          description: One page
+          content:
+            text/html: {}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  parameters:
+    TaskId: {name: task_id, in: path, required: true, schema: {$ref: "#/components/schemas/TaskId"}}
+  responses:
+    Problem:
+      description: RFC 9457. `detail` names the cause.
+      content:
+        application/problem+json:
+          schema: {$ref: "#/components/schemas/Problem"}
+    NoToken:
+      description: The token is missing or wrong
+      headers:
+        WWW-Authenticate: {required: true, schema: {const: Bearer}}
+      content:
+        application/problem+json:
+          schema: {$ref: "#/components/schemas/Problem"}
+    Later:
+      description: Try again
+      headers:
+        Retry-After: {required: true, schema: {type: integer}}
+      content:
+        application/problem+json:
+          schema: {$ref: "#/components/schemas/Problem"}
+    Status:
+      description: The task's status
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Status"}
+  schemas:
+    TaskId: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"}
+    Count: {type: integer, minimum: 0}
+    Size: {type: [integer, string], description: "Bytes, or text such as `256m`"}
+    Problem:
+      type: object
+      required: [title, status, detail]
+      properties:
+        title: {type: string}
+        status: {type: integer}
+        detail: {type: string}
+    Plan:
+      type: object
+      required: [steps]
+      additionalProperties: false
+      properties:
+        task: {type: string}
+        steps:
+          type: array
+          minItems: 1
+          items:
+            description: With the tool's arguments, such as `command` for `shell` and `code` for `python`
+            type: object
+            required: [tool]
+            properties:
+              tool: {type: string}
+              may_fail: {type: boolean}
+    Submission:
+      description: Exactly one of `task` and `plan`. A member that is null counts as absent.
+      type: object
+      additionalProperties: false
+      properties:
+        task: {type: [string, "null"]}
+        plan: {oneOf: [{$ref: "#/components/schemas/Plan"}, {type: "null"}]}
+        workspace:
+          description: A folder, from `--workspace-root` or absolute. With its links followed, it must be that folder or lie in it.
+          type: [string, "null"]
+        sandbox:
+          description: Each is the flag of that name, and may only be lower or stricter than the service's.
+          type: [object, "null"]
+          additionalProperties: false
+          properties:
+            memory: {$ref: "#/components/schemas/Size"}
+            disk: {$ref: "#/components/schemas/Size"}
+            max_output: {$ref: "#/components/schemas/Size"}
+            cpus: {type: number, minimum: 0.01}
+            pids: {type: integer, minimum: 1}
+            timeout: {type: number, minimum: 0.001}
+            heuristics: {enum: [enforce, record, "off"]}
+            allow_hosts:
+              description: Some of the service's `--allow-host`, spelt the same. Absent means all.
+              type: array
+              items: {type: string}
+    Status:
+      description: Text is masked, and ends in `[...]` where it was cut. The log has all of it.
+      type: object
+      required:
+        [task_id, state, task, workspace, submitted, started, finished, recorded, steps, findings,
+         warnings, progress, reason, answer]
+      properties:
+        task_id: {$ref: "#/components/schemas/TaskId"}
+        state:
+          description: It stays `running` until the log has the seal, and is then the seal's status.
+          enum: [queued, running, done, failed, cancelled, interrupted]
+        task: {type: string, description: "What was asked, up to 2 KiB"}
+        workspace: {type: [string, "null"]}
+        submitted: {type: integer, description: Unix ms}
+        started: {type: [integer, "null"]}
+        finished: {type: [integer, "null"]}
+        recorded:
+          description: The log has a run of this name. A task that ends without one ran no step.
+          type: boolean
+        steps: {$ref: "#/components/schemas/Count"}
+        findings: {$ref: "#/components/schemas/Count"}
+        warnings: {$ref: "#/components/schemas/Count"}
+        progress:
+          description: While it runs, the last thing said, such as that it is waiting for the log
+          type: [string, "null"]
+        reason: {type: [string, "null"], description: Why it did not end `done`}
+        answer: {type: [string, "null"], description: "The model's last words, up to 16 KiB"}
