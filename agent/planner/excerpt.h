@@ -18,6 +18,9 @@ void excerpt_keep(struct excerpt *excerpt, struct bytes text, size_t max_bytes);
 void excerpt_append(struct buffer *out, const struct excerpt *excerpt, const char *label,
                     size_t max_bytes);
 
+/* Follows text that an injection rule has matched. */
+void excerpt_append_warning(struct buffer *out);
+
 /* Appends the text with no fence, and without its middle if it is over max_bytes. */
 void excerpt_append_plain(struct buffer *out, struct bytes text, size_t max_bytes);
 

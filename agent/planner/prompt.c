@@ -49,7 +49,7 @@ enum status prompt_gather(struct run *run, const struct planner_task *task,
 {
     struct buffer setting = {0};
     struct buffer change = {0};
-    *out = (struct prompt){0};
+    *out = (struct prompt){.change_is_suspect = run_change_is_suspect(run)};
     run_describe(run, &setting);
     buffer_printf(&setting, "\nThe run stops after %" PRIu64 " steps or %g hours.", budget->steps,
                   (double)budget->millihours / 1000);
@@ -106,6 +106,8 @@ void prompt_append_opening(struct buffer *out, const struct prompt *prompt, size
     excerpt_append(out, &prompt->change, "diff", max_bytes);
     if (prompt->change.whole_len > max_bytes)
         buffer_append_str(out, "\nThe diff was shortened. Read the rest with git, file by file.");
+    if (prompt->change_is_suspect)
+        excerpt_append_warning(out);
 }
 
 void prompt_free(struct prompt *prompt)

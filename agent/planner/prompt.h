@@ -12,6 +12,7 @@ struct prompt { /* All of it is masked. */
     struct buffer task;
     struct buffer setting; /* The sandbox and the budgets, in sentences. */
     struct excerpt change;
+    bool change_is_suspect;
     json_t *tools;                         /* As a request lists them. */
     const char *tool_names[TOOLS_MAX + 3]; /* Ends with NULL. Borrowed from the run. */
 };

@@ -177,6 +177,14 @@ enum status evidence_of_sandbox(struct run *run, struct run_result *step,
     return st;
 }
 
+bool evidence_has_injection(const struct rule_matches *matches)
+{
+    bool found = false;
+    for (size_t i = 0; i < matches->count; i++)
+        found |= strcmp(matches->items[i].class, "injection") == 0;
+    return found;
+}
+
 enum status evidence_of_rules(struct run *run, struct run_result *step,
                               const struct rule_matches *matches, struct error *err)
 {
@@ -251,8 +259,9 @@ enum status evidence_of_secrets(struct run *run, struct run_result *step, struct
 static enum status record_link(struct run *run, struct run_result *step,
                                const struct taint_link *link, struct error *err)
 {
-    char note[64];
-    snprintf(note, sizeof note, "first seen in the output of step %" PRIu64, link->tag.step);
+    char note[64] = "first seen in the change to review";
+    if (link->tag.step > 0)
+        snprintf(note, sizeof note, "first seen in the output of step %" PRIu64, link->tag.step);
     struct record record = begin(step, "injection", "heuristic", "noted");
     struct bytes text = buffer_view(&link->text);
     record.parent = &link->tag.commit;
@@ -260,7 +269,8 @@ static enum status record_link(struct run *run, struct run_result *step,
     add_count(&record.body, 1);
     fields_str(&record.body, "action", link->kind);
     fields_str(&record.body, "note", note);
-    fields_int(&record.body, "from_step", (int64_t)link->tag.step);
+    if (link->tag.step > 0)
+        fields_int(&record.body, "from_step", (int64_t)link->tag.step);
     json_t *detail =
         json_pack("[{so}]", "target", clean_json(run, utf8_cut(text, MATCH_MAX_BYTES)));
     return finish_with_detail(run, step, &record, detail, err);

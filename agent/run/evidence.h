@@ -24,4 +24,6 @@ MUST_CHECK enum status evidence_of_secrets(struct run *run, struct run_result *s
 MUST_CHECK enum status evidence_of_taint(struct run *run, struct run_result *step,
                                          const struct taint_step *stopped, struct error *err);
 
+bool evidence_has_injection(const struct rule_matches *matches);
+
 #endif

@@ -35,6 +35,11 @@ struct bytes run_task(const struct run *run)
     return buffer_view(&run->task);
 }
 
+bool run_change_is_suspect(const struct run *run)
+{
+    return run->change_is_suspect;
+}
+
 struct bytes run_change(const struct run *run)
 {
     return buffer_view(&run->start.change);

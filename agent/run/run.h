@@ -34,6 +34,7 @@ bool run_acknowledged(const struct run *run);         /* The log holds at least 
 const struct tools *run_tools(const struct run *run); /* The built-in ones and the user's. */
 struct bytes run_task(const struct run *run);         /* Masked. */
 struct bytes run_change(const struct run *run);       /* The diff to review, unmasked, or empty. */
+bool run_change_is_suspect(const struct run *run);    /* An injection rule matched it. */
 
 /* Appends plain sentences for a prompt: the workspace and the change to review, what lasts between
  * steps, the limits, the mounts, the variables' names and the allowed hosts. */

@@ -22,6 +22,7 @@ struct run {
 
     struct buffer task;
     bool scripted;
+    bool change_is_suspect;
     uint64_t turns;
     size_t rows_shown; /* Bytes of recorder_rows(). */
     bool rejected;     /* The log took none of it, so nothing ran and nothing is kept. */

@@ -184,8 +184,7 @@ static enum status scan_output(struct run *run, struct run_result *result, struc
     enum status st = rules_check_output(run->rules, buffer_view(&result->out), &matches, err);
     if (st == ST_OK)
         st = rules_check_output(run->rules, buffer_view(&result->err), &matches, err);
-    for (size_t i = 0; i < matches.count; i++)
-        result->injection |= strcmp(matches.items[i].class, "injection") == 0;
+    result->injection = evidence_has_injection(&matches);
     if (st == ST_OK)
         st = evidence_of_rules(run, result, &matches, err);
     rule_matches_free(&matches);

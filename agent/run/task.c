@@ -63,7 +63,8 @@ static void add_list(struct fields *body, const char *key, const char *const *va
     buffer_free(&text);
 }
 
-static enum status record_task(struct run *run, const char *model, struct error *err)
+static enum status record_task(struct run *run, const char *model, struct hash *id,
+                               struct error *err)
 {
     const struct run_settings *settings = run->settings;
     struct record record = {.kind = "task"};
@@ -88,7 +89,25 @@ static enum status record_task(struct run *run, const char *model, struct error 
         fields_str(body, "head", run->start.head);
     record_attach_verbatim(&record, "task", run_task(run));
     record_attach(&record, "workspace", buffer_view(&run->start.description));
-    return recorder_add(run->recorder, &record, NULL, err);
+    return recorder_add(run->recorder, &record, id, err);
+}
+
+/* The change to review is as much a stranger's text as a tool's output is. Its tag has no step. */
+static enum status examine_change(struct run *run, const struct taint_tag *tag, struct error *err)
+{
+    struct buffer masked = {0};
+    struct rule_matches matches = {0};
+    enum status st = run_mask(run, run_change(run), &masked, err);
+    if (st == ST_OK)
+        st = rules_check_output(run->rules, buffer_view(&masked), &matches, err);
+    run->change_is_suspect = evidence_has_injection(&matches);
+    if (st == ST_OK)
+        st = evidence_of_rules(run, NULL, &matches, err);
+    if (st == ST_OK)
+        st = taint_add_output(run->taint, tag, buffer_view(&masked), err);
+    rule_matches_free(&matches);
+    buffer_free(&masked);
+    return st;
 }
 
 static enum status check_pins(struct run *run, struct error *err)
@@ -107,13 +126,16 @@ static enum status check_pins(struct run *run, struct error *err)
 
 enum status run_begin(struct run *run, struct bytes task, const char *model, struct error *err)
 {
+    struct taint_tag origin = {.step = 0};
     run->scripted = model == NULL;
     enum status st = run_mask(run, task, &run->task, err);
     run_fit_blob(&run->task);
     if (st == ST_OK && run->taint != NULL)
         st = taint_add_own(run->taint, run_task(run), err);
     if (st == ST_OK)
-        st = record_task(run, model, err);
+        st = record_task(run, model, &origin.commit, err);
+    if (st == ST_OK && !run->scripted && run->rules != NULL && run_change(run).len > 0)
+        st = examine_change(run, &origin, err);
     if (st == ST_OK)
         st = evidence_of_secrets(run, NULL, err);
     if (st == ST_OK)
