@@ -53,7 +53,10 @@ static void append_apply(struct buffer *out, const struct run *run,
     if (options_given(settings->options, "key"))
         append_flag(out, "key", options_get(settings->options, "key"));
     append_flag(out, "workspace", settings->workspace);
-    buffer_append_str(out, ending.patch_withheld ? " --force\n" : "\n");
+    buffer_append_str(out, "\n");
+    if (ending.patch_withheld)
+        buffer_append_str(out,
+                          "         The patch may hold a secret. Read it, then add --force.\n");
 }
 
 static void append_answer(struct buffer *out, struct bytes answer)
