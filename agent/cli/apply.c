@@ -177,7 +177,7 @@ const struct command apply_command = {
     .details = "Exits 0 if it applied or there was nothing to apply, 1 if it did not, and 2 for "
                "wrong usage.",
     .example = "nightlog-agent apply latest --workspace .",
-    .syntax = {{apply_options, log_client_options, common_options}},
+    .syntax.lists = {apply_options, log_client_options, common_options},
     .min_arguments = 1,
     .max_arguments = 1,
     .run = run_apply,

@@ -37,6 +37,6 @@ const struct command keygen_command = {
     .summary = "Make a signing key, and print its public half.",
     .details = "Give what it prints to the log's operator, for `nightlog-logd grant`.",
     .example = "nightlog-agent keygen --name agent@example.org --out agent.key",
-    .syntax = {{keygen_options}},
+    .syntax.lists = {keygen_options},
     .run = keygen,
 };

@@ -28,6 +28,6 @@ const struct command pin_command = {
     .summary = "Record the hashes of your own tools and their programs.",
     .details = "Writes DIR/" TOOLS_LOCK_FILE ". A tool that differs from it later does not run.",
     .example = "nightlog-agent pin --tools ./tools",
-    .syntax = {{pin_options}},
+    .syntax.lists = {pin_options},
     .run = pin,
 };

@@ -84,7 +84,7 @@ const struct command scan_command = {
         "Reads FILE or standard input, and runs and records nothing. Prints a line for each\n"
         "rule that matches. Exits 1 if any does, 0 if none does, and 2 for wrong usage.",
     .example = "echo 'rm -rf /srv' | nightlog-agent scan",
-    .syntax = {{scan_options}},
+    .syntax.lists = {scan_options},
     .max_arguments = 1,
     .run = scan,
 };

@@ -170,7 +170,7 @@ const struct command erase_command = {
     .summary = "Erase blobs for good; every proof still holds",
     .details = "Prints the ID of each admin commit. With no --log, acts on the embedded log.",
     .example = "nightlog-logd erase --run night-1 --reason \"a customer's data was in the output\"",
-    .syntax = {{erase_options, log_client_options, remote_options}},
+    .syntax.lists = {erase_options, log_client_options, remote_options},
     .max_arguments = SIZE_MAX,
     .run = run_erase,
 };

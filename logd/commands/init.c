@@ -201,6 +201,6 @@ const struct command init_command = {
     .usage = "--dir DIR --origin NAME [options]",
     .summary = "Make a new log, and print its policy",
     .example = "nightlog-logd init --dir log --origin log.example.com/agents",
-    .syntax = {{init_options}},
+    .syntax.lists = {init_options},
     .run = run_init,
 };

@@ -55,7 +55,7 @@ static int run_root(const struct options *options)
         .details = "Prints the ID of the admin commit. With no --log, acts on the embedded log.",  \
         .example = "nightlog-logd " #command_name " \"$(cat key.vkey)\" --log "                    \
                    "http://127.0.0.1:6962 --policy log/policy --root-key log.root-key",            \
-        .syntax = {{log_client_options, remote_options}},                                          \
+        .syntax.lists = {log_client_options, remote_options},                                      \
         .min_arguments = 1,                                                                        \
         .max_arguments = 1,                                                                        \
         .run = run_##command_name,                                                                 \

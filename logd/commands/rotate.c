@@ -119,6 +119,6 @@ const struct command rotate_command = {
     .details = "Without --finish, adds a second key that signs beside the first, and prints the "
                "new policy.",
     .example = "nightlog-logd rotate --dir log",
-    .syntax = {{rotate_options}},
+    .syntax.lists = {rotate_options},
     .run = run_rotate,
 };

@@ -155,6 +155,6 @@ const struct command serve_command = {
     .summary = "Serve a log over HTTP",
     .details = "Listens on 127.0.0.1:6962 by default, and prints its URL once it is ready.",
     .example = "nightlog-logd serve --dir log",
-    .syntax = {{serve_options, daemon_options}},
+    .syntax.lists = {serve_options, daemon_options},
     .run = run_serve,
 };

@@ -63,6 +63,6 @@ const struct command witness_command = {
     .details = "Prints the vkey for the \"witness\" line of a policy once it is ready.",
     .example = "nightlog-logd witness --dir witness --key witness.key --policy log.policy "
                "--listen 0.0.0.0:6963",
-    .syntax = {{witness_options, daemon_options}},
+    .syntax.lists = {witness_options, daemon_options},
     .run = run_witness,
 };
