@@ -1,5 +1,5 @@
 # `make lint ONLY="logd tests/unit/logd"` checks just those folders or files.
-ONLY := verify web logd agent tests fuzz .ci
+ONLY := verify web logd agent tests fuzz .ci .packaging
 lint_files = $(sort $(shell find $(ONLY) -type f \( $1 \) 2>/dev/null))
 LINT_C := $(call lint_files,-name '*.c')
 LINT_FORMAT := $(call lint_files,-name '*.[ch]')

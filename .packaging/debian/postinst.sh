@@ -1,0 +1,11 @@
+#!/bin/sh
+# Makes the services' users. Nothing is restarted, since that would cancel the tasks in progress.
+set -e
+
+[ "$1" = configure ] || exit 0
+if command -v systemd-sysusers >/dev/null; then
+    systemd-sysusers ${DPKG_ROOT:+--root="$DPKG_ROOT"} nightlog.conf
+fi
+if [ -z "${DPKG_ROOT:-}" ] && [ -d /run/systemd/system ]; then
+    systemctl daemon-reload || true
+fi
