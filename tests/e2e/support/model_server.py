@@ -93,6 +93,7 @@ class ModelServer:
         models: Iterable[str] = (MODEL,),
         key: str | None = KEY,
         tls: ssl.SSLContext | None = None,
+        port: int = 0,
     ) -> None:
         self.script = iter(script)
         self.checks = iter(checks)
@@ -103,7 +104,7 @@ class ModelServer:
         self.stalling = threading.Event()
         self.closing = threading.Event()
         self._lock = threading.Lock()
-        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._http = ThreadingHTTPServer(("127.0.0.1", port), _Handler)
         self._http.model = self
         if tls:
             self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
