@@ -5,7 +5,7 @@
 #include "recorder/masking.h"
 #include "run/cancel.h"
 #include "run/recovery.h"
-#include "sandbox/strings.h"
+#include "sandbox/survey.h"
 #include "workspace/workspace.h"
 
 #include <sodium.h>
@@ -49,6 +49,8 @@ static enum status confine(const struct run_settings *settings, struct confineme
     for (size_t i = 0; i < COUNT_OF(hidden); i++)
         if (hidden[i] != NULL)
             strings_add(&out->hidden, hidden[i]);
+    if (options_home(options) != NULL)
+        survey_linked_files(options_home(options), &out->hidden);
     add_variables(&out->variables, options, "env");
     add_variables(&out->variables, options, "secret");
     out->config = (struct sandbox_config){

@@ -1,12 +1,11 @@
 #include "sandbox/settings.h"
 
 #include "sandbox/inside/protocol.h"
+#include "sandbox/survey.h"
 #include "workspace/path.h"
 #include "workspace/workspace.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -84,31 +83,6 @@ bool settings_is_reserved(const char *path)
     return false;
 }
 
-/* A read-only mount does not stop a step from talking to the host through a socket or a pipe. */
-static void find_channels(const char *top, struct strings *channels)
-{
-    struct strings folders = {0};
-    strings_add(&folders, top);
-    for (size_t i = 0; i < folders.count; i++) {
-        DIR *listing = opendir(folders.items[i]);
-        if (!listing)
-            continue;
-        for (const struct dirent *entry; (entry = readdir(listing));) {
-            const char *name = entry->d_name;
-            struct stat info = {.st_mode = DTTOIF((mode_t)entry->d_type)};
-            if (entry->d_type == DT_UNKNOWN)
-                fstatat(dirfd(listing), name, &info, AT_SYMLINK_NOFOLLOW);
-            if (S_ISSOCK(info.st_mode) || S_ISFIFO(info.st_mode))
-                strings_printf(channels, "%s/%s", folders.items[i], name);
-            else if (S_ISDIR(info.st_mode) && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
-                strings_printf(&folders, "%s/%s", folders.items[i], name);
-        }
-        closedir(listing);
-    }
-    channels->failed |= folders.failed;
-    strings_free(&folders);
-}
-
 static enum status add_mount(struct settings *settings, const char *given, struct error *err)
 {
     char path[PATH_MAX];
@@ -123,6 +97,7 @@ static enum status add_mount(struct settings *settings, const char *given, struc
     if (settings_is_reserved(path) || settings_is_reserved(real) || path_below(real, "/run"))
         return error_set(err, ST_USAGE,
                          "the sandbox keeps this place to itself; name the toolchain's own folder");
+    survey_mount(real, &settings->hidden, &settings->channels);
     for (size_t i = 0; i < settings->hidden.count; i++)
         if (path_below(real, settings->hidden.items[i]))
             return error_set(err, ST_USAGE, "no step may see %s", settings->hidden.items[i]);
@@ -132,7 +107,6 @@ static enum status add_mount(struct settings *settings, const char *given, struc
                          "steps do not run as root, and could not read it (chmod o+rX)");
     strings_add(&settings->mounts, path);
     strings_add(&settings->mount_sources, real);
-    find_channels(real, &settings->channels);
     return ST_OK;
 }
 

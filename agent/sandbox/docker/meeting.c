@@ -70,6 +70,7 @@ static enum status check_mount(struct bytes line, const struct settings *setting
     bool expected = false;
     if (bytes_to_string(point, path, sizeof path)) {
         expected = path_below(path, "/dev") || path_below(path, "/proc") ||
+                   path_below(path, "/sys") ||
                    (settings->workspace && strcmp(path, SANDBOX_WORKSPACE) == 0);
         for (size_t i = 0; i < SCRATCH_FOLDER_COUNT; i++)
             expected |= strcmp(path, scratch_folders[i]) == 0;

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -90,6 +91,15 @@ static bool read_stop(struct tracer *tracer, pid_t tid, struct __ptrace_syscall_
     return false;
 }
 
+/* ldd tries each of the system's loaders. With every call refused, these can load nothing. */
+static bool is_foreign_loader(pid_t tid)
+{
+    char program[PATH_MAX];
+    return tracee_program(tid, program) &&
+           (fnmatch("/usr/lib*/ld-linux.so.2", program, 0) == 0 ||
+            fnmatch("/usr/lib*/ld-linux-x32.so.2", program, 0) == 0);
+}
+
 /* The filter's own data is not used: a step can add filters that return any. */
 static void on_filtered_call(struct tracer *tracer, struct thread *thread)
 {
@@ -107,7 +117,8 @@ static void on_filtered_call(struct tracer *tracer, struct thread *thread)
                  (uint32_t)info.seccomp.nr);
         event->call = &foreign;
         refusal = event->error = ENOSYS;
-        observer_record_privilege(&tracer->observer, event, detail);
+        if (!is_foreign_loader(event->tid))
+            observer_record_privilege(&tracer->observer, event, detail);
     } else if (event->call) {
         if (event->call->kind == CALL_ENTRY) /* It may be about to delete what filled a folder. */
             scratch_check(tracer->job.scratch, tracer->job.log);
