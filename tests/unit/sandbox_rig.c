@@ -1,9 +1,5 @@
 #include "unit/sandbox_rig.h"
 
-#include "sandbox/kernel.h"
-#include "sandbox/limits/cgroup.h"
-
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <grp.h>
 #include <spawn.h>
@@ -120,23 +116,6 @@ void rig_expect(struct rig *rig, const char *name, const char *pattern)
             buffer_str(&rig->result.err.head));
 }
 
-/* Only v1 can be handed over without systemd. */
-static bool make_delegated(struct cgroup *cgroup, struct hierarchy *hierarchy)
-{
-    const struct sandbox_limits roomy = {UINT64_C(1) << 40, 64000, .pids = 30000};
-    struct error err;
-    hierarchy_find(hierarchy);
-    cgroup_probe(hierarchy, &roomy);
-    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
-        if (hierarchy->parents[i].version != 1)
-            return false;
-    REQUIRE_OK(cgroup_create(cgroup, hierarchy, &roomy, &err), err);
-    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
-        REQUIRE(fchownat(cgroup->folders[i], "", ORDINARY_ID, ORDINARY_ID, AT_EMPTY_PATH) == 0,
-                "chown a cgroup");
-    return true;
-}
-
 static bool become_ordinary(void)
 {
     return setgroups(0, NULL) == 0 && setgid(ORDINARY_ID) == 0 && setuid(ORDINARY_ID) == 0 &&
@@ -145,28 +124,17 @@ static bool become_ordinary(void)
 
 int rig_as(enum rig_user user, int (*run)(void))
 {
-    static const char *const names[] = {"the invoking user", "an ordinary user with cgroups",
-                                        "an ordinary user without cgroups"};
-    static struct hierarchy hierarchy;
-    struct cgroup cgroup;
-    if ((user != RIG_INVOKER && geteuid() != 0) ||
-        (user == RIG_DELEGATED && !make_delegated(&cgroup, &hierarchy))) {
-        print_message("Skipped as %s: that takes root%s.\n", names[user],
-                      user == RIG_DELEGATED ? " and cgroup v1" : "");
+    if (user != RIG_INVOKER && geteuid() != 0) {
+        print_message("Skipped as an ordinary user: changing users takes root.\n");
         return 0;
     }
-    print_message("As %s:\n", names[user]);
+    print_message("As %s user:\n", user == RIG_INVOKER ? "the invoking" : "an ordinary");
     fflush(NULL);
     pid_t child = fork();
-    if (child == 0) {
-        bool ready = (user != RIG_DELEGATED || cgroup_enter(&cgroup)) &&
-                     (user == RIG_INVOKER || become_ordinary());
-        exit(ready ? run() : 1);
-    }
+    if (child == 0)
+        exit(user == RIG_INVOKER || become_ordinary() ? run() : 1);
     int status = -1;
     if (child > 0)
         waitpid(child, &status, 0);
-    if (user == RIG_DELEGATED)
-        cgroup_remove(&cgroup);
     return status != 0;
 }

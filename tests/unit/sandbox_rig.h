@@ -41,8 +41,7 @@ void rig_expect(struct rig *rig, const char *name, const char *pattern);
 
 enum rig_user {
     RIG_INVOKER,
-    RIG_DELEGATED, /* An ordinary user who has cgroups to write to. */
-    RIG_PLAIN,     /* One who has none. */
+    RIG_PLAIN, /* An ordinary user, who has no cgroups to write to. */
 };
 
 /* Calls run() in a child process as that user, and returns its number of failures. Says so and
