@@ -91,6 +91,70 @@ paths:
                   tasks: {type: array, items: {$ref: "#/components/schemas/Status"}}
         "400": {$ref: "#/components/responses/Problem"}
         "401": {$ref: "#/components/responses/NoToken"}
+  /evidence/{run}:
+    post:
+      summary: Record one line of another program in a reported run, which is begun if need be
+      description: At most 24 MiB. records.md says how the line becomes a commit.
+      parameters:
+        - {name: run, in: path, required: true, schema: {$ref: "#/components/schemas/TaskId"}}
+        - {name: seal, in: query, description: Seal the run after this line, schema: {type: boolean}}
+        - name: Idempotency-Key
+          in: header
+          description: The same request with the same key gets the first one's commit, even after a restart or the seal. A key belongs to its run.
+          schema: {type: string, minLength: 1, maxLength: 255}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [kind]
+              additionalProperties: false
+              properties:
+                kind: {type: string, pattern: "^[A-Za-z0-9._:/-]{1,64}$"}
+                body: {type: [object, "null"]}
+                blobs: {type: [object, "null"], additionalProperties: {type: string}}
+      responses:
+        "200":
+          description: The log has it
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [commit, index, receipt]
+                properties:
+                  commit: {$ref: "#/components/schemas/CommitId"}
+                  index: {$ref: "#/components/schemas/Count"}
+                  receipt: {type: string, description: The commit's `tlog-proof`}
+        "202":
+          description: The log went down meanwhile. The commit is on disk and will be delivered; the same key fetches its receipt.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [commit]
+                properties:
+                  commit: {$ref: "#/components/schemas/CommitId"}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403":
+          $ref: "#/components/responses/Problem"
+          description: The log refuses the agent's key
+        "409":
+          $ref: "#/components/responses/Problem"
+          description: The run is sandboxed or sealed, or was begun elsewhere
+        "413": {$ref: "#/components/responses/Problem"}
+        "422":
+          $ref: "#/components/responses/Problem"
+          description: The key was used for another request
+        "500": {$ref: "#/components/responses/Problem"}
+        "502":
+          $ref: "#/components/responses/Problem"
+          description: The log refused an open run, or misbehaved. The `commit` stays in the spool.
+        "503":
+          $ref: "#/components/responses/Later"
+          description: The log is down, or 128 requests are waiting. This request recorded nothing.
+        "507": {$ref: "#/components/responses/Problem"}
   /info:
     get:
       summary: What the console offers
@@ -196,6 +260,7 @@ components:
           schema: {$ref: "#/components/schemas/Status"}
   schemas:
     TaskId: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"}
+    CommitId: {type: string, pattern: "^sha256:[0-9a-f]{64}$"}
     Count: {type: integer, minimum: 0}
     Size: {type: [integer, string], description: "Bytes, or text such as `256m`"}
     Problem:

@@ -34,6 +34,8 @@ static const struct option_spec own_options[] = {
     {"workspace-root", "DIR", "let a task name a folder under this one as its workspace",
      OPTION_LASTING},
     {"tools", "DIR", "add the pinned tools of this folder", OPTION_LASTING},
+    {"log-wait", "SECONDS", "how long /evidence waits for a log that is down (default 10)",
+     OPTION_LASTING},
     {"quiet", NULL, "show no progress", OPTION_LASTING},
     {0},
 };
@@ -158,6 +160,7 @@ static enum status serve_until_stopped(struct daemon *daemon, size_t jobs, struc
         announce(daemon, &listener);
         server_run(daemon->server);
         relay_stop(service->relay);
+        intake_stop(service->intake);
         st = supervisor_wait(service->supervisor, err);
         running = NULL;
         if (st != ST_OK)

@@ -92,7 +92,7 @@ MUST_CHECK enum status recorder_sync(struct recorder *recorder, struct error *er
 MUST_CHECK enum status recorder_deliver(struct recorder *recorder, const struct patience *patience,
                                         struct error *err);
 
-/* The parts of recorder_deliver(), for relay.h to send with the run closed. */
+/* The parts of recorder_deliver(), for forward.h to send with the run closed. */
 
 struct parcel { /* Starts as {0}, and may be used again. The caller frees the request. */
     struct buffer request;

@@ -1,7 +1,7 @@
 #include "reported/courier.h"
 
 #include "client/clock.h"
-#include "recorder/relay.h"
+#include "recorder/forward.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -41,18 +41,17 @@ enum status courier_check(const struct reporter *reporter, const char *run, stru
 }
 
 /* Returns how many runs were refused. */
-static size_t deliver_all(const struct reporter *reporter)
+static size_t deliver_all(const struct reporter *reporter, const struct patience *patience)
 {
-    const struct patience patience = {PATIENCE_FOREVER, true, should_end};
     struct path spools = path_join(destination_home(reporter->destination), RECORDER_SPOOL_FOLDER);
     struct names runs = {0};
     struct error err;
     struct error ignored;
     size_t refused = 0;
     enum status listed = folder_list(spools.text, "", &runs, &err);
-    for (size_t i = 0; listed == ST_OK && i < runs.count && !should_end(); i++) {
+    for (size_t i = 0; listed == ST_OK && i < runs.count && !patience->give_up(); i++) {
         struct path refusal = refusal_path(reporter, runs.items[i]);
-        enum status st = relay_run(reporter->destination, runs.items[i], &patience, &err);
+        enum status st = forward_run(reporter->destination, runs.items[i], patience, &err);
         if (st == ST_OK)
             unlink(refusal.text);
         else if (st != ST_NOT_FOUND && st != ST_UNAVAILABLE)
@@ -61,6 +60,16 @@ static size_t deliver_all(const struct reporter *reporter)
     }
     names_free(&runs);
     return refused;
+}
+
+bool courier_sweep(const struct reporter *reporter, bool (*give_up)(void))
+{
+    const struct patience patience = {PATIENCE_FOREVER, true, give_up};
+    /* A resumed conversation is refused until the run before it has arrived. */
+    size_t before = SIZE_MAX;
+    for (size_t refused; (refused = deliver_all(reporter, &patience)) > 0 && refused < before;)
+        before = refused;
+    return !give_up();
 }
 
 /* Whoever finds the queue taken can leave: its holder has yet to look at the spool. */
@@ -74,12 +83,8 @@ static void work(const struct options *options, const char *command, int queue_f
         return;
     close(queue_fd);
     /* The caller's own connection to the log is not ours to use. */
-    if (reporter_open(options, command, true, &reporter, &err) == ST_OK) {
-        /* A resumed conversation is refused until the run before it has arrived. */
-        size_t before = SIZE_MAX;
-        for (size_t refused; (refused = deliver_all(&reporter)) > 0 && refused < before;)
-            before = refused;
-    }
+    if (reporter_open(options, command, true, &reporter, &err) == ST_OK)
+        courier_sweep(&reporter, should_end);
     reporter_close(&reporter);
 }
 

@@ -9,6 +9,9 @@
  * It forks, so the caller must have no other thread and no open run. */
 MUST_CHECK enum status courier_dispatch(const struct reporter *reporter, struct error *err);
 
+/* A courier's work, in the caller's thread. False if it gave up. */
+bool courier_sweep(const struct reporter *reporter, bool (*give_up)(void));
+
 /* Fails, with the cause, if a courier's last try at this run was refused. */
 MUST_CHECK enum status courier_check(const struct reporter *reporter, const char *run,
                                      struct error *err);

@@ -1,8 +1,8 @@
 #include "reported/reporter.h"
 
 #include "client/program.h"
+#include "recorder/forward.h"
 #include "recorder/masking.h"
-#include "recorder/relay.h"
 
 enum status reporter_open(const struct options *options, const char *command, bool quietly,
                           struct reporter *out, struct error *err)
@@ -82,7 +82,7 @@ static bool withdraw(const struct reporter *reporter, const struct delivery *del
 enum status reporter_deliver(const struct reporter *reporter, struct delivery *delivery,
                              const struct patience *patience, struct error *err)
 {
-    enum status st = relay_run(reporter->destination, delivery->run, patience, err);
+    enum status st = forward_run(reporter->destination, delivery->run, patience, err);
     if (st != ST_CONFLICT && st != ST_DENIED)
         return st;
     delivery->withdrawn = withdraw(reporter, delivery);

@@ -34,7 +34,7 @@ struct delivery {
     bool withdrawn; /* Set if the log refused such a run, which is then forgotten. */
 };
 
-/* As relay_run(), with ST_CONFLICT whenever the log has given the name to another run. */
+/* As forward_run(), with ST_CONFLICT whenever the log has given the name to another run. */
 MUST_CHECK enum status reporter_deliver(const struct reporter *reporter, struct delivery *delivery,
                                         const struct patience *patience, struct error *err);
 

@@ -2,7 +2,7 @@
 
 #include "client/program.h"
 #include "patch/patch.h"
-#include "recorder/relay.h"
+#include "recorder/forward.h"
 #include "run/closing.h"
 
 #include <inttypes.h>
@@ -75,7 +75,7 @@ static enum status finish_run(const struct recorder_config *config, const struct
         st = finish_sandboxed(recorder, config->secrets, patience, err);
     recorder_close(recorder);
     if (reported)
-        st = relay_run(config->destination, config->run, patience, err);
+        st = forward_run(config->destination, config->run, patience, err);
     return st == ST_OK ? ST_OK : error_wrap(err, "run %s", config->run);
 }
 

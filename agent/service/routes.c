@@ -2,6 +2,7 @@
 
 #include "client/program.h"
 #include "lib/commit.h"
+#include "reported/line.h"
 #include "server/assets.h"
 #include "tools/user_json.h"
 
@@ -137,6 +138,19 @@ static void get_from_log(void *context, struct request *request)
     relay_get(((struct service *)context)->relay, request);
 }
 
+/* A task that still waits has no run yet, but its name is taken. */
+static void post_evidence(void *context, struct request *request)
+{
+    struct service *service = context;
+    pthread_mutex_lock(&service->queue.mutex);
+    bool is_task = queue_find(&service->queue, request_tail(request)) != NULL;
+    pthread_mutex_unlock(&service->queue.mutex);
+    if (is_task)
+        reply_problem(request, 409, "that run takes no reports: it is sandboxed", NULL);
+    else
+        intake_post(service->intake, request);
+}
+
 #define GUARDED (ROUTE_TOKEN | ROUTE_SLOW)
 
 static const struct route routes[] = {
@@ -147,6 +161,7 @@ static const struct route routes[] = {
     {"GET", "/status/", GUARDED | ROUTE_PREFIX, get_status, 0},
     {"POST", "/cancel/", GUARDED | ROUTE_PREFIX, post_cancel, 1024},
     {"GET", "/tasks", GUARDED, get_tasks, 0},
+    {"POST", "/evidence/", GUARDED | ROUTE_PREFIX, post_evidence, LINE_MAX_BYTES},
     {"GET", "/log/", GUARDED | ROUTE_PREFIX, get_from_log, 0},
 };
 

@@ -85,6 +85,8 @@ enum status service_open(struct service *service, const struct options *options,
         st = check_model(service, err);
     if (st == ST_OK)
         st = meet_log(service, err);
+    if (st == ST_OK)
+        st = intake_open(options, service->ceiling.settings.log_wait_ms, &service->intake, err);
     return st == ST_OK ? queue_open(&service->queue, options_home(options), limits, err) : st;
 }
 
@@ -92,6 +94,7 @@ void service_close(struct service *service)
 {
     supervisor_close(service->supervisor);
     queue_close(&service->queue);
+    intake_close(service->intake);
     relay_close(service->relay);
     secrets_close(service->secrets);
     tools_close(service->ceiling.tools);

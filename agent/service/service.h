@@ -5,6 +5,7 @@
 #include "client/keyfile.h"
 #include "heuristics/secrets.h"
 #include "service/assignment.h"
+#include "service/intake.h"
 #include "service/queue.h"
 #include "service/relay.h"
 #include "service/supervisor.h"
@@ -18,6 +19,7 @@ struct service {
     struct secrets *secrets; /* Used under the queue's mutex. */
     struct queue queue;
     struct relay *relay;
+    struct intake *intake;
     struct supervisor *supervisor; /* Set by whoever starts it. */
 };
 
