@@ -45,14 +45,15 @@ bool program_may_colour(int fd)
 
 static void print_program_help(const struct program *program, FILE *out)
 {
+    const char *example = program->commands[0]->example;
     fprintf(out, "%s\n\nUsage: %s COMMAND [options]\n\nCommands:\n", program->summary,
             program->name);
     for (const struct command *const *command = program->commands; *command != NULL; command++) {
         if (!(*command)->unlisted)
             fprintf(out, "  %-13s %s\n", (*command)->name, (*command)->summary);
     }
-    fprintf(out, "\nExample:\n  %s\n\n\"%s COMMAND --help\" describes a command.\n",
-            program->commands[0]->example, program->name);
+    fprintf(out, "\nExample:\n  %s\n\n\"%s COMMAND --help\" describes a command.\n", example,
+            program->name);
 }
 
 static void print_options(const struct option_spec *spec)
