@@ -17,6 +17,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define PROGRAM "nightlog-logd"
 #define START_LOCK "log.lock"
 #define MESSAGES "logd.log"
 #define MESSAGES_MAX_BYTES (1024 * 1024)
@@ -39,7 +40,8 @@ static void pick_variables(char **out)
 
 /* Runs in a child of a process that may have threads, so it makes system calls and nothing else.
  * The second fork leaves the program in a session of its own, as nobody's child. */
-static _Noreturn void detach(const char *const *argv, char **variables, int output, int messages)
+static _Noreturn void detach(const char *program, const char *const *argv, char **variables,
+                             int output, int messages)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -55,7 +57,7 @@ static _Noreturn void detach(const char *const *argv, char **variables, int outp
         const char *const *given;
         char *const *as_execve_has_it;
     } arguments = {argv};
-    execve(argv[0], arguments.as_execve_has_it, variables);
+    execve(program, arguments.as_execve_has_it, variables);
     _exit(1);
 }
 
@@ -74,14 +76,13 @@ static enum status last_message(int messages, off_t from, struct error *err)
 }
 
 /* Both `init` and `serve` print nothing on stdout until they have succeeded. */
-static enum status run_logd(const char *home, const char **argv, struct error *err)
+static enum status run_logd(const char *home, const char *const *argv, struct error *err)
 {
     struct path program, path = path_join(home, MESSAGES);
     char *variables[8], printed[4096];
     int pipe_fds[2];
-    if (sibling_find("nightlog-logd", &program, err) != ST_OK)
+    if (sibling_find(PROGRAM, &program, err) != ST_OK)
         return error_status(err);
-    argv[0] = program.text;
     pick_variables(variables);
     int messages = open(path.text, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (messages < 0)
@@ -92,7 +93,7 @@ static enum status run_logd(const char *home, const char **argv, struct error *e
     pid_t child = -1;
     bool piped = pipe2(pipe_fds, O_CLOEXEC) == 0;
     if (piped && (child = fork()) == 0)
-        detach(argv, variables, pipe_fds[1], messages);
+        detach(program.text, argv, variables, pipe_fds[1], messages);
     enum status st = child < 0 ? error_system(err, errno, "start %s", program.text) : ST_OK;
     if (piped)
         close(pipe_fds[1]);
@@ -128,7 +129,7 @@ static enum status make_log(const char *home, struct error *err)
     enum status st = load_or_make_key(home, &agent, err);
     if (st == ST_OK) {
         struct vkey_text vkey = vkey_text(signer_public(agent));
-        const char *argv[] = {NULL,       "init",     "--env-file", "/dev/null",  "--dir",
+        const char *argv[] = {PROGRAM,    "init",     "--env-file", "/dev/null",  "--dir",
                               draft.text, "--origin", origin,       "--root-key", root_key.text,
                               "--grant",  vkey.text,  NULL};
         st = run_logd(home, argv, err);
@@ -180,7 +181,7 @@ static enum status start_daemon(const char *home, const char *folder, struct err
     struct path token = path_join(home, EMBEDDED_READ_TOKEN);
     struct path policy = path_join(home, EMBEDDED_POLICY);
     const char *idle = getenv("NIGHTLOG_IDLE_EXIT");
-    const char *argv[] = {NULL,
+    const char *argv[] = {PROGRAM,
                           "serve",
                           "--env-file",
                           "/dev/null",
