@@ -87,7 +87,7 @@ static enum status verify_line(struct bytes text, const struct signature_line *l
                                const struct public_key *key, uint64_t *time_s, struct error *err)
 {
     uint8_t raw[KEY_ID_BYTES + TIME_BYTES + SIGNATURE_BYTES];
-    struct bytes signature = bytes_of(raw, 0), id;
+    struct bytes signature = {raw, 0}, id;
     struct buffer message = {0};
     enum status st = ST_OK;
     bool valid = base64_decode(line->encoded, raw, sizeof raw, &signature.len) &&

@@ -190,8 +190,9 @@ bool request_charge(struct request *request, size_t bytes)
     budget += bytes <= SMALL_BYTES ? SMALL_RESERVE_BYTES : 0;
     *used -= request->charged;
     request->charged = 0;
-    for (struct connection *at = server->oldest; at != NULL && bytes > 0 && *used + bytes > budget;
-         at = at->newer) {
+    for (struct connection *at = server->oldest, *next;
+         at != NULL && bytes > 0 && *used + bytes > budget; at = next) {
+        next = at->newer;
         if (at->request != NULL && at->request->charged > 0 && may_give_way(server, at))
             drop(server, at);
     }
