@@ -50,22 +50,15 @@ def entry(index):
 
 
 class TesseraLog:
-    """A log that Tessera's posix-oneshot writes. Its origin is the key's name."""
+    """A log that Tessera's POSIX store writes. Its origin is the key's name."""
 
     def __init__(self, home, key):
         self.home, self.key, self.size = home, key, 0
-        self.base = home.work / f"tessera-{next(_numbers)}"
-        self.dir = self.base / "log"
-        self.dir.mkdir(parents=True)
-        key.save(self.base / "key")
+        self.dir = home.work / f"tessera-{next(_numbers)}"
 
-    def grow(self, size, *flags, content=entry):
-        inputs = self.base / f"to-{size}"
-        inputs.mkdir()
-        for index in range(self.size, size):
-            (inputs / f"{index:08}").write_bytes(content(index))
-        flags = ["--storage_dir", self.dir, "--private_key", self.base / "key", *flags]
-        self.home.run(program("posix-oneshot"), "--entries", inputs / "*", *flags).ok()
+    def grow(self, size, policy=b"quorum none\n", content=entry):
+        entries = b"\n".join(map(content, range(self.size, size)))
+        peer(self.home, "append", self.key.private_text.encode(), self.dir, entries, policy).ok()
         self.size = size
         return self
 

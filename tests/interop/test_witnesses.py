@@ -159,9 +159,9 @@ def tessera(home):
     return TesseraLog(home, key), file(home, policy)
 
 
-def grow_and_check(log, policy, size, *flags, **options):
+def grow_and_check(log, policy, size):
     """The exit status of `nightlog-verify checkpoint` once the log has that size."""
-    log.grow(size, "--witness_policy_file", policy, "--witness_timeout=100s", *flags, **options)
+    log.grow(size, policy)
     return log.home.run("verify", "checkpoint", log.dir / "checkpoint", "--policy", policy).status
 
 
@@ -175,4 +175,4 @@ def test_tessera_gets_none_for_a_fork(tessera):
     assert grow_and_check(log, policy, 5) == 0
     for content, status in ((lambda i: entry(i + 1), 3), (entry, 0)):
         copy = TesseraLog(log.home, log.key).grow(5, content=content)
-        assert grow_and_check(copy, policy, 9, "--witness_fail_open") == status
+        assert grow_and_check(copy, policy, 9) == status

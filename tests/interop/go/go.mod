@@ -5,7 +5,6 @@ go 1.24.0
 tool (
 	filippo.io/torchwood/cmd/litewitness
 	filippo.io/torchwood/cmd/witnessctl
-	github.com/transparency-dev/tessera/cmd/examples/posix-oneshot
 )
 
 require (

@@ -19,6 +19,7 @@ var commands = map[string]struct {
 	"consistency": {"VKEY OLD NEW PROOF", consistencyCommand},
 	"fsck":        {"VKEY URL", fsckCommand},
 	"receipt":     {"VKEY URL INDEX", receiptCommand},
+	"append":      {"KEY_FILE DIR ENTRIES POLICY", appendCommand},
 	"cose-verify": {"VKEY ENTRY", coseVerifyCommand},
 	"cose-sign":   {"KEY_FILE ORIGIN RUN EXTERNAL_DATA", coseSignCommand},
 }
