@@ -3,6 +3,7 @@
 # make serve      start the agent as a service, and print a link to its console; flags go in ARGS
 # make test       unit and end-to-end tests, plain and under ASan and UBSan
 # make test-long  the soaks
+# make test-interop  checks against programs that others wrote; needs Go
 # make test-model tasks against a real llama.cpp server, with MODEL_FILE=model.gguf
 # make fuzz       every fuzz target, 3 minutes each
 # make lint       formatting, clang-tidy, warnings as errors, shellcheck, ruff
@@ -79,7 +80,7 @@ serve:
 	@$(MAKE) $(SUBMAKE) all
 	@exec $(BUILD)/bin/nightlog-agent serve $(ARGS)
 
-include tests/build.mk tests/model/build.mk
+include tests/build.mk tests/model/build.mk tests/interop/build.mk
 include fuzz/build.mk
 include .ci/lint.mk
 
