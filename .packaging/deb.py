@@ -36,7 +36,9 @@ def describe(root: Path, fields: dict[str, str]) -> None:
     files = sorted(path for path in root.rglob("*") if path.is_file() and not path.is_symlink())
     size_kib = sum(path.stat().st_size // 1024 + 1 for path in files)
     folder = root / "DEBIAN"
-    (folder / "control").write_text((DEBIAN / "control").read_text().format(size=size_kib, **fields))
+    (folder / "control").write_text(
+        (DEBIAN / "control").read_text().format(size=size_kib, **fields)
+    )
     with (folder / "md5sums").open("w") as sums:
         for path in files:
             digest = hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest()

@@ -55,6 +55,7 @@ def render(program: Path, manuals: Path) -> str:
     summary, usage, listing, *_ = ask(program, "--help").split("\n\n")
     commands = [row.split(maxsplit=1) for row in listing.splitlines()[1:]]
     others = [rf"\fB{escape(name)}\fR(1)" for name in PROGRAMS if name != program.name]
+    manual = escape(f"{manuals}/{PROGRAMS[program.name]}/README.md").replace("/", r"/\:")
     lines = [
         f'.TH {escape(program.name.upper())} 1 "" "Nightlog {version(program)}" "User Commands"',
         ".nh",
@@ -78,6 +79,6 @@ def render(program: Path, manuals: Path) -> str:
         ", ".join(others),
         ".PP",
         "The full manual:",
-        rf"\fI{escape(str(manuals / PROGRAMS[program.name] / 'README.md'))}\fR",
+        rf"\fI{manual}\fR",
     ]
     return "\n".join(lines) + "\n"
