@@ -1,0 +1,135 @@
+"""Nightlog's logs: empty ones, and large ones that are built once and kept."""
+
+import contextlib
+import functools
+import os
+import shutil
+import urllib.request
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.processes import Server, require, run, serving
+from bench.rig import Rig, say
+
+ORIGIN = "log.invalid/bench"
+DISK_BYTES_PER_COMMIT = 1500  # Generous: with the index, a blob or Tessera's copy, and a clone.
+
+
+@dataclass(frozen=True)
+class Log:
+    rig: Rig
+    folder: Path
+
+    @property
+    def data(self) -> Path:
+        return self.folder / "log"
+
+    @property
+    def key(self) -> Path:
+        return self.folder / "writer.key"
+
+    @property
+    def trust(self) -> list[object]:
+        return ["--policy", self.data / "policy"]
+
+    def head(self) -> list[str]:
+        """The size and the root, as of the last shutdown."""
+        return (self.data / "head").read_text().splitlines()[1:3]
+
+    def size(self) -> int:
+        return int(self.head()[0])
+
+    @contextlib.contextmanager
+    def served(self, env: dict[str, str] | None = None, wrap: bool = True) -> Iterator[Server]:
+        command = [self.rig.program("logd"), "serve", "--dir", self.data, "--listen=127.0.0.1:0"]
+        with serving((self.rig.wrap if wrap else []) + command, env=env) as server:
+            server.pid = int((self.data / "lock").read_text())
+            yield server
+
+    def audit(self) -> None:
+        run([self.rig.program("verify"), "audit", "--dir", self.data, *self.trust])
+
+
+def get(url: str) -> bytes:
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as reply:
+        return reply.read()
+
+
+def new_log(rig: Rig, folder: Path) -> Log:
+    """With one granted writer."""
+    log = Log(rig, folder)
+    vkey = run([rig.program("agent"), "keygen", "--name=writer", "--out", log.key]).strip()
+    run([rig.program("logd"), "init", "--dir", log.data, "--origin", ORIGIN, "--grant", vkey])
+    return log
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Of a large log, at SIZE=1."""
+
+    runs: int
+    run_length: int
+    blobs: bool = False
+
+    def scaled(self, rig: Rig) -> "Shape":
+        if self.runs == 1:
+            return Shape(1, max(2, rig.scaled(self.run_length)), self.blobs)
+        return Shape(rig.scaled(self.runs), self.run_length, self.blobs)
+
+
+MILLION = Shape(1_000, 1_000)
+TEN_MILLION = Shape(10_000, 1_000)
+MILLION_RUNS = Shape(1_000_000, 1)
+NIGHT = Shape(1, 100_000, blobs=True)
+
+
+def require_room(folder: Path, commits: int) -> None:
+    need, free = commits * DISK_BYTES_PER_COMMIT, shutil.disk_usage(folder).free
+    require(free > need, f"{folder} has {free / 1e9:.1f} GB free, and needs {need / 1e9:.1f}")
+
+
+@contextlib.contextmanager
+def drafted(folder: Path) -> Iterator[Path]:
+    """A folder that gets its name only once it is whole."""
+    draft = folder.with_suffix(".draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    yield draft
+    draft.rename(folder)
+
+
+def kept_log(rig: Rig, shape: Shape) -> Log:
+    """Only for reading with --dir: a daemon would change it."""
+    shape = shape.scaled(rig)
+    folder = rig.logs / f"{shape.runs}x{shape.run_length}{'-blobs' * shape.blobs}"
+    if not folder.exists():
+        say(f"building {folder}")
+        with drafted(folder) as draft:
+            require_room(draft, shape.runs * shape.run_length)
+            log = new_log(rig, draft)
+            flags = [f"--runs={shape.runs}", f"--run-length={shape.run_length}"]
+            flags += ["--blobs"] * shape.blobs
+            run([rig.program("bench"), "fill", "--dir", log.data, "--key", log.key, *flags])
+    return Log(rig, folder)
+
+
+@functools.cache
+def large_log(rig: Rig, shape: Shape) -> Log:
+    """A clone of the kept log. Closed segments never change, so they are linked if possible."""
+    kept = kept_log(rig, shape)
+    clone = Log(rig, rig.lasting_folder())
+    closed = {str(path) for path in sorted((kept.data / "segments").iterdir())[:-1]}
+    require_room(clone.folder, kept.size() // 2)
+
+    def copy(source: str, target: str) -> None:
+        if source in closed:
+            with contextlib.suppress(OSError):
+                return os.link(source, target)
+        shutil.copy(source, target)
+        with open(target) as file:
+            os.fsync(file.fileno())  # Now, and not while something is being measured.
+
+    shutil.copy(kept.key, clone.key)
+    shutil.copytree(kept.data, clone.data, copy_function=copy)
+    return clone

@@ -1,0 +1,95 @@
+"""Turns samples into the rows of the JSON, and the JSON into a table."""
+
+import math
+import statistics
+from typing import Any
+
+from bench.rig import Sample
+from bench.rows import Row
+
+VERSION = 1
+Json = dict[str, Any]
+UNITS = {"rate": "/s", "seconds": " s", "ms": " ms", "mib": " MiB", "bytes": " bytes"}
+HEADINGS = ["Row", "Work", "Nightlog", "Against", "Ratio", "Target", "CPU for each"]
+
+
+def _spread(values: list[float]) -> Json:
+    return {"median": statistics.median(values), "min": min(values), "max": max(values)}
+
+
+def _number(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _unit(metric: str) -> str:
+    return UNITS[metric.rpartition("_")[2]]
+
+
+def _target(row: Row) -> str:
+    bounds = {"≥": row.at_least, "≤": row.at_most}
+    text = ", ".join(f"{sign} {_number(n)}" for sign, n in bounds.items() if math.isfinite(n))
+    return text + (_unit(row.metric) if text and not row.against else "")
+
+
+def judge(row: Row, samples: dict[str, list[Sample]], problems: dict[str, str]) -> Json:
+    """A side with a problem gives no figure, whatever its other rounds gave."""
+    result: Json = {"name": row.name, "work": row.work, "metric": row.metric}
+    result |= {"against_name": row.against, "target": _target(row), "met": None}
+    values = {}
+    for key, side in (("ours", row.side), ("against", row.against)):
+        if side in problems:
+            result[key] = {"problem": problems[side]}
+        elif side:
+            values[key] = [figures[row.metric] for figures in samples[side]]
+            result[key] = _spread(values[key])
+            if "cpu_us" in samples[side][0] and row.metric != "peak_mib":
+                result[key]["cpu_us"] = statistics.median(s["cpu_us"] for s in samples[side])
+    if len(values) == 2:
+        result["ratio"] = _spread([a / b for a, b in zip(*values.values(), strict=True)])
+        decisive = result["ratio"]["median"]
+    elif values and not row.against:
+        decisive = result["ours"]["max"]
+    else:
+        return result
+    if result["target"]:
+        result["met"] = row.at_least <= decisive <= row.at_most
+    return result
+
+
+def _figure(spread: Json, unit: str) -> str:
+    if "problem" in spread:
+        return " ".join(spread["problem"].replace("|", "/").split())[:100]
+    ranged = f" ({_number(spread['min'])}–{_number(spread['max'])})"
+    return _number(spread["median"]) + unit + (ranged if spread["min"] != spread["max"] else "")
+
+
+def _cpu(microseconds: float) -> str:
+    for unit, size in (("s", 1e6), ("ms", 1e3)):
+        if microseconds >= size:
+            return f"{_number(microseconds / size)} {unit}"
+    return f"{_number(microseconds)} µs"
+
+
+def _cells(row: Json) -> list[str]:
+    unit = _unit(row["metric"])
+    verdict = {True: "met", False: "**missed**", None: "not measured"}[row["met"]]
+    sides = [row.get(key, {}) for key in ("ours", "against")]
+    return [
+        f"`{row['name']}`",
+        row["work"],
+        _figure(row["ours"], unit),
+        f"{row['against_name']}: {_figure(row['against'], unit)}" if "against" in row else "",
+        _figure(row["ratio"], "") if "ratio" in row else "",
+        f"{row['target']}: {verdict}" if row["target"] else "",
+        " / ".join(_cpu(side["cpu_us"]) for side in sides if "cpu_us" in side),
+    ]
+
+
+def table(results: Json, padded: bool = False) -> str:
+    """Markdown, with what it was measured on. Padded, it suits a terminal."""
+    lines = [HEADINGS, *map(_cells, results["rows"])]
+    widths = [max(map(len, column)) if padded else 0 for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * max(3, width) for width in widths])
+    rows = ["| " + " | ".join(map(str.ljust, cells, widths)) + " |" for cells in lines]
+    facts = [f"- {name}: {value}" for name, value in results["facts"].items()]
+    return "\n".join([*rows, "", *facts])

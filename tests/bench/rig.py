@@ -1,0 +1,78 @@
+"""What all measurements share: the settings, the scratch folder and the shape of a sample."""
+
+import contextlib
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bench.processes import Server, Timing, run
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+STARTED = time.monotonic()
+
+Sample = dict[str, float]  # One side's figures from one round, by metric.
+
+
+def say(message: str) -> None:
+    print(f"[{time.monotonic() - STARTED:4.0f} s] {message}", file=sys.stderr, flush=True)
+
+
+@dataclass(eq=False)
+class Rig:
+    build: Path
+    tessera: Path
+    logs: Path
+    size: float
+    duration_s: float
+    wrap: list[str]
+    cleanup: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    notes: dict[str, Any] = field(default_factory=dict)  # Versions, and what searches found.
+
+    def program(self, name: str) -> Path:
+        return self.build / ("bench" if name == "bench" else "bin") / f"nightlog-{name}"
+
+    def scaled(self, count: int) -> int:
+        return max(1, round(count * self.size))
+
+    def lasting_folder(self) -> Path:
+        return self.cleanup.enter_context(scratch_folder())
+
+    def milliseconds(self, share: float = 1) -> str:
+        return f"--milliseconds={max(1, round(1000 * self.duration_s * share))}"
+
+    def load(self, server: Server, command: str, *flags: object) -> Sample:
+        """Puts a load on a server. Its CPU time includes what it does in the background."""
+        before = server.cpu_seconds()
+        figures = json.loads(run([self.program("bench"), command, "--log", server.url, *flags]))
+        return figures | sample(
+            figures["operations"], figures["seconds"], server.cpu_seconds() - before
+        )
+
+
+Measure = Callable[[Rig], Sample]
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as name:
+        yield Path(name)
+
+
+def sample(operations: float, seconds: float, cpu_seconds: float) -> Sample:
+    return {
+        "operations": operations,
+        "seconds": seconds,
+        "rate": operations / seconds,
+        "each_ms": 1e3 * seconds / operations,
+        "cpu_us": 1e6 * cpu_seconds / operations,
+    }
+
+
+def sample_of(timing: Timing, operations: float, other_cpu_seconds: float = 0) -> Sample:
+    figures = sample(operations, timing.seconds, timing.cpu_seconds + other_cpu_seconds)
+    return figures | {"peak_mib": timing.peak_mib}
