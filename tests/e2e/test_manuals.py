@@ -88,8 +88,7 @@ def start_enabled_unit(reader, prefix, port):
 
 def start_last_line(reader, block, port):
     """Returns what the server there prints once it is ready."""
-    before, _, server = block.strip().rpartition("
-")
+    before, _, server = block.strip().rpartition("\n")
     reader.follow(before)
     return reader.start(server, port).output.read_text()
 
