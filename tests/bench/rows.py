@@ -34,6 +34,13 @@ def _peer(measure: Measure) -> Side:
     return Side(measure, peer=True)
 
 
+def _compiling(goal: str, once: bool) -> dict[str, Side]:
+    return {
+        "a step of make": Side(partial(steps.compile_as_step, goal), once=once),
+        "outside": Side(partial(steps.compile_outside, goal), peer=True, once=once),
+    }
+
+
 SLOW_1, SLOW_64 = Appends(1, slow_sync=True), Appends(64, slow_sync=True)
 
 # The sides of a group take turns, in this order and in its reverse.
@@ -76,7 +83,7 @@ GROUPS: Groups = [
         "an empty handler": _peer(ours.empty_handler),
     },
     {"a step": Side(steps.true_steps), "docker run": _peer(steps.docker_run)},
-    {"in the sandbox": Side(steps.compile_as_step), "outside": _peer(steps.compile_outside)},
+    _compiling("build/bin/nightlog-verify", once=False),
     {"an agent's run": Side(steps.bytes_on_disk, once=True)},
 ]
 
@@ -93,7 +100,7 @@ ROWS = [
     Row("morning-time", "Its time", "run --dir", metric="seconds", at_most=30),
     Row("proofs", "Inclusion proofs, 1 million entries", "proofs", "an empty handler", "rate", 0.6),
     Row("step", "A step of `true`", "a step", "docker run", "each_ms", at_most=0.1),
-    Row("compile", "Compiling this project", "in the sandbox", "outside", "seconds", at_most=1.25),
+    Row("compile", "Compiling the verifier", "a step of make", "outside", "seconds", at_most=1.25),
     Row("postgres-1", "Single appends, 1 client", "ours, 1", "PostgreSQL, 1"),
     Row("tessera-512", "Single appends, 512 clients", "ours, 512", "Tessera, 512"),
     Row("slow-1", "2 ms sync, 1 client", "ours, 1, slow", "PostgreSQL, 1, slow"),
@@ -116,6 +123,7 @@ SCALE_GROUPS: Groups = [
     {f"appends, {name}": Side(partial(ours.busy_daemon, shape)) for name, shape in SHAPES.items()},
     {f"audit, {n}": Side(partial(ours.audit, shape, []), once=True) for n, shape in SHAPES.items()},
     {"run --dir": Side(ours.morning_from_folder)},
+    _compiling("all", once=True),
 ]
 
 
@@ -138,6 +146,7 @@ SCALE_ROWS = [
     _memory("audit-memory", "The audit's memory, 10 million commits", "audit, 10M", 256),
     _memory("audit-runs", "The audit's memory, 1 million runs", "audit, 1M runs", 256),
     _memory("run-memory", "Memory to verify a run of 100,000", "run --dir", 256),
+    Row("compile", "Compiling the project", "a step of make", "outside", "seconds", at_most=1.25),
 ]
 
 SUITES = {"bench": (GROUPS, ROWS), "bench-scale": (SCALE_GROUPS, SCALE_ROWS)}

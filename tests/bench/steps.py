@@ -84,23 +84,21 @@ def docker_run(rig: Rig) -> Sample:
     return sorted(samples, key=lambda figures: figures["seconds"])[DOCKER_RUNS // 2]
 
 
-def _make(rig: Rig) -> str:
-    return (
-        f"make -s -j{len(os.sched_getaffinity(0))} {'all' if rig.size >= 1 else 'build/verify.a'}"
-    )
+def _make(goal: str) -> str:
+    return f"make -s -j{len(os.sched_getaffinity(0))} {goal}"
 
 
-def compile_as_step(rig: Rig) -> Sample:
+def compile_as_step(goal: str, rig: Rig) -> Sample:
     with scratch_folder() as folder:
         flags = ["--workspace", _project(rig), *NO_LIMITS]
-        return _follow_plan(new_log(rig, folder), [_make(rig)], flags)
+        return _follow_plan(new_log(rig, folder), [_make(goal)], flags)
 
 
-def compile_outside(rig: Rig) -> Sample:
+def compile_outside(goal: str, rig: Rig) -> Sample:
     with scratch_folder() as folder:
         project = shutil.copytree(_project(rig), folder / "project", symlinks=True)
         path = {"PATH": "/usr/local/bin:/usr/bin:/bin"}
-        return sample_of(timed(["bash", "-c", _make(rig)], env=path, cwd=project), 1)
+        return sample_of(timed(["bash", "-c", _make(goal)], env=path, cwd=project), 1)
 
 
 def _stored(log: Log) -> dict[str, int]:

@@ -29,8 +29,8 @@ static void append_text(uint64_t *random, size_t length, struct buffer *out)
     size_t end = out->len + length;
     while (out->len < end && !out->failed) {
         uint64_t draw = random_next(random);
-        if (draw % 8 != 0) {
-            buffer_append_str(out, words[draw / 8 % COUNT_OF(words)]);
+        if (draw % 6 != 0) {
+            buffer_append_str(out, words[draw / 6 % COUNT_OF(words)]);
             continue;
         }
         char number[9];
