@@ -1,5 +1,6 @@
 #include "commands.h"
 
+#include "client/variables.h"
 #include "lib/key.h"
 #include "planner/planner.h"
 #include "recorder/destination.h"
@@ -175,6 +176,7 @@ static int serve(const struct options *options)
     struct daemon daemon = {.listener.fd = -1};
     struct error err;
     uint64_t jobs = DEFAULT_JOBS;
+    variables_warn_of_environment();
     enum status st = options_number(options, "jobs", (struct option_range){1, 256}, &jobs, &err);
     if (st == ST_OK)
         st = listen_as_told(&daemon, options, &err);

@@ -1,6 +1,7 @@
 #include "commands/daemon.h"
 
 #include "client/program.h"
+#include "client/variables.h"
 #include "commands/folder.h"
 
 #include <sched.h>
@@ -53,6 +54,7 @@ enum status daemon_listen(struct daemon *daemon, const struct options *options, 
 {
     struct server_limits limits = server_default_limits();
     uint64_t connections = limits.connections;
+    variables_warn_of_environment();
     if ((address == NULL || options_get(options, "listen") != NULL) &&
         options_require(options, "listen", &address, err) != ST_OK)
         return error_status(err);

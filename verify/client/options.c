@@ -2,6 +2,7 @@
 
 #include "client/envfile.h"
 #include "client/files.h"
+#include "client/variables.h"
 #include "lib/key.h"
 
 #include <ctype.h>
@@ -193,12 +194,22 @@ static enum status take_variable(const struct options *options, struct setting *
     return st;
 }
 
+static enum status check_names(struct bytes variables, struct error *err)
+{
+    const char *name, *value;
+    enum status st = ST_OK;
+    while (st == ST_OK && envfile_next(&variables, &name, &value))
+        st = variables_check(bytes_str(name), err);
+    return st;
+}
+
 static enum status read_env_file(struct options *options, const char *path, struct error *err)
 {
     struct buffer text = {0};
     options->env_file = path_format("%s", path);
     enum status st = file_read_text(path, ENV_FILE_MAX_BYTES, &text, err);
-    if (st == ST_OK && envfile_parse(buffer_view(&text), &options->variables, err) != ST_OK)
+    if (st == ST_OK && (envfile_parse(buffer_view(&text), &options->variables, err) != ST_OK ||
+                        check_names(buffer_view(&options->variables), err) != ST_OK))
         st = error_wrap(err, "%s", path);
     secret_buffer_free(&text);
     return st == ST_OK ? ST_OK : error_recast(err, ST_USAGE);

@@ -5,7 +5,9 @@
 #include "lib/bytes.h"
 
 enum {
-    OPTION_LASTING = 1, /* --read-token-file is also NIGHTLOG_READ_TOKEN_FILE. */
+    /* --read-token-file is also NIGHTLOG_READ_TOKEN_FILE. Add a new flag's variable to the list in
+     * variables.c, or env files that set it are refused. */
+    OPTION_LASTING = 1,
     OPTION_REPEATS = 2, /* May be given many times; in a variable, separated by commas. */
 };
 

@@ -123,6 +123,16 @@ static bool utf16_convert(struct bytes in, bool little_endian, struct buffer *ou
     return true;
 }
 
+/* Two characters below U+0100, in either byte order. */
+static bool begins_like_utf16(struct bytes in)
+{
+    if (in.len < 4)
+        return false;
+    size_t high = in.ptr[0] == 0 ? 0 : 1;
+    return in.ptr[high] == 0 && in.ptr[high + 2] == 0 && in.ptr[1 - high] != 0 &&
+           in.ptr[3 - high] != 0;
+}
+
 enum status text_normalize(struct bytes in, struct buffer *out, struct error *err)
 {
     size_t start = out->len;
@@ -130,6 +140,9 @@ enum status text_normalize(struct bytes in, struct buffer *out, struct error *er
     if (little_endian || bytes_skip_prefix(&in, "\xfe\xff")) {
         if (!utf16_convert(in, little_endian, out))
             return error_set(err, ST_MALFORMED, "broken UTF-16; save the file as UTF-8");
+    } else if (begins_like_utf16(in)) {
+        return error_set(err, ST_MALFORMED,
+                         "UTF-16 with no byte-order mark; save the file as UTF-8");
     } else {
         bytes_skip_prefix(&in, "\xef\xbb\xbf");
         buffer_append(out, in);
