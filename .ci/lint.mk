@@ -5,11 +5,17 @@ LINT_C := $(call lint_files,-name '*.c')
 LINT_FORMAT := $(call lint_files,-name '*.[ch]')
 LINT_SHELL := $(call lint_files,-name '*.sh' -o -path '.ci/*' -perm -u+x)
 LINT_PYTHON := $(call lint_files,-name '*.py')
+LINT_TYPED := $(filter-out tests/%,$(LINT_PYTHON))
 LINT_JS := $(call lint_files,-name '*.js' -o -name '*.mjs')
 LINT_WEB := $(LINT_JS) $(call lint_files,-name '*.css' -o -name '*.html')
 
 RUFF_VERSION := 0.17.8
 RUFF := build/ruff-$(RUFF_VERSION)/bin/ruff
+
+# With the libraries whose types it checks against.
+MYPY_PACKAGES := mypy==2.5.0 cbor2==6.3.0 pynacl==1.6.2
+MYPY_FOLDER := build/mypy-$(firstword $(shell echo $(MYPY_PACKAGES) | cksum))
+MYPY := $(MYPY_FOLDER)/bin/mypy
 
 # .ci/js/package-lock.json pins these.
 JS_TOOLS := build/js-tools
@@ -22,6 +28,10 @@ PRETTIER := $(JS_BIN)/prettier --print-width 100 --log-level warn
 $(RUFF):
 	$(PYTHON) -m venv build/ruff-$(RUFF_VERSION)
 	build/ruff-$(RUFF_VERSION)/bin/pip install -q ruff==$(RUFF_VERSION)
+
+$(MYPY):
+	$(PYTHON) -m venv $(MYPY_FOLDER)
+	$(MYPY_FOLDER)/bin/pip install -q $(MYPY_PACKAGES)
 
 $(JS_TOOLS)/package-lock.json: .ci/js/package.json .ci/js/package-lock.json
 	mkdir -p $(@D) && cp $^ $(@D)
@@ -44,11 +54,12 @@ lint-c: $(LINT_C:%.c=$(BUILD)/obj/%.tidy)
 
 lint:
 	@.ci/packages build lint
-	@$(MAKE) $(SUBMAKE) $(RUFF)
+	@$(MAKE) $(SUBMAKE) $(RUFF) $(if $(LINT_TYPED),$(MYPY))
 	@$(if $(LINT_FORMAT),clang-format --dry-run --Werror $(LINT_FORMAT))
 	@$(MAKE) $(SUBMAKE) -k BUILD=$(BUILD)/lint WERROR=1 lint-c
 	@$(if $(LINT_SHELL),shellcheck $(LINT_SHELL))
 	@$(if $(LINT_PYTHON),$(RUFF) check -q $(LINT_PYTHON) && $(RUFF) format -q --diff $(LINT_PYTHON))
+	@$(if $(LINT_TYPED),$(MYPY) --strict --no-error-summary --cache-dir $(BUILD)/mypy-cache $(LINT_TYPED))
 	@$(if $(strip $(LINT_WEB)),$(MAKE) $(SUBMAKE) lint-web)
 	@echo "lint: clean"
 
