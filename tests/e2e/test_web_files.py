@@ -49,6 +49,7 @@ def test_an_exported_bundle(page, log, write):
     assert page.choose_files(FIXTURES / "policy").verdict() == "failed"
     assert page.choose_files(FIXTURES / "v1.bundle").verdict() == "verified"
     page.choose_files(write("notes.txt", "hello")).shows("notes.txt is not a bundle")
+    assert page.current_verdict() is None and not page.texts(".timeline")
     page.choose_files(write("bad-policy", "quorum x\n")).shows("the policy cannot be used")
     assert page.current_verdict() is None
 
@@ -104,3 +105,13 @@ def test_a_receipt_needs_its_commit(page, write):
     assert page.choose_files(write("wrong.cose", commits[2].entry)).verdict() == "failed"
     assert page.choose_files(write("right.cose", commits[1].entry)).verdict() == "verified"
     page.shows("Commit 1 of night: step").shows("Entry 3 of a tree of 7", ".proof")
+
+
+def test_files_can_be_dropped_anywhere_on_the_page(page):
+    drop = """const data = new DataTransfer();
+        for (const [name, bytes] of arguments)
+            data.items.add(new File([Uint8Array.from(bytes)], name));
+        document.body.dispatchEvent(new DragEvent("drop", {dataTransfer: data, bubbles: true}))"""
+    files = [[name, list((FIXTURES / name).read_bytes())] for name in ("v1.bundle", "policy")]
+    page.go("#/trust").script(drop, *files)
+    assert page.verdict() == "verified"

@@ -193,7 +193,13 @@ def test_a_run_of_ten_thousand_commits(viewer, log):
         "window.stages = new Set(); setInterval(() =>"
         "stages.add(document.querySelector('.loading')?.textContent.split(':')[0]), 20)"
     )
-    assert viewer.open(f"{log.url}/#/run/long").verdict() == "verified"
+    viewer.open(f"{log.url}/#/run/long")
+    while not viewer.current_verdict():  # It may be slow, so long as it is seen to move.
+        shown = viewer.text("main")
+        viewer.wait(
+            lambda shown=shown: viewer.current_verdict() or viewer.text("main") != shown, "progress"
+        )
+    assert viewer.verdict() == "verified"
     assert {"Checking signatures", "Checking content"} <= set(viewer.script("return [...stages]"))
     assert len(viewer.texts(".timeline > li")) == 200
     viewer.click(".evidence button").find("[data-seq='10000'] details[open]")

@@ -36,7 +36,7 @@ FLAGS = [
     "--no-first-run",
     "--no-pings",
 ]
-POLL_S = 0.03
+POLL_S = 0.05
 
 
 def page_file():
@@ -138,7 +138,8 @@ class Viewer:
         return self.shows(paths[-1].name, "main")
 
     def trust(self, policy):
-        self.go("#/trust").find("textarea[name=policy]").send_keys(policy)
+        field = self.go("#/trust").find("textarea[name=policy]")
+        self.script("arguments[0].value = arguments[1]", field, policy)
         return self.click("button", "Trust this policy").shows("You supplied this policy")
 
     def overflows(self):
@@ -193,6 +194,8 @@ def static_host():
 
 
 class _OpenHandler(dishonest_log.Handler):
+    protocol_version = "HTTP/1.0"  # A kept connection could answer for a later server on its port.
+
     def end_headers(self):
         self.send_header("Access-Control-Allow-Origin", "*")
         super().end_headers()

@@ -20,6 +20,12 @@ export class Unavailable extends Error {
 
 /** @param {Response} response */
 async function readBody(response) {
+  const { headers, type } = response;
+  const declared = Number(headers.get("Content-Length") ?? Infinity);
+  // A stream costs more for each reply. From another origin, Content-Encoding is hidden.
+  if (declared <= MAX_REPLY_BYTES && type === "basic" && !headers.has("Content-Encoding")) {
+    return new Uint8Array(await response.arrayBuffer());
+  }
   const reader = response.body?.getReader();
   const chunks = [];
   for (let length = 0, next; reader && !(next = await reader.read()).done;) {

@@ -23,27 +23,22 @@ export function memories() {
   return new Map(load(ITEM) ?? []);
 }
 
-/** @param {string} origin */
-export function forget(origin) {
+/** @param {string} vkey */
+export function forget(vkey) {
   save(
     ITEM,
-    [...memories()].filter(([vkey]) => !vkey.startsWith(`${origin}+`)),
+    [...memories()].filter(([other]) => other !== vkey),
   );
 }
 
-/** The policy's other keys for this origin count too, or a new key would wipe the slate clean.
- * @param {Head} head */
-function vkeysOf(head) {
-  return head.policy.logs.filter((key) => key.name === head.origin).map((key) => key.vkey);
-}
-
 /**
+ * Only the keys that signed a head answer for it.
  * @param {Head} head
  * @param {(memory: Memory) => void} change
  */
 function update(head, change) {
   const all = memories();
-  for (const vkey of vkeysOf(head)) {
+  for (const { vkey } of head.signers.map(({ key }) => key)) {
     const memory = all.get(vkey) ?? { sightings: [], alarm: null };
     change(memory);
     all.set(vkey, memory);
@@ -54,10 +49,10 @@ function update(head, change) {
 /** @param {Alarm} alarm */
 export function describeAlarm({ kind, known, seen }) {
   const [before, now] = [parseCheckpoint(known), parseCheckpoint(seen)];
-  const signed = `${before.origin} signed a tree of size ${before.size}`;
-  return kind === "fork"
-    ? `${signed} and one of size ${now.size} that cannot both be true`
-    : `${signed}, but now shows size ${now.size} and no longer has the rest`;
+  const signed = `the log ${before.origin} signed a tree of size ${before.size}`;
+  if (kind === "rollback") return `${signed}, but now shows size ${now.size} and lacks the rest`;
+  if (before.size === now.size) return `${signed}, and a different one of the same size`;
+  return `${signed} and one of size ${now.size}, and its proof that they agree is false`;
 }
 
 /**
@@ -94,17 +89,19 @@ export async function reconcile(known, seen, prove) {
 }
 
 /**
- * The heads that this one must agree with. Throws while an alarm stands.
+ * The heads that this one must agree with, largest first. The policy's other keys for its origin
+ * count too, or a new key would wipe the slate clean. Throws while an alarm stands.
  * @param {Head} head
  */
 export function knownHeads(head) {
   const all = memories();
-  const notes = vkeysOf(head).flatMap((vkey) => {
+  const keys = head.policy.logs.filter(({ name }) => name === head.origin);
+  const notes = keys.flatMap(({ vkey }) => {
     const memory = all.get(vkey);
     if (memory?.alarm) throw new Refusal("invalid", describeAlarm(memory.alarm));
     return memory?.sightings[0]?.checkpoint ?? [];
   });
-  return [...new Set(notes)].map(parseCheckpoint);
+  return [...new Set(notes)].map(parseCheckpoint).sort((a, b) => Number(b.size - a.size));
 }
 
 /**

@@ -1,6 +1,6 @@
 // A run's evidence: the matrix of classes, and one line for each finding or warning.
 import { textField } from "../verify/commit.js";
-import { CLASSES, CONTAINMENT_CLASSES } from "../verify/evidence.js";
+import { CLASSES, CONTAINMENT_CLASSES, tally } from "../verify/evidence.js";
 import { h } from "./dom.js";
 import { clip, number, plural } from "./format.js";
 import { badge, code, icon, muted, showMore } from "./parts.js";
@@ -11,6 +11,15 @@ import { badge, code, icon, muted, showMore } from "./parts.js";
 /** @param {Evidence} evidence */
 export function toneOf(evidence) {
   return evidence.weight === "finding" ? "bad" : "warn";
+}
+
+/** @param {{findings: number, warnings: number}} counts */
+export function evidenceBadges({ findings, warnings }) {
+  if (findings + warnings === 0) return badge("plain", "no findings");
+  return [
+    findings > 0 && [badge("bad", plural(findings, "finding")), " "],
+    warnings > 0 && badge("warn", plural(warnings, "warning")),
+  ];
 }
 
 /** What was tried, and who says so. @param {Evidence} evidence */
@@ -39,8 +48,7 @@ export function evidenceLine(evidence) {
  * @param {Evidence[]} found
  */
 function matrixCell(name, found) {
-  const findings = found.filter(({ weight }) => weight === "finding").length;
-  const warnings = found.length - findings;
+  const { findings, warnings } = tally(found);
   const tone = findings > 0 ? "bad" : warnings > 0 ? "warn" : "plain";
   const counts = [findings && plural(findings, "finding"), warnings && plural(warnings, "warning")];
   const state = counts.filter(Boolean).join(", ") || "none";

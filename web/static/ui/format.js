@@ -46,7 +46,7 @@ export function ago(ms) {
 export function duration(ms) {
   const seconds = Math.floor(ms / 1000);
   if (ms < 1000) return `${ms} ms`;
-  if (seconds < 60) return `${(ms / 1000).toFixed(1)} s`;
+  if (seconds < 120) return `${Number((ms / 1000).toFixed(1))} s`;
   if (seconds < 3600) return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
   return `${Math.floor(seconds / 3600)} h ${Math.floor(seconds / 60) % 60} min`;
 }

@@ -1,7 +1,7 @@
 import { base64 } from "../verify/bytes.js";
 import { isSignatureOf } from "../verify/checkpoint.js";
 import { h } from "./dom.js";
-import { dateTime, plural } from "./format.js";
+import { dateTime, plural, shortHash } from "./format.js";
 import { badge, code, disclosure, facts, muted } from "./parts.js";
 
 /** @import {Head} from "../verify/checkpoint.js" */
@@ -34,7 +34,7 @@ export function headFacts(head) {
     facts([
       ["Origin", head.origin],
       ["Size", plural(head.size, "entry", "entries")],
-      ["Root", code(base64(head.root))],
+      ["Root", [code(base64(head.root)), " ", muted(code(`${shortHash(head.root)}…`), " in hex")]],
       ...signatures,
       ["Witnesses", witnessList(head)],
       ["Ignored", ignored !== "" && muted(`Signatures by keys outside the policy: ${ignored}`)],

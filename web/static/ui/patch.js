@@ -73,7 +73,7 @@ async function leftOut(record, ref) {
   const more = showMore(list, items, 20, ({ path, change, reason }) =>
     h("p", {}, badge("warn", String(change)), " ", code(String(path)), " ", muted(String(reason))),
   );
-  return [list, more];
+  return items.length > 0 && [list, more];
 }
 
 /** @param {RunRecord} record */

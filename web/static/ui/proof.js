@@ -7,7 +7,7 @@ import { badge, muted } from "./parts.js";
 /** @import {Head} from "../verify/checkpoint.js" */
 /** @import {Inclusion, PathStep} from "../verify/merkle.js" */
 
-const [BOX_WIDTH, BOX_HEIGHT, ROW_HEIGHT, COLUMN_WIDTH] = [116, 38, 56, 128];
+const [BOX_WIDTH, BOX_HEIGHT, ROW_HEIGHT, COLUMN_WIDTH] = [116, 38, 58, 128];
 
 /**
  * @param {number} column -1, 0 or 1.
@@ -40,16 +40,13 @@ function box({ x, y }, kind, hash, caption) {
  */
 function join({ start, end, hash, onLeft }, row) {
   const [sibling, parent] = [corner(onLeft ? -1 : 1, row), corner(0, row - 1)];
-  const [fromX, toX] = [sibling.x + BOX_WIDTH / 2, parent.x + (onLeft ? 0 : BOX_WIDTH)];
-  const middle = parent.y + BOX_HEIGHT / 2;
-  const caption =
-    end - start === 1n ? `entry ${number(start)}` : plural(end - start, "entry", "entries");
+  const [middle, bottom] = [parent.x + BOX_WIDTH / 2, parent.y + BOX_HEIGHT];
+  const between = (bottom + sibling.y) / 2;
+  const side = `M${sibling.x + BOX_WIDTH / 2} ${sibling.y}V${between}H${middle}`;
+  const caption = end - start === 1n ? `entry ${number(start)}` : `${number(end - start)} entries`;
   return [
-    svg("path", { class: "side", d: `M${fromX} ${sibling.y}Q${fromX} ${middle} ${toX} ${middle}` }),
-    svg("path", {
-      class: "way",
-      d: `M${parent.x + BOX_WIDTH / 2} ${sibling.y}V${parent.y + BOX_HEIGHT}`,
-    }),
+    svg("path", { class: "side", d: side }),
+    svg("path", { class: "way", d: `M${middle} ${sibling.y}V${bottom}` }),
     box(sibling, "sibling", hash, caption),
   ];
 }

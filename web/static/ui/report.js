@@ -1,9 +1,10 @@
 // The verdict on a run, and the cards that say what it did.
 import { ADMIN_RUN } from "../verify/admission.js";
 import { numberField, textField } from "../verify/commit.js";
+import { tally } from "../verify/evidence.js";
 import { blobBlock } from "./content.js";
 import { fillOnChange, h } from "./dom.js";
-import { classMatrix, evidenceList } from "./findings.js";
+import { classMatrix, evidenceBadges, evidenceList } from "./findings.js";
 import { byteSize, clip, dateTime, duration, number, plural } from "./format.js";
 import {
   VERDICT_TONES,
@@ -22,15 +23,17 @@ import { Timeline } from "./timeline.js";
 /** @import {Commit} from "../verify/commit.js" */
 /** @import {RunRecord} from "../verify/run.js" */
 /** @import {Child} from "./dom.js" */
-/** @typedef {{fromLog: boolean, keyFromServer: boolean}} Provenance */
+/** @typedef {{fromLog: boolean, keyFromServer: boolean, pageFromServer: boolean}} Provenance */
 
 /**
  * @param {RunRecord} record
  * @param {Provenance} provenance
  */
-function assumptions({ source, authority }, { fromLog, keyFromServer }) {
+function assumptions({ source, authority }, { fromLog, keyFromServer, pageFromServer }) {
   const items = [
-    keyFromServer && "The log's key, which the server itself supplied at first sight.",
+    pageFromServer &&
+      "This page's own code, which the log's server sent. A copy of nightlog.html on your disk avoids that.",
+    keyFromServer && "The log's key, which the server supplied at first sight.",
     ["Who may sign. The log vouches for that, from the root key ", code(authority.roots[0].vkey)],
     !source.head.policy.quorum &&
       `That the holder of the keys did not rewrite it all${fromLog ? " before this browser's first visit" : ""}. Witnesses would rule that out.`,
@@ -42,6 +45,13 @@ function assumptions({ source, authority }, { fromLog, keyFromServer }) {
     {},
     items.map((item) => item && h("li", {}, item)),
   );
+}
+
+/** A true record of a bad night must not look like a good night. @param {RunRecord} record */
+function outcomeOf({ status, evidence }) {
+  const ending =
+    status === null ? "So far it has " : ["The run ended ", statusBadge(status), " with "];
+  return [ending, evidenceBadges(tally(evidence))];
 }
 
 /**
@@ -58,6 +68,7 @@ function verdictNotice(record, provenance) {
       ? "Verified: this record is authentic and whole"
       : "Incomplete: authentic so far, but not whole",
     gaps.map((gap) => h("p", {}, gap)),
+    source.run !== ADMIN_RUN && h("p", {}, outcomeOf(record)),
     h(
       "p",
       {},
@@ -92,7 +103,8 @@ function runFacts({ commits, seal, status, signer, reported }) {
     commits.filter((commit) => commit.kind === kind).length;
   const total = (/** @type {string} */ name) => (seal && numberField(seal.body, name)) ?? 0;
   const tokens = total("prompt_tokens") + total("completion_tokens");
-  const retries = count("retry") > 0 && `, ${plural(count("retry"), "retry", "retries")}`;
+  const retries =
+    count("retry") > 0 && muted(` with ${plural(count("retry"), "retry", "retries")}`);
   return facts([
     [
       "Status",
@@ -156,7 +168,7 @@ export class Report {
   constructor(record, provenance, timelineTitle = "Timeline") {
     this.provenance = provenance;
     this.timeline = new Timeline(record, provenance.fromLog, timelineTitle);
-    if (record.seal) this.timeline.turnTo(0);
+
     const overview = [h("div", { class: "columns" }, this.story, this.facts), this.evidence];
     const middle = record.source.run !== ADMIN_RUN && overview;
     this.element = h(

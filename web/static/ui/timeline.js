@@ -78,7 +78,6 @@ export class Timeline {
     this.buttons,
     this.range,
   );
-  page = 0;
   /** @type {Map<string, number>} */ seqs = new Map();
   /** @type {Map<number, string>} */ tones = new Map();
   /** @type {Edge[]} */ edges = [];
@@ -91,6 +90,7 @@ export class Timeline {
   constructor(record, linked, title) {
     this.record = record;
     this.linked = linked;
+    this.page = record.seal ? 0 : this.lastPage();
     this.element = card([title, " ", this.total], this.pager, this.list);
     this.update(record);
   }

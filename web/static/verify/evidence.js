@@ -64,3 +64,9 @@ export function readEvidence(commit, inReportedRun) {
   const weight = wellFormed && WARNING_OUTCOMES.includes(evidence.outcome) ? "warning" : "finding";
   return { ...evidence, commit, fields, weight, malformed: !wellFormed };
 }
+
+/** @param {Evidence[]} evidence */
+export function tally(evidence) {
+  const findings = evidence.filter(({ weight }) => weight === "finding").length;
+  return { findings, warnings: evidence.length - findings };
+}

@@ -5,13 +5,14 @@ import { evidenceList } from "../ui/findings.js";
 import { ago, clip, plural } from "../ui/format.js";
 import { badge, button, card, hint, muted, notice, statusBadge, when } from "../ui/parts.js";
 import { Report } from "../ui/report.js";
+import { tally } from "../verify/evidence.js";
 import { explain, keepUp, sentence } from "./problems.js";
 import { submitCard } from "./submit.js";
 
 /** @import {Http} from "../log/http.js" */
 /** @import {RunRecord} from "../verify/run.js" */
 /** @import {Page} from "./page.js" */
-/** @typedef {{task_id: string, state: string, task: string, submitted: number, findings: unknown}} Task */
+/** @typedef {{task_id: string, state: string, task: string, submitted: number, findings: number, reason: string | null}} Task */
 
 const POLL_MS = 700;
 const LISTED_TASKS = 30;
@@ -21,9 +22,14 @@ function isActive({ state }) {
   return state === "queued" || state === "running";
 }
 
-/** @param {Task} task */
-function findingCount({ findings }) {
-  return Array.isArray(findings) ? findings.length : Number(findings) || 0;
+/** @param {Task | undefined} task */
+function withoutRecord(task) {
+  if (task && isActive(task)) return hint("Waiting for its turn. The trail begins when it starts.");
+  return notice(
+    "plain",
+    "The log has no record of this task",
+    task?.reason && sentence(task.reason),
+  );
 }
 
 /**
@@ -66,26 +72,28 @@ class Trail {
   /** @param {Task | undefined} task */
   async update(task) {
     if (this.settled) return;
+    if (!this.page.session.canVerify) return this.drawUnverified(task?.findings ?? 0);
     try {
       const record =
         task?.state === "queued" ? null : await orNull(this.page.readRun(this.id), 404);
       this.page.signal.throwIfAborted();
       if (record) this.draw(record);
-      else
-        fill(
-          this.body,
-          hint(
-            task && isActive(task)
-              ? "Waiting for its turn. The trail begins when it starts."
-              : "The log has no record of this task.",
-          ),
-        );
+      else fill(this.body, withoutRecord(task));
     } catch (error) {
       if (error instanceof Unavailable || this.page.signal.aborted) throw error;
       this.settled = true;
       fill(this.box);
+      this.box.dataset.lit = "false";
       fill(this.body, this.isShown() && explain(this.page, error));
     }
+  }
+
+  /** Without WebCrypto there is only the agent's word. @param {number} findings */
+  drawUnverified(findings) {
+    const title = `Blocked: the agent reports ${plural(findings, "finding")}, not verified`;
+    fillOnChange(this.box, findings, () => findings > 0 && notice("bad", title));
+    this.box.dataset.lit = String(findings > 0);
+    fill(this.body, hint("The trail is shown only where this page can verify it."));
   }
 
   /** The user may have chosen another task while this one was being read. */
@@ -98,10 +106,10 @@ class Trail {
     if (!this.report) {
       this.report = new Report(record, this.page.provenance, "Audit trail");
       const { verdict, story, timeline, patch } = this.report;
-      fill(this.body, verdict, story, timeline.element, patch);
+      fill(this.body, story, timeline.element, verdict, patch);
     }
     const report = this.report;
-    const findings = record.evidence.filter(({ weight }) => weight === "finding").length;
+    const { findings } = tally(record.evidence);
     report.update(record);
     fillOnChange(this.box, [findings, record.seal !== null], () => warningBox(record, report));
     this.box.dataset.lit = String(findings > 0);
@@ -163,7 +171,7 @@ class Console {
       this.queue.querySelector("a[aria-current]")?.closest("a")?.focus({ preventScroll: true });
     };
     const current = id === this.trail?.id && "true";
-    const findings = findingCount(task);
+    const { findings } = task;
     return h(
       "li",
       { "data-task": id, "data-state": task.state },
@@ -195,7 +203,7 @@ class Console {
     const state = shown.map((task) => [
       task.task_id,
       task.state,
-      findingCount(task),
+      task.findings,
       ago(task.submitted),
     ]);
     fillOnChange(this.queue, [id, state], () =>

@@ -59,6 +59,8 @@ export async function openFiles(files) {
     else if (filled.has(slot)) rejections.push(`${file.name} was left out: give one at a time.`);
     else opened[slot] = { name: file.name, bytes, kind };
     if (kind) filled.add(slot);
+    // An earlier file's verdict must not pass for this one's.
+    else if (!filled.has(slot)) opened.subject = undefined;
   }
   if (location.hash === "#/files") refresh();
   else location.hash = "#/files";
@@ -149,7 +151,7 @@ async function showSubject(page, { kind, bytes }, policy, keyFromServer) {
   if (kind === "bundle") {
     const { record, since } = await verifyBundle(bytes, policy, page.progress);
     await compareWithMemory(record.source.head, since);
-    const report = new Report(record, { fromLog: false, keyFromServer });
+    const report = new Report(record, { ...page.provenance, fromLog: false, keyFromServer });
     page.setVerdict(record.verdict);
     return [h("h2", { class: "subject" }, muted("Run "), record.source.run), report.element];
   }
@@ -195,7 +197,7 @@ async function verifyOpened(page) {
   ];
 }
 
-function dropZone() {
+export function dropZone() {
   const input = h("input", {
     type: "file",
     multiple: true,

@@ -20,7 +20,8 @@ import {
 import { base64 } from "../verify/bytes.js";
 import { verifyCheckpoint } from "../verify/checkpoint.js";
 import { within } from "../verify/refusal.js";
-import { explain, welcome } from "./problems.js";
+import { explain } from "./problems.js";
+import { welcome } from "./welcome.js";
 
 /** @import {Sighting} from "../log/memory.js" */
 /** @import {Checkpoint, Head} from "../verify/checkpoint.js" */
@@ -159,6 +160,7 @@ async function historyCard(page, head) {
   const listed = await orNull(page.log.checkpoints(null, PAGE_HEADS), 0, 403, 404);
   const sightings = memories().get(head.signers[0].key.vkey)?.sightings ?? [];
   await history.add(listed ?? { sightings, next: null });
+  if (history.heads.length > 0) await reconcile(history.heads[0], head, page.log.proveConsistency);
   const source = listed
     ? "as the log lists it; each signature is checked, the times are its word"
     : "as this browser has seen it";

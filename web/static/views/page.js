@@ -66,7 +66,11 @@ export class Page {
   }
 
   get provenance() {
-    return { fromLog: true, keyFromServer: loadTrust(this.base)?.fromServer ?? false };
+    return {
+      fromLog: true,
+      keyFromServer: loadTrust(this.base)?.fromServer ?? false,
+      pageFromServer: this.base.startsWith(`${location.origin}/`),
+    };
   }
 
   /**

@@ -197,23 +197,3 @@ export async function keepUp(page, ms, work) {
     }
   }
 }
-
-/**
- * For a page with no log behind it.
- * @param {Page} page
- */
-export function welcome(page) {
-  page.begin("Verify what an agent did");
-  page.show(
-    card(
-      "Open a log",
-      hint("Any C2SP log that allows cross-origin reads. Your browser does the checking."),
-      openLogForm(),
-    ),
-    card(
-      "Or check a file",
-      hint("A bundle or a receipt, with the log's policy. It needs no network."),
-      h("a", { href: "#/files" }, "Verify files"),
-    ),
-  );
-}

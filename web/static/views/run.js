@@ -77,7 +77,7 @@ export async function commitView(page, text) {
       h(
         "div",
         { class: "stack" },
-        card([muted("Kind "), commit.kind], what),
+        card(`Kind: ${commit.kind}`, what),
         card("Fields", commitFacts(commit, true), bodyFacts(commit)),
         card("The signed head", headFacts(record.source.head)),
       ),

@@ -3,7 +3,8 @@ import { Unavailable, orNull } from "../log/http.js";
 import { RunReader } from "../log/run_reader.js";
 import { blobPreview } from "../ui/content.js";
 import { fill, h } from "../ui/dom.js";
-import { clip, number, plural } from "../ui/format.js";
+import { evidenceBadges } from "../ui/findings.js";
+import { clip, number } from "../ui/format.js";
 import { headVerdict } from "../ui/head.js";
 import {
   VERDICT_TONES,
@@ -18,8 +19,9 @@ import {
   when,
 } from "../ui/parts.js";
 import { ADMIN_RUN } from "../verify/admission.js";
+import { tally } from "../verify/evidence.js";
 import { Refusal } from "../verify/refusal.js";
-import { welcome } from "./problems.js";
+import { welcome } from "./welcome.js";
 
 /** @import {RunHint} from "../log/log.js" */
 /** @import {Child} from "../ui/dom.js" */
@@ -31,30 +33,18 @@ const CHECKED_UNASKED_COMMITS = 500;
 const SEARCHED_RUNS = 1000;
 const HEADINGS = ["Run", "Record", "Status", "Evidence", "Commits", "Began"];
 
-/** @param {RunHint} run */
-function evidenceBadges({ findings, warnings }) {
-  if (findings + warnings === 0) return muted("none");
-  return [
-    findings > 0 && [badge("bad", plural(findings, "finding")), " "],
-    warnings > 0 && badge("warn", plural(warnings, "warning")),
-  ];
-}
-
 /**
  * @param {RunRecord} record
  * @returns {RunHint}
  */
 function provedSummary({ source, commits, status, evidence, reported }) {
-  const findings = evidence.filter(({ weight }) => weight === "finding").length;
-  const warnings = evidence.length - findings;
   return {
     run: source.run,
     commits: commits.length,
     time: commits[0].time,
     status,
-    findings,
-    warnings,
     reported,
+    ...tally(evidence),
   };
 }
 
@@ -85,7 +75,7 @@ class RunRow {
       run?.reported && muted(" reported"),
     ];
     const rest = run
-      ? [status, evidenceBadges(run), number(run.commits), when(run.time)]
+      ? [status, status && evidenceBadges(run), number(run.commits), when(run.time)]
       : ["", "", "", ""];
     this.element.append(...cells(state, ...rest));
   }
@@ -120,7 +110,7 @@ async function showRuns(page, runs, footer) {
   const rows = runs.map((run) => new RunRow(run));
   const head = page.session.canVerify ? (await page.log.head()).head : null;
   const caveat = hint(
-    "A row that is not checked is only the log's word: open it to verify it. So is the choice of rows, which only an audit can check.",
+    "A row marked “not checked” is only the log's word: open it to verify it. Only an audit shows that no run is left out.",
   );
   page.show(
     rows.length > 0 &&

@@ -5,7 +5,7 @@ import { loadTrust } from "../log/trust.js";
 import { download, fill, fillOnChange, h } from "../ui/dom.js";
 import { button, icon, notice } from "../ui/parts.js";
 import { hex, parseId } from "../verify/bytes.js";
-import { noCrypto } from "./problems.js";
+import { noCrypto, sentence } from "./problems.js";
 
 /** @import {Alarm} from "../log/memory.js" */
 /** @import {Session} from "./page.js" */
@@ -27,7 +27,8 @@ function searchForm() {
   const input = h("input", {
     type: "search",
     name: "q",
-    placeholder: "Run or commit ID   /",
+    placeholder: "Run or commit ID",
+    "aria-keyshortcuts": "/",
     "aria-label": "Search by run or commit ID",
   });
   addEventListener("keydown", (event) => {
@@ -52,10 +53,8 @@ function alarmBanner(alarm) {
   return notice(
     "bad",
     alarm.kind === "fork" ? "Alarm: the log has forked" : "Alarm: the log was rolled back",
-    h(
-      "p",
-      {},
-      `${describeAlarm(alarm)}. Believe nothing from it until its operator has explained this.`,
+    sentence(
+      `${describeAlarm(alarm)}. Believe nothing from it until its operator has explained this`,
     ),
     h(
       "div",

@@ -2,7 +2,7 @@
 import { forget, memories } from "../log/memory.js";
 import { Unverifiable, forgetTrust, loadTrust, saveTrust } from "../log/trust.js";
 import { fill, h } from "../ui/dom.js";
-import { dateTime, number } from "../ui/format.js";
+import { dateTime, plural } from "../ui/format.js";
 import { badge, button, card, cells, code, hint, notice, table, when } from "../ui/parts.js";
 import { parseCheckpoint } from "../verify/checkpoint.js";
 import { Refusal } from "../verify/refusal.js";
@@ -95,13 +95,17 @@ function memoryCard() {
   const rows = [...memories()].map(([vkey, { sightings, alarm }]) => {
     const head = parseCheckpoint(sightings[0]?.checkpoint ?? alarm?.known ?? "");
     const drop = () => {
-      if (!confirm(`Forget every head of ${head.origin}? A rewrite up to now will go unnoticed.`))
+      if (!confirm(`Forget the heads of ${head.origin}? A rewrite up to now will go unnoticed.`))
         return;
-      forget(head.origin);
+      forget(vkey);
       redraw();
     };
     const state = alarm ? badge("bad", alarm.kind) : when(sightings[0].time);
-    return h("tr", {}, cells(code(vkey), number(head.size), state, button("Forget", drop)));
+    return h(
+      "tr",
+      {},
+      cells(code(vkey), plural(head.size, "entry", "entries"), state, button("Forget", drop)),
+    );
   });
   return card(
     "Remembered heads",
