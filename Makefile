@@ -1,12 +1,16 @@
 # make            build the three programs into build/bin/
 # make run        install what is missing, run a task in the sandbox and verify its record
 # make serve      start the agent as a service, and print a link to its console; flags go in ARGS
+# make install    into PREFIX (/usr/local), under DESTDIR if set; `make uninstall` undoes it
+# make deb        a Debian package, in build/
 # make test       unit and end-to-end tests, plain and under ASan and UBSan
 # make test-long  the soaks
 # make test-interop  checks against programs that others wrote; needs Go
 # make test-model tasks against a real llama.cpp server, with MODEL_FILE=model.gguf
+# make test-docker the tests that need a Docker engine, as root
+# make bench      speed beside the peers; `make bench-scale` goes to 10 million commits
 # make fuzz       every fuzz target, 3 minutes each
-# make lint       formatting, clang-tidy, warnings as errors, shellcheck, ruff
+# make lint       formatting, clang-tidy, warnings as errors, shellcheck, ruff, mypy
 # make format     rewrite the sources in the project's format
 
 BUILD ?= build
@@ -15,7 +19,7 @@ JOBS := $(shell nproc)
 SUBMAKE := --no-print-directory -s -j$(JOBS)
 
 include verify/flags.mk
-LOGD_PACKAGES := $(VERIFY_PACKAGES) libmicrohttpd libseccomp zlib
+LOGD_PACKAGES := $(VERIFY_PACKAGES) libmicrohttpd libseccomp zlib expat
 AGENT_PACKAGES := $(VERIFY_PACKAGES) libmicrohttpd libpcre2-8 libseccomp
 ALL_PACKAGES := $(sort $(LOGD_PACKAGES) $(AGENT_PACKAGES))
 PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(ALL_PACKAGES)))
@@ -80,8 +84,10 @@ serve:
 	@$(MAKE) $(SUBMAKE) all
 	@exec $(BUILD)/bin/nightlog-agent serve $(ARGS)
 
-include tests/build.mk tests/model/build.mk tests/interop/build.mk
+include tests/build.mk tests/model/build.mk tests/interop/build.mk tests/docker/build.mk
+include tests/bench/build.mk
 include fuzz/build.mk
+include .packaging/build.mk
 include .ci/lint.mk
 
 clean:

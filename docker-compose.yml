@@ -65,6 +65,7 @@ services:
     environment:
       NIGHTLOG_HOME: /data/agent
       NIGHTLOG_LISTEN: 0.0.0.0:8000
+      NIGHTLOG_HOST_NAME: ${NIGHTLOG_HOST_NAME:-localhost}
       NIGHTLOG_LOG: http://log:6962
       NIGHTLOG_POLICY: /data/shared/policy
       NIGHTLOG_READ_TOKEN_FILE: /data/shared/read-token

@@ -244,3 +244,23 @@ def test_a_model_works_once_its_key_is_filled_in(stack):
         _, status = stack.finish({"task": "What is six times seven?"})
         assert (status["state"], status["answer"]) == ("done", "It is 42.")
         assert "42" in model.last_message()
+
+
+def test_the_default_addresses_work_in_a_network_of_their_own(stack):
+    stack.compose("down", "--volumes")
+    stack.configure(BASE_IMAGE=BASE_IMAGE, NIGHTLOG_ORIGIN="log.invalid/named")
+    (stack.folder / "docker-compose.override.yml").write_text("""services:
+  setup: {network_mode: none}
+  log: {network_mode: none, extra_hosts: ["log:127.0.0.1"], ports: !reset []}
+  agent: {network_mode: "service:log", ports: !reset []}
+""")
+    try:
+        stack.up()
+        assert f"http://localhost:8000/#token={stack.token}" in stack.compose("logs", "agent")
+        script = "nightlog-agent exec -- true; nightlog-verify run latest --json"
+        assert json.loads(stack.inside("agent", script))["log"]["origin"] == "log.invalid/named"
+    finally:
+        stack.compose("down", "--volumes")
+        stack.configure(**stack.settings)
+        stack.use_loopback()
+        stack.up()
