@@ -321,7 +321,9 @@ components:
       properties:
         task_id: {$ref: "#/components/schemas/TaskId"}
         state:
-          description: It stays `running` until the log has the seal, and is then the seal's status.
+          description: |
+            It stays `running` until the log has the seal, and is then the seal's status. If the
+            worker died and the seal cannot be written or read, it is `interrupted`, and `reason` says so.
           enum: [queued, running, done, failed, cancelled, interrupted]
         task: {type: string, description: "What was asked, up to 2 KiB"}
         workspace: {type: [string, "null"]}

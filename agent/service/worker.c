@@ -8,8 +8,10 @@
 #include "service/assignment.h"
 
 #include <stdio.h>
+#include <sys/statvfs.h>
 
 #define MODEL_WAIT_MS (30 * 60 * 1000)
+#define LEAST_ROOM_BYTES (256 * 1024)
 #define FIRST_PAUSE_MS 250
 #define LONGEST_PAUSE_MS 16000
 
@@ -79,11 +81,32 @@ static enum status await_model(const struct options *options, struct planner **o
     return st;
 }
 
+static bool is_full(const char *folder)
+{
+    struct statvfs disk;
+    return statvfs(folder, &disk) == 0 && (disk.f_bavail * disk.f_frsize < LEAST_ROOM_BYTES ||
+                                           (disk.f_files > 0 && disk.f_favail == 0));
+}
+
+/* A disk that is still full once our copy is gone is no fault of this task's. */
+static enum status open_given_room(const struct run_settings *settings, struct run **out,
+                                   struct error *err)
+{
+    const char *home = options_home(settings->options);
+    enum status st;
+    while ((st = run_open(settings, out, err)) == ST_FULL && is_full(home)) {
+        program_say("waiting for room on the disk: %s", err->message);
+        while (is_full(home) && !cancel_requested())
+            clock_sleep_ms(FIRST_PAUSE_MS);
+    }
+    return st;
+}
+
 static enum worker_exit conduct(const struct assignment *assignment, struct planner *planner)
 {
     struct run *run;
     struct error err;
-    enum status st = run_open(&assignment->settings, &run, &err);
+    enum status st = open_given_room(&assignment->settings, &run, &err);
     /* If the log is at fault, every task in the queue would fail alike. */
     if (st != ST_OK && !stops_the_service(st))
         return !cancel_requested() &&

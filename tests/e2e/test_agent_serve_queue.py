@@ -1,9 +1,11 @@
 """The service's queue: nothing is lost or run twice, whatever dies."""
 
+import contextlib
 import json
 import os
 import shutil
 import signal
+import subprocess
 import threading
 from pathlib import Path
 
@@ -224,6 +226,42 @@ def test_a_task_waits_for_the_model_server(agent):
         service.saying(task, "waiting for the model server")
         up.set()
         assert service.finished(task)["answer"] == "Back."
+    service.stop()
+
+
+@pytest.fixture
+def small_disk(home):
+    home.nightlog.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", home.nightlog]
+    if subprocess.run(mount, check=False).returncode != 0:
+        pytest.skip("a tmpfs cannot be mounted here")
+    yield home.nightlog
+    subprocess.run(["umount", "--lazy", home.nightlog], check=True)
+
+
+def test_a_full_disk_refuses_new_tasks_and_holds_the_queued_ones(agent, proxy, small_disk):
+    service = serve(agent)
+    service.finished(service.submit(plan=plan("true")))
+    proxy.alter = lambda *_: DOWN
+    tasks = [service.submit(plan=plan("true")) for _ in range(2)]
+    service.saying(tasks[0], "waiting for the log")
+    with contextlib.suppress(OSError):
+        (small_disk / "filler").write_bytes(bytes(1 << 20))
+    proxy.alter = None
+    service.saying(tasks[0], "waiting for room")
+    assert service.request("POST", "/submit", {"plan": plan("true")}).status == 507
+    (small_disk / "filler").unlink()
+    assert states(service, *tasks) == ["done", "done"]
+    assert len(service.get("/tasks")["tasks"]) == 3
+    service.stop()
+
+
+def test_a_second_signal_kills_a_worker_that_hangs(agent):
+    service = serve(agent)
+    task = service.submit(plan=plan(STUCK))
+    os.kill(service.stuck(task)[0], signal.SIGSTOP)
+    service.process.send_signal(signal.SIGHUP)
+    assert states(service.stop().start(), task) == ["interrupted"]
     service.stop()
 
 
