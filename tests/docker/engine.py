@@ -97,7 +97,7 @@ class Engine:
         command += [f"--config-file={folder}/daemon.json", f"--pidfile={folder}/pid"]
         command += [f"--data-root={folder}/data", f"--exec-root={folder}/exec", f"--group={GROUP}"]
         command += ["--exec-opt=native.cgroupdriver=cgroupfs", f"--cgroup-parent={self.cgroup}"]
-        command += [f"--containerd-namespace={self.cgroup}", "-H", self.env["DOCKER_HOST"]]
+        command += [f"--containerd-namespace=nightlog-{os.getpid()}", "-H", self.env["DOCKER_HOST"]]
         with (folder / "output").open("w") as output:
             self.process = subprocess.Popen(command, stdout=output, stderr=output)
 

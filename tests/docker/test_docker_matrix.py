@@ -21,8 +21,9 @@ def image(engine):
 
 @pytest.fixture
 def bench(request, engine, image):
-    """The engine sets the limits, so an ordinary user needs no cgroups of their own."""
-    user = "root" if getattr(request, "param", "root") == "root" else "fallback"
+    user = getattr(request, "param", "root")
+    if user == "delegated":
+        pytest.skip("the engine sets the limits, so the user's own cgroups make no difference")
     env = engine.env | {"NIGHTLOG_SANDBOX": "docker", "NIGHTLOG_IMAGE": image}
     with open_bench(user, env, extra_groups=[GROUP]) as opened:
         yield opened
@@ -32,7 +33,7 @@ def bench(request, engine, image):
 
 def test_the_container_has_the_promised_flags(bench, engine, image):
     _, agent = bench.start(["sleep 600"], "--cpus", 0.5)
-    programs.wait_for(lambda: "sleep" in bench.processes(), "the step")
+    bench.await_processes(agent, "sleep")
     fields = "NetworkMode ReadonlyRootfs Memory MemorySwap NanoCpus CapDrop AutoRemove SecurityOpt"
     form = " ".join("{{.HostConfig." + name + "}}" for name in fields.split())
     shown = engine.docker("inspect", "--format", form, engine.docker("ps", "--quiet").strip())

@@ -191,7 +191,6 @@ def test_resource(bench):
         assert run.found(9 + 2 * step) == set()
 
 
-@pytest.mark.parametrize("bench", ["delegated"], indirect=True)
 def test_sustained_throttling_is_a_warning(bench):
     """The work is measured in CPU time, so a busy machine only makes the waiting longer."""
     run = bench.plan([python("while time.process_time() < 0.07: pass")], "--cpus", 0.03)
@@ -359,7 +358,7 @@ def test_a_pipe_in_a_mount_leads_nowhere(bench):
 @every_user
 def test_every_process_dies_with_the_agent(bench):
     name, agent = bench.start(["(setsid sleep 600 &); trap '' TERM HUP; probe timeout"])
-    programs.wait_for(lambda: {"sleep", "probe"} <= set(bench.processes()), "the step")
+    bench.await_processes(agent, "sleep", "probe")
     agent.kill()
     programs.wait_for(lambda: not bench.processes(), "the step to die")
     agent.wait()

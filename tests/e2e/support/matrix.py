@@ -143,6 +143,13 @@ class Bench:
         assert (run.report["verdict"], run.report["status"]) == ("verified", "done")
         return run
 
+    def await_processes(self, agent, *names):
+        def running():
+            assert agent.poll() is None, self.home.finish(agent).stderr
+            return set(names) <= set(self.processes())
+
+        programs.wait_for(running, "the step")
+
     def snapshot(self):
         def facts(info):
             return info.st_mode, info.st_size, info.st_nlink, info.st_ctime_ns
