@@ -53,7 +53,7 @@ class Log:
 
 def get(url: str) -> bytes:
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as reply:
-        return reply.read()
+        return bytes(reply.read())
 
 
 def new_log(rig: Rig, folder: Path) -> Log:

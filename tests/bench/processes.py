@@ -39,7 +39,7 @@ def _environment(extra: dict[str, str] | None) -> dict[str, str]:
 def run(command: Command, env: dict[str, str] | None = None, **options: Any) -> str:
     """Returns stdout. Any exit status but 0 is a Failure."""
     words = [str(word) for word in command]
-    done = subprocess.run(
+    done: subprocess.CompletedProcess[str] = subprocess.run(
         words,
         env=_environment(env),
         stdin=subprocess.DEVNULL,

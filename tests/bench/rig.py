@@ -48,7 +48,9 @@ class Rig:
     def load(self, server: Server, command: str, *flags: object) -> Sample:
         """Puts a load on a server. Its CPU time includes what it does in the background."""
         before = server.cpu_seconds()
-        figures = json.loads(run([self.program("bench"), command, "--log", server.url, *flags]))
+        figures: Sample = json.loads(
+            run([self.program("bench"), command, "--log", server.url, *flags])
+        )
         return figures | sample(
             figures["operations"], figures["seconds"], server.cpu_seconds() - before
         )

@@ -70,7 +70,7 @@ def _engine(rig: Rig) -> Engine:
     if os.geteuid() != 0:
         raise Unavailable("starting a Docker engine takes root")
     try:
-        engine = rig.cleanup.enter_context(running_engine())
+        engine: Engine = rig.cleanup.enter_context(running_engine())
     except AssertionError as error:
         raise Unavailable(f"Docker's engine does not start: {str(error)[-200:]}") from error
     engine.import_image(IMAGE, ["coreutils"])
