@@ -8,6 +8,7 @@
  * many proofs share, are cached. */
 #define BLOCK_LEVELS 5
 #define BLOCK_HASHES ((2 << BLOCK_LEVELS) - 1)
+#define EDGE_HASHES (2 * BLOCK_HASHES)
 
 struct reader {
     struct merkle_reader base;
@@ -18,9 +19,17 @@ struct reader {
     struct hash block[BLOCK_HASHES];
 };
 
-static struct cached_node *cache_slot(const struct index *index, uint64_t position)
+/* Numbered as if the lowest of them were leaves, no two nodes share a slot until the cache is full.
+ * The first slots are for the low nodes of the right edge, which all proofs of one size need. */
+static struct cached_node *cache_slot(const struct index *index, unsigned level, uint64_t number,
+                                      uint64_t position)
 {
-    return &index->cache[(position * 0x9e3779b97f4a7c15u >> 32) % TREE_CACHE_NODES];
+    if (level > BLOCK_LEVELS) {
+        uint64_t rank = merkle_stored_position(level - BLOCK_LEVELS - 1, number);
+        return &index->cache[EDGE_HASHES + rank % (TREE_CACHE_NODES - EDGE_HASHES)];
+    }
+    return index->hashes_in_file - position <= EDGE_HASHES ? &index->cache[position % EDGE_HASHES]
+                                                           : NULL;
 }
 
 static bool take_from_layer(const struct layer *layer, uint64_t *position, struct hash *out)
@@ -34,20 +43,11 @@ static bool take_from_layer(const struct layer *layer, uint64_t *position, struc
     return true;
 }
 
-/* The caller holds the lock. */
-static bool find_in_memory(const struct index *index, uint64_t position, bool cached,
-                           struct hash *out)
+static bool find_in_layers(const struct index *index, uint64_t position, struct hash *out)
 {
-    if (position >= index->hashes_in_file) {
-        position -= index->hashes_in_file;
-        return (index->has_flushing && take_from_layer(&index->flushing, &position, out)) ||
-               take_from_layer(&index->active, &position, out);
-    }
-    const struct cached_node *slot = cache_slot(index, position);
-    if (!cached || slot->position_plus_one != position + 1)
-        return false;
-    *out = slot->hash;
-    return true;
+    position -= index->hashes_in_file;
+    return (index->has_flushing && take_from_layer(&index->flushing, &position, out)) ||
+           take_from_layer(&index->active, &position, out);
 }
 
 static bool read_file(const struct index *index, uint64_t position, size_t count, struct hash *out)
@@ -57,6 +57,23 @@ static bool read_file(const struct index *index, uint64_t position, size_t count
            len == count * HASH_BYTES;
 }
 
+static bool read_block(struct reader *reader, unsigned level, uint64_t number, uint64_t in_file)
+{
+    uint64_t start = merkle_stored_count(number >> (BLOCK_LEVELS - level) << BLOCK_LEVELS);
+    size_t count = in_file - start < BLOCK_HASHES ? (size_t)(in_file - start) : BLOCK_HASHES;
+    reader->block_start = start;
+    reader->block_count = read_file(reader->index, start, count, reader->block) ? count : 0;
+    return reader->block_count > 0;
+}
+
+static bool take_from_block(const struct reader *reader, uint64_t position, struct hash *out)
+{
+    if (position - reader->block_start >= reader->block_count)
+        return false;
+    *out = reader->block[position - reader->block_start];
+    return true;
+}
+
 static enum status read_node(void *context, unsigned level, uint64_t number, struct hash *out,
                              struct error *err)
 {
@@ -64,33 +81,29 @@ static enum status read_node(void *context, unsigned level, uint64_t number, str
     struct index *index = reader->index;
     level += reader->shift;
     uint64_t position = merkle_stored_position(level, number);
-    if (position - reader->block_start < reader->block_count) {
-        *out = reader->block[position - reader->block_start];
+    if (take_from_block(reader, position, out))
         return ST_OK;
-    }
     pthread_mutex_lock(&index->lock);
     uint64_t in_file = index->hashes_in_file;
-    bool found = find_in_memory(index, position, level > BLOCK_LEVELS, out);
-    pthread_mutex_unlock(&index->lock);
+    struct cached_node *slot =
+        position < in_file ? cache_slot(index, level, number, position) : NULL;
+    bool found = slot != NULL && slot->position_plus_one == position + 1;
     if (found)
-        return ST_OK;
-    if (position < in_file && level > BLOCK_LEVELS && read_file(index, position, 1, out)) {
+        *out = slot->hash;
+    else if (position >= in_file)
+        found = find_in_layers(index, position, out);
+    pthread_mutex_unlock(&index->lock);
+
+    if (!found && slot != NULL && read_file(index, position, 1, out)) {
         pthread_mutex_lock(&index->lock);
-        *cache_slot(index, position) = (struct cached_node){position + 1, *out};
+        *slot = (struct cached_node){position + 1, *out};
         pthread_mutex_unlock(&index->lock);
-        return ST_OK;
+        found = true;
+    } else if (!found && slot == NULL && position < in_file) {
+        found =
+            read_block(reader, level, number, in_file) && take_from_block(reader, position, out);
     }
-    if (position < in_file && level <= BLOCK_LEVELS) {
-        uint64_t start = merkle_stored_count(number >> (BLOCK_LEVELS - level) << BLOCK_LEVELS);
-        size_t count = in_file - start < BLOCK_HASHES ? (size_t)(in_file - start) : BLOCK_HASHES;
-        reader->block_start = start;
-        reader->block_count = read_file(index, start, count, reader->block) ? count : 0;
-        if (reader->block_count > 0) {
-            *out = reader->block[position - start];
-            return ST_OK;
-        }
-    }
-    return error_set(err, ST_INVALID, "a hash cannot be read");
+    return found ? ST_OK : error_set(err, ST_INVALID, "a hash cannot be read");
 }
 
 static const struct merkle_reader *reader_init(struct reader *reader, struct index *index)

@@ -1,7 +1,5 @@
 #include "lib/checkpoint.h"
 
-#include "lib/text.h"
-
 #include <inttypes.h>
 
 enum status checkpoint_parse(struct bytes in, struct checkpoint *out, struct error *err)
@@ -27,7 +25,7 @@ void checkpoint_sign(const struct tree_head *tree, const struct signer *const *s
 {
     struct buffer text = {0};
     buffer_printf(&text, "%s\n%" PRIu64 "\n", signer_public(signers[0])->name, tree->size);
-    base64_append(&text, hash_view(&tree->root));
+    hash_append_base64(&text, &tree->root);
     buffer_append_str(&text, "\n");
     out->failed |= text.failed;
     buffer_append(out, buffer_view(&text));

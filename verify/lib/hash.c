@@ -6,6 +6,7 @@
 
 #include "lib/text.h"
 
+#include <openssl/evp.h>
 #include <openssl/sha.h>
 #include <sodium.h>
 
@@ -40,6 +41,13 @@ struct hash_hex hash_hex(const struct hash *hash)
     struct hash_hex out;
     sodium_bin2hex(out.text, sizeof out.text, hash->bytes, HASH_BYTES);
     return out;
+}
+
+/* Several times as fast as base64_append(), whose constant time a public hash does not need. */
+void hash_append_base64(struct buffer *out, const struct hash *hash)
+{
+    uint8_t text[45];
+    buffer_append(out, bytes_of(text, (size_t)EVP_EncodeBlock(text, hash->bytes, HASH_BYTES)));
 }
 
 bool hash_parse_id(struct bytes in, struct hash *out)

@@ -25,6 +25,7 @@ struct bytes hash_view(const struct hash *hash);
 struct hash_hex hash_hex(const struct hash *hash);
 /* As people pass IDs on: 64 hex digits in either case, with or without "sha256:". */
 MUST_CHECK bool hash_parse_id(struct bytes in, struct hash *out);
+void hash_append_base64(struct buffer *out, const struct hash *hash);
 MUST_CHECK bool hash_parse_base64(struct bytes in, struct hash *out);
 
 #endif

@@ -23,7 +23,7 @@ enum status proof_take_lines(struct bytes *in, struct merkle_proof *out, struct 
 void proof_append_lines(const struct merkle_proof *proof, struct buffer *out)
 {
     for (size_t i = 0; i < proof->count; i++) {
-        base64_append(out, hash_view(&proof->hashes[i]));
+        hash_append_base64(out, &proof->hashes[i]);
         buffer_append_str(out, "\n");
     }
 }
