@@ -7,7 +7,7 @@ import json
 import pytest
 from support import client
 from support.auditor import VERDICTS
-from support.dishonest_log import History, flipped
+from support.dishonest_log import History, flipped, running
 
 ENTRIES = "/(tile|v1)/entries/.*"
 
@@ -15,7 +15,7 @@ ENTRIES = "/(tile|v1)/entries/.*"
 @pytest.fixture
 def serve(browser):
     with contextlib.ExitStack() as stack:
-        yield lambda history: stack.enter_context(browser.running(browser.LogWithViewer(history)))
+        yield lambda history: stack.enter_context(running(browser.LogWithViewer(history)))
 
 
 def honest():
@@ -148,7 +148,7 @@ def test_a_fork_raises_an_alarm_that_outlasts_it(viewer, serve, extra):
     assert viewer.open(f"{server.url}/#/run/night").verdict() == "verified"
     server.lies["/checkpoint"] = lambda _: fork.checkpoint()
     server.history = fork if extra > 0 else history
-    assert viewer.go("#/heads").verdict() == "failed"
+    assert viewer.open(f"{server.url}/#/run/night").verdict() == "failed"
     viewer.shows("the log has forked", "#alarm")
     server.history, server.lies = history, {}
     assert viewer.open(f"{server.url}/#/run/night").verdict() == "failed"

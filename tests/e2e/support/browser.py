@@ -11,7 +11,6 @@ import json
 import os
 import re
 import tempfile
-import threading
 import time
 from urllib.parse import urlsplit
 
@@ -20,6 +19,7 @@ from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 
 from support import dishonest_log, programs
+from support.dishonest_log import running
 
 FLAGS = [
     "--headless=new",
@@ -159,18 +159,6 @@ class Viewer:
         entries = self.driver.get_log("browser")
         errors = [entry["message"] for entry in entries if entry["source"] != "network"]
         assert not errors, errors
-
-
-@contextlib.contextmanager
-def running(server):
-    with server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-        thread.start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-            thread.join()
 
 
 class _SourceHandler(http.server.SimpleHTTPRequestHandler):

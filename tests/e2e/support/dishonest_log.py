@@ -237,8 +237,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def serving(history):
-    with Server(history) as server:
+def running(server):
+    with server:
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
         try:
@@ -246,6 +246,10 @@ def serving(history):
         finally:
             server.shutdown()
             thread.join()
+
+
+def serving(history):
+    return running(Server(history))
 
 
 def flipped(data, at, bit=1):
