@@ -141,8 +141,9 @@ static bool judge_privilege(struct observer *observer, const struct event *event
     const struct call *call = event->call;
     mode_t mode = (mode_t)event_argument(event, call->mode);
     bool device = event->error == EPERM && (S_ISCHR(mode) || S_ISBLK(mode));
-    bool to_root = (event->error == EINVAL || event->error == EPERM) && call->owner &&
-                   (uint32_t)event_argument(event, call->owner) == 0;
+    /* Not EPERM: under Docker, `cp -a` of one of root's files ends in that. */
+    bool to_root =
+        event->error == EINVAL && call->owner && (uint32_t)event_argument(event, call->owner) == 0;
     if (device || to_root)
         observer_record_privilege(observer, event, device ? "a device" : "to root");
     return device || to_root;
