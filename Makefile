@@ -8,6 +8,7 @@
 # make test-interop  checks against programs that others wrote; needs Go
 # make test-model tasks against a real llama.cpp server, with MODEL_FILE=model.gguf
 # make test-docker the tests that need a Docker engine, as root
+# make test-s3    fail-over on a real SeaweedFS, with WEED=path/to/weed
 # make bench      speed beside the peers; `make bench-scale` goes to 10 million commits
 # make fuzz       every fuzz target, 3 minutes each
 # make lint       formatting, clang-tidy, warnings as errors, shellcheck, ruff, mypy
@@ -85,7 +86,7 @@ serve:
 	@exec $(BUILD)/bin/nightlog-agent serve $(ARGS)
 
 include tests/build.mk tests/model/build.mk tests/interop/build.mk tests/docker/build.mk
-include tests/bench/build.mk
+include tests/bench/build.mk tests/s3/build.mk
 include fuzz/build.mk
 include .packaging/build.mk
 include .ci/lint.mk

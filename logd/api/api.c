@@ -34,9 +34,12 @@ _Static_assert(COUNT_OF(routes) <= API_MAX_ROUTES, "the routes fit");
 void api_route(struct api *api, struct server_config *config)
 {
     for (size_t i = 0; i < COUNT_OF(routes); i++) {
+        struct bytes path = bytes_str(routes[i].path);
         api->routes[i] = routes[i];
         if (api->is_public && (routes[i].flags & ROUTE_TOKEN))
             api->routes[i].flags |= ROUTE_CROSS_ORIGIN;
+        if (api->log_config->shared != NULL && bytes_skip_prefix(&path, "/v1/"))
+            api->routes[i].flags |= ROUTE_SLOW; /* It may wait for api_refresh(). */
     }
     config->routes = api->routes;
     config->route_count = COUNT_OF(routes);
@@ -51,6 +54,12 @@ const char *api_content_caching(const struct api *api)
 json_t *json_id(const struct hash *id)
 {
     return json_sprintf("sha256:%s", hash_hex(id).text);
+}
+
+enum status api_refresh(const struct api *api, struct error *err)
+{
+    const struct shared_store *shared = api->log_config->shared;
+    return shared != NULL ? shared->refresh(shared->context, err) : ST_OK;
 }
 
 struct call {
@@ -73,6 +82,10 @@ void api_read(void *api, struct request *request, reader_fn *reader)
     struct reading *reading = &call.reading;
     struct error err;
     enum status st = log_read(reading->api->log, &reading->note, call_reader, &call, &err);
+    /* To a client that holds a receipt, "not found" means that the log has lost a commit. */
+    if (st == ST_NOT_FOUND && reading->api->log_config->shared != NULL &&
+        (st = api_refresh(api, &err)) == ST_OK)
+        st = log_read(reading->api->log, &reading->note, call_reader, &call, &err);
     buffer_free(&reading->note);
     if (st != ST_OK) {
         if (st == ST_INVALID || st == ST_IO)

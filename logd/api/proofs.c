@@ -1,15 +1,20 @@
 /* Checkpoints, proofs and receipts. */
 #include "api/internal.h"
-#include "lib/text.h"
 
 #include <inttypes.h>
 
-void get_latest(void *context, struct request *request)
+static void give_latest(const struct api *api, struct request *request)
 {
-    const struct api *api = context;
     struct buffer note = {0};
     log_latest(api->log, &note);
     reply_buffer(request, 200, TYPE_TEXT, &note);
+}
+
+void get_latest(void *context, struct request *request)
+{
+    struct error ignored;
+    (void)!api_refresh(context, &ignored); /* A stale checkpoint is still a true one. */
+    give_latest(context, request);
 }
 
 void get_checkpoint(void *context, struct request *request)
@@ -17,7 +22,7 @@ void get_checkpoint(void *context, struct request *request)
     const struct api *api = context;
     struct buffer note = {0};
     if (api->collector == NULL)
-        get_latest(context, request);
+        give_latest(api, request);
     else if (collector_witnessed(api->collector, &note) > 0)
         reply_buffer(request, 200, TYPE_TEXT, &note);
     else
@@ -32,7 +37,7 @@ static enum status give_proof(struct reading *reading, const struct merkle_proof
     buffer_append_str(body, "{\"hashes\": [");
     for (size_t i = 0; i < proof->count; i++) {
         buffer_append_str(body, i > 0 ? ", \"" : "\"");
-        base64_append(body, hash_view(&proof->hashes[i]));
+        hash_append_base64(body, &proof->hashes[i]);
         buffer_append_str(body, "\"");
     }
     buffer_append_str(body, "]}\n");

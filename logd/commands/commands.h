@@ -4,7 +4,8 @@
 
 #include "client/program.h"
 
-extern const struct command init_command, serve_command, rotate_command, witness_command;
+extern const struct command init_command, serve_command, move_command, rotate_command,
+    witness_command;
 extern const struct command grant_command, revoke_command, root_command, erase_command;
 
 /* 0; or says the message and gives 2 for wrong usage and 1 for anything else. */

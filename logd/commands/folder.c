@@ -49,9 +49,9 @@ void folder_keys_free(struct folder_keys *keys)
 
 struct log_config folder_log_config(const char *folder, const struct folder_keys *keys)
 {
-    return (struct log_config){{&io_system, folder, STORE_SEGMENT_BYTES},
-                               {keys->current, keys->next},
-                               keys->next != NULL ? 2 : 1};
+    return (struct log_config){.store = {&io_system, folder, STORE_SEGMENT_BYTES},
+                               .signers = {keys->current, keys->next},
+                               .signer_count = keys->next != NULL ? 2 : 1};
 }
 
 enum status key_obtain(const char *path, const char *name, struct signer **out, struct error *err)

@@ -1,5 +1,6 @@
 /* nightlog-logd init */
 #include "client/keyfile.h"
+#include "commands/cache.h"
 #include "commands/commands.h"
 #include "commands/folder.h"
 #include "commands/order.h"
@@ -19,6 +20,8 @@ struct setup {
     bool root_is_new;
     struct buffer commits; /* The genesis and the grants. */
     struct buffer policy;
+    bool has_store;
+    struct address store;
 };
 
 static enum status check_empty(const char *folder, struct error *err)
@@ -105,6 +108,26 @@ static enum status prepare(struct setup *setup, const struct options *options, s
     return sign_first_commits(setup, options_list(options, "grant", NULL), err);
 }
 
+static enum status prepare_store(struct setup *setup, const struct options *options,
+                                 struct error *err)
+{
+    const char *store = options_get(options, "store");
+    setup->has_store = store != NULL;
+    if (store == NULL)
+        return ST_OK;
+    enum status st = address_read(store, options, &setup->store, err);
+    return st == ST_OK ? cache_check_store_empty(&setup->store, err) : st;
+}
+
+static enum status move_to_store(const struct setup *setup, struct error *err)
+{
+    struct log_config config = folder_log_config(setup->folder.text, &setup->keys);
+    if (cache_move_to(&setup->store, &config, err) == ST_OK)
+        return ST_OK;
+    return error_wrap(err, "the log is made, and \"move --dir %s --to %s\" must finish the job",
+                      setup->folder.text, setup->store.name);
+}
+
 static enum status write_log(const struct setup *setup, struct error *err)
 {
     struct log_config config = folder_log_config(setup->folder.text, &setup->keys);
@@ -161,6 +184,8 @@ static enum status create(const struct setup *setup, struct error *err)
         st = check_empty(folder, err);
     if (st == ST_OK && (st = write_folder(setup, err)) != ST_OK)
         undo(folder, existed);
+    if (st == ST_OK && setup->has_store)
+        st = move_to_store(setup, err);
     if (lock >= 0)
         close(lock);
     return st;
@@ -172,10 +197,12 @@ static int run_init(const struct options *options)
     struct error err;
     enum status st = prepare(&setup, options, &err);
     if (st == ST_OK)
+        st = prepare_store(&setup, options, &err);
+    if (st == ST_OK)
         st = create(&setup, &err);
     if (st == ST_OK) {
-        program_say("made a log in %s; give auditors %s/" FOLDER_POLICY, setup.folder.text,
-                    setup.folder.text);
+        program_say("made a log in %s; give auditors %s/" FOLDER_POLICY,
+                    setup.has_store ? setup.store.name : setup.folder.text, setup.folder.text);
         program_say("the root key %s is in %s; keep it away from the daemon",
                     vkey_text(signer_public(setup.root)).text, setup.root_path.text);
         fputs(buffer_str(&setup.policy), stdout);
@@ -193,6 +220,9 @@ static const struct option_spec init_options[] = {
     {"key", "FILE", "the log's key: ours, OpenSSH or PKCS#8 (default: a new one)", 0},
     {"root-key", "FILE", "the root key; made if absent (default DIR.root-key)", OPTION_LASTING},
     {"grant", "VKEY", "let this key write from the start", OPTION_REPEATS},
+    {"store", "URL", "keep the log in this s3://bucket/prefix, with DIR as a cache",
+     OPTION_LASTING},
+    {"ca-file", "FILE", "trust this TLS authority for the bucket", OPTION_LASTING},
     {0},
 };
 
@@ -201,6 +231,6 @@ const struct command init_command = {
     .usage = "--dir DIR --origin NAME [options]",
     .summary = "Make a new log, and print its policy",
     .example = "nightlog-logd init --dir log --origin log.example.com/agents",
-    .syntax.lists = {init_options},
+    .syntax.lists = {init_options, cache_options},
     .run = run_init,
 };

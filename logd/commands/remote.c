@@ -1,12 +1,16 @@
 #include "commands/remote.h"
 
+#include "client/clock.h"
 #include "client/embedded.h"
 #include "client/keyfile.h"
+#include "client/program.h"
 #include "commands/folder.h"
 
 #include <stdio.h>
 
 #define MAX_TRIES 50
+#define PATIENCE_MS 30000
+#define PAUSE_MS 200
 
 const struct option_spec remote_options[] = {
     {"policy", "FILE", "the log's policy (default: the embedded log's)", OPTION_LASTING},
@@ -50,6 +54,23 @@ static enum status find_origin(struct remote *remote, const char **out, struct e
     return st;
 }
 
+/* A log that answers "not now", or is one of several, may be in the middle of a take-over. */
+static enum status append_patiently(struct remote *remote, struct bytes commit,
+                                    const struct hash *id, struct log_receipt *receipt,
+                                    struct error *err)
+{
+    uint64_t until_ms = clock_steady_ms() + PATIENCE_MS;
+    for (unsigned tries = 0;; tries++) {
+        enum status st = log_append(remote->client, remote->policy, commit, id, receipt, err);
+        if (st != ST_UNAVAILABLE || !log_may_recover(remote->client) ||
+            clock_steady_ms() >= until_ms)
+            return st;
+        if (tries == 0)
+            program_say("waiting for the log: %s", err->message);
+        clock_sleep_ms(PAUSE_MS);
+    }
+}
+
 /* The first try claims seq 0, which no log can admit. Its refusal names the chain's head, so no
  * read token is needed; and the same step settles a race with another order. */
 enum status remote_give(struct remote *remote, const struct order *order, struct error *err)
@@ -63,8 +84,7 @@ enum status remote_give(struct remote *remote, const struct order *order, struct
         buffer_clear(&commit);
         st = order_sign(order, origin, remote->root, tries == 0, &head, &commit, err);
         if (st == ST_OK)
-            st = log_append(remote->client, remote->policy, buffer_view(&commit), &head.id,
-                            &receipt, err);
+            st = append_patiently(remote, buffer_view(&commit), &head.id, &receipt, err);
         if (st != ST_CONFLICT || tries == MAX_TRIES ||
             !log_conflict_head(remote->client, &head.seq, &head.id))
             break;

@@ -1,6 +1,7 @@
 /* nightlog-logd serve */
 #include "api/api.h"
 #include "client/keyfile.h"
+#include "commands/cache.h"
 #include "commands/commands.h"
 #include "commands/daemon.h"
 #include "commands/folder.h"
@@ -19,6 +20,10 @@ struct service {
     struct buffer policy;
     struct policy *witnesses; /* NULL if there are none. */
     struct api api;
+    bool has_store; /* Then the folder is a cache, and the rest is set. */
+    struct address store;
+    uint64_t lease_ms;
+    struct bucket *bucket;
 };
 
 static enum status read_witnesses(struct service *service, const char *path, struct error *err)
@@ -51,12 +56,39 @@ static enum status read_access(struct service *service, const struct options *op
     return token_file != NULL ? token_load(token_file, &service->token, err) : ST_OK;
 }
 
+static enum status read_store(struct service *service, const struct options *options,
+                              const char *folder, struct error *err)
+{
+    const char *store = options_get(options, "store"), *key = options_get(options, "key");
+    service->has_store = store != NULL;
+    service->lease_ms = BUCKET_LEASE_MS;
+    if (store == NULL)
+        return key != NULL ? error_set(err, ST_USAGE, "--key goes only with --store")
+                           : cache_check(folder, NULL, err);
+    if (address_read(store, options, &service->store, err) != ST_OK ||
+        options_thousandths(options, "lease", (struct option_range){500, 3600000},
+                            &service->lease_ms, err) != ST_OK ||
+        cache_check(folder, &service->store, err) != ST_OK)
+        return error_status(err);
+    return cache_prepare(folder, key, err);
+}
+
+/* Only shown to clients, so the log can do without it. */
+static void read_policy(struct service *service)
+{
+    struct path path = path_join(service->config.store.folder, FOLDER_POLICY);
+    struct error err;
+    if (file_read_text(path.text, POLICY_MAX_BYTES, &service->policy, &err) != ST_OK)
+        program_say("%s", err.message);
+}
+
 /* Everything from outside the data folder. */
 static enum status read_settings(struct service *service, const struct options *options,
                                  struct error *err)
 {
     const char *folder, *witnesses = options_get(options, "witnesses");
     if (options_require(options, "dir", &folder, err) != ST_OK ||
+        read_store(service, options, folder, err) != ST_OK ||
         folder_keys_load(folder, &service->keys, err) != ST_OK)
         return error_status(err);
     service->config = folder_log_config(folder, &service->keys);
@@ -66,28 +98,45 @@ static enum status read_settings(struct service *service, const struct options *
                             &service->daemon.config.idle_exit_ms, err) != ST_OK ||
         (witnesses != NULL && read_witnesses(service, witnesses, err) != ST_OK))
         return error_status(err);
-    /* Only shown to clients, so the log can do without it. */
-    if (file_read_text(path_join(folder, FOLDER_POLICY).text, POLICY_MAX_BYTES, &service->policy,
-                       err) != ST_OK)
-        program_say("%s", err->message);
+    if (!service->has_store) /* A new cache gets it from the bucket. */
+        read_policy(service);
     if (file_is_locked(path_join(folder, FOLDER_LOCK).text)) /* Says more than "port in use". */
         return folder_refuse_busy(folder, err);
     enum status st = daemon_listen(&service->daemon, options, "127.0.0.1:6962", err);
     return st == ST_OK ? read_access(service, options, err) : st;
 }
 
+static enum status open_log(struct service *service, struct error *err)
+{
+    struct log **log = &service->api.log;
+    if (service->has_store) {
+        enum status st = cache_open(&service->store, &service->config, service->lease_ms,
+                                    &service->bucket, log, err);
+        if (st == ST_OK)
+            read_policy(service);
+        return st == ST_OK ? bucket_catch_up(service->bucket, *log, err) : st;
+    }
+    /* Again, now under the lock: a move may have finished meanwhile. */
+    if (cache_check(service->config.store.folder, NULL, err) != ST_OK ||
+        log_open(&service->config, log, err) != ST_OK)
+        return error_status(err);
+    rollback_check_folder(*log, &service->config);
+    return ST_OK;
+}
+
 static enum status start_log(struct service *service, const char *ca_file, struct error *err)
 {
     struct api *api = &service->api;
-    enum status st = log_open(&service->config, &api->log, err);
+    enum status st = open_log(service, err);
     if (st != ST_OK)
         return st;
-    rollback_check_folder(api->log, &service->config);
     if (service->witnesses != NULL)
         st = collector_open(api->log, &service->config, service->witnesses, ca_file,
                             &api->collector, err);
     if (st == ST_OK)
         st = log_resume(api->log, err);
+    if (st == ST_OK && service->has_store)
+        bucket_join(service->bucket, api->log);
     if (st == ST_OK && api->collector != NULL)
         collector_start(api->collector);
     return st == ST_OK ? sequencer_start(api->log, &api->sequencer, err) : st;
@@ -96,12 +145,13 @@ static enum status start_log(struct service *service, const char *ca_file, struc
 static enum status serve(struct service *service, const struct options *options, struct error *err)
 {
     struct api *api = &service->api;
+    const char *ca_file = options_get(options, "ca-file");
     struct confine_config confinement = {options_get(options, "user"), service->config.store.folder,
-                                         service->witnesses != NULL,
-                                         options_get(options, "ca-file")};
+                                         service->witnesses != NULL || service->has_store,
+                                         service->has_store ? service->store.ca_file : ca_file};
     enum status st = daemon_enter(&service->daemon, &confinement, err);
     if (st == ST_OK)
-        st = start_log(service, confinement.ca_file, err);
+        st = start_log(service, ca_file, err);
     if (st != ST_OK)
         return st;
     api->log_config = &service->config;
@@ -129,6 +179,7 @@ static int run_serve(const struct options *options)
     if (st == ST_OK)
         st = serve(&service, options, &err);
     collector_close(service.api.collector);
+    bucket_close(service.bucket);
     log_close(service.api.log);
     daemon_close(&service.daemon);
     policy_free(service.witnesses);
@@ -139,10 +190,14 @@ static int run_serve(const struct options *options)
 
 static const struct option_spec serve_options[] = {
     {"dir", "DIR", "the data folder", OPTION_LASTING},
+    {"store", "URL", "the log is in this s3://bucket/prefix, and DIR is a cache", OPTION_LASTING},
+    {"key", "FILE", "with --store, the log's key, for a cache that lacks it", 0},
+    {"lease", "SECONDS", "with --store, others take over after so long a silence (default 5)",
+     OPTION_LASTING},
     {"read-token-file", "FILE", "guard entries, runs and blobs with this token", OPTION_LASTING},
     {"public", NULL, "open them to everyone, other sites and shared caches too", OPTION_LASTING},
     {"witnesses", "POLICY", "collect cosignatures from this policy's witnesses", OPTION_LASTING},
-    {"ca-file", "FILE", "trust this TLS authority for witnesses", OPTION_LASTING},
+    {"ca-file", "FILE", "trust this TLS authority for witnesses and the bucket", OPTION_LASTING},
     {"segment-size", "BYTES", "close a segment or a pack at this size (default 64m)",
      OPTION_LASTING},
     {"idle-exit", "SECONDS", "exit after so long with no request", 0},
@@ -155,6 +210,6 @@ const struct command serve_command = {
     .summary = "Serve a log over HTTP",
     .details = "Listens on 127.0.0.1:6962 by default, and prints its URL once it is ready.",
     .example = "nightlog-logd serve --dir log",
-    .syntax.lists = {serve_options, daemon_options},
+    .syntax.lists = {serve_options, cache_options, daemon_options},
     .run = run_serve,
 };

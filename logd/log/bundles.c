@@ -163,6 +163,71 @@ enum status view_tile(const struct log_view *view, const struct tile *tile, stru
     return buffer_check(out, err);
 }
 
+/* Whether the group that holds a bundle's first entry had ended before the blob came. */
+static enum status ends_before(const struct log_view *view, uint64_t number,
+                               struct pack_position blob, bool *out, struct error *err)
+{
+    struct scan *scan;
+    const struct scan_batch *batch;
+    enum status st = open_bundle(view, number, &scan, err);
+    if (st == ST_OK)
+        st = next_batch(view, scan, number * TILE_WIDTH, &batch, err);
+    *out = st == ST_OK && !pack_position_before(blob, batch->group.blob_end);
+    scan_close(scan);
+    return st;
+}
+
+static bool names_blob_at(const struct group_entry *entry, const struct blob_location *wanted)
+{
+    struct blob_location location;
+    for (size_t i = 0; group_entry_location(entry, i, &location); i++) {
+        if (memcmp(&location, wanted, sizeof location) == 0)
+            return true;
+    }
+    return false;
+}
+
+static enum status find_naming(const struct log_view *view, uint64_t number,
+                               const struct blob_location *location, uint64_t *out,
+                               struct error *err)
+{
+    struct scan *scan;
+    const struct scan_batch *batch;
+    bool found = false;
+    enum status st = open_bundle(view, number, &scan, err);
+    while (st == ST_OK && !found) {
+        st = next_batch(view, scan, view->tree.size - 1, &batch, err);
+        for (size_t i = 0; st == ST_OK && !found && i < batch->group.count; i++) {
+            found = names_blob_at(&batch->group.entries[i], location);
+            *out = batch->group.first_index + i;
+        }
+    }
+    scan_close(scan);
+    return st;
+}
+
+/* Blobs lie in the order of the commits that brought them. */
+enum status log_find_blob_commit(struct log *log, const struct hash *hash, uint64_t *out,
+                                 struct error *err)
+{
+    struct log_view view = {log, log->index, log->tree};
+    struct blob_location location;
+    enum status st = index_find_blob(log->index, INDEX_PUBLISHED, hash, &location, err);
+    if (st != ST_OK)
+        return st;
+    uint64_t low = 0, high = (log->tree.size - 1) / TILE_WIDTH;
+    while (st == ST_OK && low < high) {
+        uint64_t middle = high - (high - low) / 2;
+        bool before;
+        st = ends_before(&view, middle, location.at, &before, err);
+        low = before ? middle : low;
+        high = before ? high : middle - 1;
+    }
+    if (st == ST_OK)
+        st = find_naming(&view, low, &location, out, err);
+    return st == ST_NOT_FOUND ? error_recast(err, ST_INVALID) : st;
+}
+
 struct found_checkpoints { /* Oldest first. A bundle sees at most one group end for each entry. */
     struct stored_checkpoint items[TILE_WIDTH];
     size_t count;

@@ -7,8 +7,10 @@
 _Static_assert(LOG_GROUP_COMMITS + APPEND_MAX_COMMITS <= GROUP_MAX_ENTRIES, "a group fits");
 _Static_assert(LOG_GROUP_BYTES + APPEND_MAX_BYTES + 1024 * 1024 <= GROUP_MAX_RAW_BYTES, "and so");
 
-static void abandon(struct log *log)
+static void abandon(struct log *log, const struct error *why)
 {
+    if (log->staging_to != NULL)
+        log->staging_to->abandon(log->staging_to->context, why, log->tree.size);
     store_abandon(log->store);
     index_discard(log->index);
     pthread_mutex_lock(&log->admin_lock);
@@ -28,6 +30,9 @@ static enum status write_group(struct log *log, struct group *group, struct plac
                             .tree = index_staged_tree(log->index),
                             .entries = log->entries,
                             .count = log->entry_count};
+    if (log->staging_to != NULL &&
+        log->staging_to->add_group(log->staging_to->context, group, err) != ST_OK)
+        return error_status(err);
     return store_add_group(log->store, group, place, err);
 }
 
@@ -48,32 +53,28 @@ static void publish(struct log *log, const struct group *group, struct place pla
     log->last_commit_ms = clock_steady_ms();
 }
 
-static enum status check_may_append(struct log *log, struct error *err)
+enum status commit_begin(struct log *log, const struct shared_store *shared, struct error *err)
 {
-    pthread_mutex_lock(&log->lock);
-    enum status st = log->halted.status;
-    if (st != ST_OK)
-        *err = log->halted;
-    pthread_mutex_unlock(&log->lock);
+    log->entry_count = 0;
+    log->staging_to = shared;
+    buffer_clear(&log->locations);
+    enum status st = log_check_running(log, err);
+    if (st == ST_OK && shared != NULL)
+        st = log_check_writer(log, err);
     return st == ST_OK ? index_flush(log->index, INDEX_FLUSH_IF_LARGE, err) : st;
 }
 
-static enum status commit_group(struct log *log, struct submission *first, struct error *err)
+enum status commit_end(struct log *log, enum status st, struct error *err)
 {
     struct group group;
     struct place place;
     struct buffer note = {0};
-    log->entry_count = 0;
-    buffer_clear(&log->locations);
-    enum status st = check_may_append(log, err);
-    for (struct submission *at = first; st == ST_OK && at != NULL; at = at->next)
-        st = stage_submission(log, at, err);
     if (st == ST_OK && log->entry_count == 0)
         return ST_OK;
     if (st == ST_OK)
         st = write_group(log, &group, &place, err);
     if (st != ST_OK) {
-        abandon(log);
+        abandon(log, err);
         return st;
     }
     st = log_sign(log, &group.tree, &note, err);
@@ -81,11 +82,26 @@ static enum status commit_group(struct log *log, struct submission *first, struc
         publish(log, &group, place, &note);
         log_set_trouble(log, NULL);
     } else { /* The group is on the disk, and only recovery can take it up. */
-        abandon(log);
+        abandon(log, err);
         log_halt(log, err);
     }
     buffer_free(&note);
     return st;
+}
+
+static enum status commit_group(struct log *log, struct submission *first, struct error *err)
+{
+    enum status st = commit_begin(log, log->config.shared, err);
+    for (struct submission *at = first; st == ST_OK && at != NULL; at = at->next)
+        st = stage_submission(log, at, err);
+    return commit_end(log, st, err);
+}
+
+static enum status erase_everywhere(struct log *log, struct error *err)
+{
+    const struct shared_store *shared = log->config.shared;
+    enum status st = log_carry_out_erasures(log, err);
+    return st == ST_OK && shared != NULL ? shared->erase(shared->context, log, err) : st;
 }
 
 static bool erases(const struct submission *submission)
@@ -101,8 +117,7 @@ static enum status answer(struct log *log, struct submission *first, struct erro
     struct log_view view = {log, log->index, log->tree};
     for (struct submission *at = first; at != NULL; at = at->next) {
         /* A receipt for an erasure says that the content is gone. */
-        if (at->error.status != ST_OK ||
-            (erases(at) && log_carry_out_erasures(log, &at->error) != ST_OK))
+        if (at->error.status != ST_OK || (erases(at) && erase_everywhere(log, &at->error) != ST_OK))
             continue;
         buffer_clear(&at->receipt);
         enum status st = view_receipt(&view, at->last_index, log->tree.size,
@@ -147,7 +162,9 @@ void log_commit(struct log *log, struct submission *first)
         return;
     if (st == ST_INVALID)
         error_recast(&err, ST_UNAVAILABLE);
-    log_set_trouble(log, &err);
+    struct error standing_by;
+    if (err.status != ST_UNAVAILABLE || log_check_writer(log, &standing_by) == ST_OK)
+        log_set_trouble(log, &err);
     for (struct submission *at = first; at != NULL; at = at->next) {
         at->error = err;
         if (answer_if_known(log, at))

@@ -26,6 +26,7 @@ struct log {
     struct group_entry *entries; /* Of the group being staged. */
     size_t entry_count;
     struct buffer locations;
+    const struct shared_store *staging_to; /* NULL if there is none, or the group came from it. */
 
     pthread_mutex_t admin_lock;
     struct admin *admin; /* With what is staged. */
@@ -59,6 +60,17 @@ struct replay { /* What the segments end with. */
 MUST_CHECK enum status replay_segments(struct log *log, bool fresh, uint64_t limit,
                                        struct admin *admin, struct replay *out, struct error *err);
 void replay_free(struct replay *replay);
+MUST_CHECK enum status replay_admin_commit(const struct log *log, struct admin *admin,
+                                           const struct commit *commit, uint64_t index,
+                                           struct error *err);
+
+/* commit.c */
+
+/* Staging goes between these two. Unless `shared` is NULL, the group goes there first. */
+MUST_CHECK enum status commit_begin(struct log *log, const struct shared_store *shared,
+                                    struct error *err);
+/* Stores, signs and publishes what is staged, or takes it back unless `st` is ST_OK. */
+MUST_CHECK enum status commit_end(struct log *log, enum status st, struct error *err);
 
 /* upkeep.c */
 
@@ -77,6 +89,12 @@ MUST_CHECK enum status log_sign(struct log *log, const struct tree_head *tree, s
 /* Admits a submission and stages it, or sets its outcome. A failure here spoils the whole group. */
 MUST_CHECK enum status stage_submission(struct log *log, struct submission *submission,
                                         struct error *err);
+
+/* Stages a commit that is admitted. `frames` has the blobs of `refs`, compressed; one that is
+ * erased, or that the log has, may be empty. */
+MUST_CHECK enum status stage_commit(struct log *log, const struct commit *commit,
+                                    const struct blob_ref *refs, const struct bytes *frames,
+                                    size_t count, struct error *err);
 
 /* bundles.c */
 void bundles_free(struct log *log);

@@ -6,6 +6,7 @@
 
 #include "index/index.h"
 #include "log/submission.h"
+#include "store/shared.h"
 #include "store/store.h"
 
 #define LOG_MAX_SIGNERS 2
@@ -16,6 +17,7 @@ struct log_config { /* What it points to is borrowed until log_close(). */
     struct store_config store;
     const struct signer *signers[LOG_MAX_SIGNERS]; /* Two while the key is being rotated. */
     size_t signer_count;
+    const struct shared_store *shared; /* Unless NULL, the folder is only its cache. */
 };
 
 /* The caller holds the folder's lock, and owns *out, which is NULL on failure. */
@@ -43,6 +45,18 @@ void log_commit(struct log *log, struct submission *first);
 #define LOG_MAINTAIN_MS 100
 void log_maintain(struct log *log);
 
+/* For the shared store, which the sequencer's thread calls. */
+
+/* Stores and signs what the log lacks of a group that is in the shared store for good. Its
+ * locations are places in `pack`. ST_INVALID if it does not extend the log. */
+MUST_CHECK enum status log_adopt(struct log *log, const struct group *group, struct bytes pack,
+                                 struct error *err);
+struct tree_head log_tree(const struct log *log);
+const struct admin *log_admin(const struct log *log);
+/* The index of the commit that brought the blob. ST_NOT_FOUND if the folder never had it. */
+MUST_CHECK enum status log_find_blob_commit(struct log *log, const struct hash *hash, uint64_t *out,
+                                            struct error *err);
+
 /* Any thread. */
 
 /* Parses a request, checks its signatures and compresses its blobs. Borrows `request`. On failure
@@ -51,6 +65,9 @@ MUST_CHECK bool log_prepare(struct log *log, struct bytes request, struct submis
 
 /* Refuses every later append with this error. */
 void log_halt(struct log *log, const struct error *why);
+MUST_CHECK enum status log_check_running(struct log *log, struct error *err); /* Gives that. */
+/* ST_UNAVAILABLE if the log has a shared store, and this is not the daemon that writes to it. */
+MUST_CHECK enum status log_check_writer(const struct log *log, struct error *err);
 
 struct log_status {
     uint64_t size;

@@ -4,9 +4,8 @@
 
 #include <inttypes.h>
 
-static enum status replay_admin_commit(const struct log *log, struct admin *admin,
-                                       const struct commit *commit, uint64_t index,
-                                       struct error *err)
+enum status replay_admin_commit(const struct log *log, struct admin *admin,
+                                const struct commit *commit, uint64_t index, struct error *err)
 {
     struct admission rules = {.origin = log->origin, .admin = admin};
     if (!bytes_is(commit->run, ADMIN_RUN))

@@ -91,8 +91,8 @@ static enum status admit(struct attempt *attempt, struct error *err)
 }
 
 /* A blob is stored once, so that erasing it has one place to overwrite. */
-static enum status place_blob(struct log *log, const struct submission *submission,
-                              const struct hash *hash, struct blob_location *out, struct error *err)
+static enum status place_blob(struct log *log, const struct hash *hash, struct bytes frame,
+                              struct blob_location *out, struct error *err)
 {
     *out = (struct blob_location){{0, 0}, 0};
     if (admin_erasure(log->admin, hash) != NULL)
@@ -100,20 +100,20 @@ static enum status place_blob(struct log *log, const struct submission *submissi
     enum status st = index_find_blob(log->index, INDEX_STAGED, hash, out, err);
     if (st != ST_NOT_FOUND)
         return st;
-    const struct frame_span *span = table_find(&submission->frame_spans, hash);
-    st = store_add_blob(log->store, bytes_of(submission->frames.ptr + span->offset, span->length),
-                        out, err);
+    if (frame.len == 0) /* A later commit erases it, and the shared store has done so. */
+        return ST_OK;
+    st = store_add_blob(log->store, frame, out, err);
+    if (st == ST_OK && log->staging_to != NULL)
+        st = log->staging_to->add_blob(log->staging_to->context, hash, frame, err);
     return st == ST_OK ? index_stage_blob(log->index, hash, out, err) : st;
 }
 
-static enum status stage_commit(struct log *log, const struct submission *submission,
-                                const struct commit *commit, struct error *err)
+enum status stage_commit(struct log *log, const struct commit *commit, const struct blob_ref *refs,
+                         const struct bytes *frames, size_t count, struct error *err)
 {
-    struct blob_ref refs[COMMIT_MAX_BLOBS];
-    size_t count = commit_blobs(commit, refs);
     for (size_t i = 0; i < count; i++) {
         struct blob_location location;
-        enum status st = place_blob(log, submission, &refs[i].hash, &location, err);
+        enum status st = place_blob(log, &refs[i].hash, frames[i], &location, err);
         if (st != ST_OK)
             return st;
         blob_location_encode(&location, &log->locations);
@@ -122,6 +122,20 @@ static enum status stage_commit(struct log *log, const struct submission *submis
     log->entries[log->entry_count++] =
         (struct group_entry){commit->entry, {NULL, count * BLOB_LOCATION_BYTES}};
     return index_stage_commit(log->index, commit, err);
+}
+
+static enum status stage_submitted(struct log *log, const struct submission *submission,
+                                   const struct commit *commit, struct error *err)
+{
+    struct blob_ref refs[COMMIT_MAX_BLOBS];
+    struct bytes frames[COMMIT_MAX_BLOBS] = {{0}};
+    size_t count = commit_blobs(commit, refs);
+    for (size_t i = 0; i < count; i++) {
+        const struct frame_span *span = table_find(&submission->frame_spans, &refs[i].hash);
+        if (span != NULL)
+            frames[i] = bytes_of(submission->frames.ptr + span->offset, span->length);
+    }
+    return stage_commit(log, commit, refs, frames, count, err);
 }
 
 enum status stage_submission(struct log *log, struct submission *submission, struct error *err)
@@ -135,7 +149,7 @@ enum status stage_submission(struct log *log, struct submission *submission, str
     submission->error.status = ST_OK;
     for (size_t i = attempt.first_new; st == ST_OK && i < submission->request.count; i++) {
         submission->last_index = index_staged_size(log->index);
-        st = stage_commit(log, submission, &submission->request.commits[i], err);
+        st = stage_submitted(log, submission, &submission->request.commits[i], err);
     }
     return st;
 }

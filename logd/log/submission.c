@@ -50,7 +50,9 @@ bool log_prepare(struct log *log, struct bytes request, struct submission *out)
 {
     struct error *err = &out->error;
     out->request_bytes = request.len;
-    return append_parse(request, &out->request, err) == ST_OK &&
+    /* First, since a follower may not know yet of the grant of a key. */
+    return log_check_writer(log, err) == ST_OK &&
+           append_parse(request, &out->request, err) == ST_OK &&
            check_known(log, &out->request.commits[0], err) == ST_OK &&
            check_signatures(&out->request, err) == ST_OK && compress_blobs(out, err) == ST_OK;
 }

@@ -35,14 +35,26 @@ void log_halt(struct log *log, const struct error *why)
     pthread_mutex_unlock(&log->lock);
 }
 
-enum status log_sign(struct log *log, const struct tree_head *tree, struct buffer *note,
-                     struct error *err)
+enum status log_check_running(struct log *log, struct error *err)
 {
     pthread_mutex_lock(&log->lock);
     enum status st = log->halted.status;
     if (st != ST_OK)
         *err = log->halted;
     pthread_mutex_unlock(&log->lock);
+    return st;
+}
+
+enum status log_check_writer(const struct log *log, struct error *err)
+{
+    const struct shared_store *shared = log->config.shared;
+    return shared != NULL ? shared->check_writer(shared->context, err) : ST_OK;
+}
+
+enum status log_sign(struct log *log, const struct tree_head *tree, struct buffer *note,
+                     struct error *err)
+{
+    enum status st = log_check_running(log, err);
     if (st != ST_OK)
         return st;
     checkpoint_sign(tree, log->config.signers, log->config.signer_count, note);
@@ -142,5 +154,9 @@ void log_maintain(struct log *log)
             st = index_flush(log->index, INDEX_FLUSH_SOON, &err);
     }
     if (st != ST_OK)
+        log_set_trouble(log, &err);
+    const struct shared_store *shared = log->config.shared;
+    if (shared != NULL && log->index != NULL &&
+        shared->maintain(shared->context, log, &err) != ST_OK)
         log_set_trouble(log, &err);
 }

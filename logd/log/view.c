@@ -17,6 +17,7 @@ void log_status(struct log *log, struct log_status *out)
     else if (log->index_down && out->trouble.status == ST_OK)
         error_format(&out->trouble, ST_UNAVAILABLE, "the index is being rebuilt");
     pthread_mutex_unlock(&log->lock);
+    out->ready = out->ready && log_check_writer(log, &out->trouble) == ST_OK;
 }
 
 static void copy_note(const struct log *log, struct buffer *note)

@@ -132,6 +132,23 @@ static void report(struct worker *worker, uint64_t size, const struct error *tro
     pthread_mutex_unlock(&worker->collector->lock);
 }
 
+static void load_witnessed(struct collector *collector);
+
+/* Only the daemon that writes asks for cosignatures. The others find them in their folder. */
+static bool stands_by(struct worker *worker)
+{
+    struct collector *collector = worker->collector;
+    struct error ignored;
+    if (log_check_writer(collector->log, &ignored) == ST_OK)
+        return false;
+    pthread_mutex_lock(&collector->round_lock);
+    collector->target_size = 0;
+    load_witnessed(collector);
+    pthread_mutex_unlock(&collector->round_lock);
+    pause_ms(collector, ROUND_MIN_MS);
+    return true;
+}
+
 static void follow_log(struct worker *worker)
 {
     struct collector *collector = worker->collector;
@@ -139,6 +156,8 @@ static void follow_log(struct worker *worker)
     struct buffer note = {0}, line = {0};
     struct error err;
     for (uint64_t retry_ms = RETRY_MIN_MS; !is_stopping(collector);) {
+        if (stands_by(worker))
+            continue;
         uint64_t size =
             atomic_load(&collector->started) ? take_target(collector, witness, &note) : 0;
         if (size == 0) {
@@ -147,7 +166,7 @@ static void follow_log(struct worker *worker)
             add_cosignature(collector, witness, size, buffer_view(&line));
             report(worker, size, NULL);
             retry_ms = RETRY_MIN_MS;
-        } else if (!is_stopping(collector)) {
+        } else if (!is_stopping(collector) && !stands_by(worker)) {
             report(worker, size, &err);
             if (err.status == ST_CONFLICT && peer_shows_rollback(&worker->peer, FIRST_QUESTION_MS))
                 break;
@@ -185,7 +204,7 @@ static enum status ask_contained(const struct log_view *view, void *context, str
     return view_contains(view, &saved->checkpoint.tree, &saved->contained, err);
 }
 
-/* The policy may have changed since it was saved. */
+/* The policy may have changed since it was saved. The caller holds the round's lock. */
 static void load_witnessed(struct collector *collector)
 {
     struct path path = path_join(collector->config->store.folder, FOLDER_WITNESSED);
@@ -196,6 +215,7 @@ static void load_witnessed(struct collector *collector)
     uint64_t cosigners = 0;
     if (file_read(path.text, NOTE_MAX_BYTES, &note, &ignored) == ST_OK &&
         checkpoint_parse(buffer_view(&note), &saved.checkpoint, &ignored) == ST_OK &&
+        saved.checkpoint.tree.size > collector->witnessed_size &&
         note_verify(&saved.checkpoint.note, own, NULL, &ignored) == ST_OK &&
         log_read(collector->log, NULL, ask_contained, &saved, &ignored) == ST_OK &&
         saved.contained) {
@@ -258,7 +278,9 @@ enum status collector_open(struct log *log, const struct log_config *config,
             return error_status(err);
         }
     }
+    pthread_mutex_lock(&collector->round_lock);
     load_witnessed(collector);
+    pthread_mutex_unlock(&collector->round_lock);
     pthread_mutex_lock(&collector->lock);
     while (collector->still_asking > 0)
         pthread_cond_wait(&collector->asked, &collector->lock);

@@ -8,11 +8,13 @@
 struct question {
     struct tree_head tree;
     bool contained;
+    uint64_t own_size;
 };
 
 static enum status ask(const struct log_view *view, void *context, struct error *err)
 {
     struct question *question = context;
+    question->own_size = view->tree.size;
     return view_contains(view, &question->tree, &question->contained, err);
 }
 
@@ -35,8 +37,12 @@ bool rollback_check(struct log *log, const struct log_config *config, struct byt
     struct error err;
     if (checkpoint_parse(note, &checkpoint, &err) != ST_OK || !is_ours(config, &checkpoint))
         return false;
-    struct question question = {checkpoint.tree, false};
+    struct question question = {.tree = checkpoint.tree};
     if (log_read(log, NULL, ask, &question, &err) != ST_OK || question.contained)
+        return false;
+    /* A cache that is only behind the shared store has lost nothing. */
+    if (config->shared != NULL && checkpoint.tree.size > question.own_size &&
+        config->shared->may_reach(config->shared->context, checkpoint.tree.size))
         return false;
     struct path kept = path_join(config->store.folder, FOLDER_ROLLED_BACK);
     error_format(&err, ST_UNAVAILABLE,

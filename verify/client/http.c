@@ -129,6 +129,37 @@ static void read_head(CURL *curl, struct http_reply *reply)
     curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &retry_after);
     snprintf(reply->content_type, sizeof reply->content_type, "%s", type != NULL ? type : "");
     reply->retry_after_s = retry_after > 0 ? (uint64_t)retry_after : 0;
+    struct curl_header *etag;
+    if (curl_easy_header(curl, "ETag", 0, CURLH_HEADER, -1, &etag) != CURLHE_OK ||
+        !bytes_to_string(bytes_str(etag->value), reply->etag, sizeof reply->etag))
+        reply->etag[0] = '\0';
+}
+
+static bool add_headers(struct curl_slist **headers, const struct http_request *request)
+{
+    /* libcurl 7.88 would sign the header that this line only removes. */
+    bool added =
+        (request->aws.signing != NULL || add_header(headers, "Expect:", "")) &&
+        (!request->token || add_header(headers, "Authorization: Bearer ", request->token)) &&
+        (!request->content_type || add_header(headers, "Content-Type: ", request->content_type));
+    for (const char *const *line = request->headers; added && line != NULL && *line != NULL; line++)
+        added = add_header(headers, *line, "");
+    return added;
+}
+
+static void set_optional(CURL *curl, const struct http_request *request)
+{
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, request->stall_s > 0 ? 1L : 0L);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, request->stall_s);
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
+    if (request->aws.signing == NULL)
+        return;
+    curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, request->aws.signing);
+    curl_easy_setopt(curl, CURLOPT_USERNAME, request->aws.key_id);
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, request->aws.secret);
+    curl_easy_setopt(curl, CURLOPT_EXPECT_100_TIMEOUT_MS, 1L);
+    /* A compressed reply may carry a weak ETag, which no condition matches. */
+    curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "identity");
 }
 
 enum status http_send(struct http *http, const struct http_request *request,
@@ -138,9 +169,7 @@ enum status http_send(struct http *http, const struct http_request *request,
     struct curl_slist *headers = NULL;
     if (request->token != NULL && strpbrk(request->token, "\r\n") != NULL)
         return error_set(err, ST_USAGE, "the token holds a line break");
-    if (!add_header(&headers, "Expect:", "") ||
-        (request->token && !add_header(&headers, "Authorization: Bearer ", request->token)) ||
-        (request->content_type && !add_header(&headers, "Content-Type: ", request->content_type))) {
+    if (!add_headers(&headers, request)) {
         curl_slist_free_all(headers);
         return error_no_memory(err);
     }
@@ -161,8 +190,10 @@ enum status http_send(struct http *http, const struct http_request *request,
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS,
                          request->body.len > 0 ? (const char *)request->body.ptr : "");
     } else {
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, NULL); /* Or a signature would cover the last. */
         curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
     }
+    set_optional(curl, request);
     CURLcode code = curl_easy_perform(curl);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, NULL);
     curl_slist_free_all(headers);

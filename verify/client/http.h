@@ -4,6 +4,8 @@
 
 #include "lib/buffer.h"
 
+#define HTTP_ETAG_BYTES 128
+
 struct http; /* Keeps connections open between requests. One thread at a time. */
 
 struct http_request {
@@ -16,13 +18,24 @@ struct http_request {
     /* Optional. Asked at least once a second; true gives the request up. */
     bool (*cancelled)(void *context);
     void *context;
+
+    /* Optional. */
+    long stall_s;               /* Gives up when next to nothing has moved for about this long. */
+    const char *method;         /* In place of GET or POST. */
+    const char *const *headers; /* Whole lines; the list ends with NULL. */
+    struct {
+        const char
+            *signing; /* For CURLOPT_AWS_SIGV4. Set it on all of a connection's or on none. */
+        const char *key_id, *secret;
+    } aws;
 };
 
 struct http_reply { /* Starts as {0}, and may be used again. The caller frees body. */
     long status;
     struct buffer body;
     char content_type[128];
-    uint64_t retry_after_s; /* 0 if the server named none. */
+    char etag[HTTP_ETAG_BYTES]; /* "" if there is none, or it does not fit. */
+    uint64_t retry_after_s;     /* 0 if the server named none. */
 };
 
 /* ca_file may be NULL, for the system's authorities. The caller owns *out. */

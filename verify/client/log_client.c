@@ -10,6 +10,7 @@
 #include <string.h>
 
 #define TIMEOUT_MS 120000
+#define STALL_S 4 /* Then the next URL is tried, if there is one. */
 #define JSON_MAX_BYTES (8 * 1024 * 1024)
 #define PROBLEM_MAX_BYTES (64 * 1024)
 #define MAX_URLS 16
@@ -172,6 +173,7 @@ static enum status send_once(struct log_client *client, struct http_request requ
     request.token = client->token.text[0] != '\0' ? client->token.text : NULL;
     request.max_bytes = max_bytes > PROBLEM_MAX_BYTES ? max_bytes : PROBLEM_MAX_BYTES;
     request.timeout_ms = TIMEOUT_MS;
+    request.stall_s = client->url_count > 1 ? STALL_S : 0;
     request.cancelled = client->cancelled;
     request.context = client->context;
     enum status st = http_send(client->http, &request, &client->reply, err);
@@ -306,6 +308,11 @@ enum status log_append(struct log_client *client, const struct policy *policy, s
 {
     struct http_request post = {.content_type = "application/cbor-seq", .body = request};
     return fetch_receipt(client, post, "/v1/commits", policy, last, out, err);
+}
+
+bool log_may_recover(const struct log_client *client)
+{
+    return client->url_count > 1 || (client->answered && client->reply.retry_after_s > 0);
 }
 
 bool log_conflict_head(const struct log_client *client, uint64_t *seq, struct hash *id)

@@ -58,7 +58,10 @@ struct log_receipt { /* Starts as {0}, and may be used again. The caller frees t
 MUST_CHECK enum status log_append(struct log_client *client, const struct policy *policy,
                                   struct bytes request, const struct hash *last,
                                   struct log_receipt *out, struct error *err);
-/* After ST_CONFLICT from that: the head of the run, as the log tells it. False if it has none. */
+/* After ST_UNAVAILABLE: whether the log has several URLs, or has itself said to try again. */
+bool log_may_recover(const struct log_client *client);
+/* After ST_CONFLICT from log_append(): the head of the run, as the log tells it. False if it has
+ * none. */
 MUST_CHECK bool log_conflict_head(const struct log_client *client, uint64_t *seq, struct hash *id);
 /* Fetches and verifies, in the same way, the receipt of a commit that is in the log. */
 MUST_CHECK enum status log_get_receipt(struct log_client *client, const struct policy *policy,

@@ -8,6 +8,16 @@
 #define VERSION 1
 #define LEVEL 3
 
+bool pack_position_before(struct pack_position a, struct pack_position b)
+{
+    return a.pack != b.pack ? a.pack < b.pack : a.offset < b.offset;
+}
+
+bool pack_frame_at(struct bytes pack, const struct blob_location *location, struct bytes *out)
+{
+    return bytes_take(&pack, location->at.offset, out) && bytes_take(&pack, location->length, out);
+}
+
 void pack_header_encode(struct buffer *out)
 {
     /* The version is followed by its complement, so a changed byte is damage, not a new format. */

@@ -17,6 +17,11 @@ struct blob_location {
     uint32_t length; /* As stored. 0: never stored, because it had been erased. */
 };
 
+bool pack_position_before(struct pack_position a, struct pack_position b);
+/* The bytes at that location of a pack that is in memory. False if it ends before. */
+MUST_CHECK bool pack_frame_at(struct bytes pack, const struct blob_location *location,
+                              struct bytes *out);
+
 void pack_header_encode(struct buffer *out);
 /* Reads the start of `in`. ST_INVALID if it is damaged, ST_NEWER for a later version. */
 MUST_CHECK enum status pack_header_check(struct bytes in, struct error *err);

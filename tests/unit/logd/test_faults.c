@@ -142,7 +142,7 @@ static void sign_requests(void)
 static struct log_config config_for(struct fake_disk *on)
 {
     /* So small that segments and packs are closed along the way. */
-    return (struct log_config){{fake_disk_io(on), fake_disk_folder(on), 700}, {log_key}, 1};
+    return (struct log_config){{fake_disk_io(on), fake_disk_folder(on), 700}, {log_key}, 1, NULL};
 }
 
 static void note_signed(struct trial *trial, struct bytes note)

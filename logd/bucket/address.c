@@ -1,0 +1,96 @@
+#include "bucket/address.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define LOWER "abcdefghijklmnopqrstuvwxyz0123456789-"
+#define NAME LOWER "ABCDEFGHIJKLMNOPQRSTUVWXYZ._"
+
+static bool made_of(const char *text, const char *allowed)
+{
+    return text[strspn(text, allowed)] == '\0';
+}
+
+static struct bytes without_last_slashes(const char *text)
+{
+    struct bytes in = bytes_str(text);
+    while (in.len > 0 && in.ptr[in.len - 1] == '/')
+        in.len--;
+    return in;
+}
+
+static const char *either(const struct options *options, const char *first, const char *second)
+{
+    const char *value = options_variable(options, first);
+    return value != NULL ? value : options_variable(options, second);
+}
+
+/* Nothing that a URL would have to escape, or that a server could shorten. */
+static bool split(const char *store, char bucket[64], struct address *out)
+{
+    struct bytes whole = without_last_slashes(store), rest = whole, name;
+    char path[512] = "";
+    if (!bytes_to_string(whole, out->name, sizeof out->name) || !bytes_skip_prefix(&rest, "s3://"))
+        return false;
+    if (!bytes_take_until(&rest, '/', &name))
+        name = rest;
+    else if (!bytes_to_string(rest, path, sizeof path))
+        return false;
+    snprintf(out->prefix, sizeof out->prefix, "%s%s", path, path[0] != '\0' ? "/" : "");
+    return name.len >= 3 && bytes_to_string(name, bucket, 64) && made_of(bucket, NAME) &&
+           made_of(path, NAME "/") && path[0] != '/' && strstr(path, "//") == NULL &&
+           strstr(out->prefix, "./") == NULL;
+}
+
+static enum status locate(const struct options *options, const char *bucket, struct address *out,
+                          struct error *err)
+{
+    const char *region = either(options, "AWS_REGION", "AWS_DEFAULT_REGION");
+    const char *endpoint = options_get(options, "endpoint");
+    region = region != NULL ? region : "us-east-1";
+    if (endpoint == NULL)
+        endpoint = either(options, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
+    if (strlen(region) > 60 || !made_of(region, NAME) || strchr(region, '.') != NULL)
+        return error_set(err, ST_USAGE, "AWS_REGION: \"%s\" is not a region", region);
+    snprintf(out->signing, sizeof out->signing, "aws:amz:%s:s3", region);
+    if (endpoint == NULL) {
+        const char *domain = strncmp(region, "cn-", 3) == 0 ? "amazonaws.com.cn" : "amazonaws.com";
+        if (made_of(bucket, LOWER)) /* Any other name does not fit the wildcard certificate. */
+            snprintf(out->url, sizeof out->url, "https://%s.s3.%s.%s", bucket, region, domain);
+        else
+            snprintf(out->url, sizeof out->url, "https://s3.%s.%s/%s", region, domain, bucket);
+        return ST_OK;
+    }
+    struct bytes base = without_last_slashes(endpoint), rest = base;
+    if (!(bytes_skip_prefix(&rest, "http://") || bytes_skip_prefix(&rest, "https://")) ||
+        rest.len == 0 || base.len > 900 || !made_of(endpoint, NAME "/:[]"))
+        return error_set(
+            err, ST_USAGE,
+            "--endpoint, or AWS_ENDPOINT_URL, is a URL such as https://s3.example.com");
+    snprintf(out->url, sizeof out->url, "%.*s/%s", (int)base.len, (const char *)base.ptr, bucket);
+    return ST_OK;
+}
+
+enum status address_read(const char *store, const struct options *options, struct address *out,
+                         struct error *err)
+{
+    char bucket[64];
+    *out = (struct address){.key_id = options_variable(options, "AWS_ACCESS_KEY_ID"),
+                            .secret = options_variable(options, "AWS_SECRET_ACCESS_KEY"),
+                            .session_token = options_variable(options, "AWS_SESSION_TOKEN"),
+                            .ca_file = options_get(options, "ca-file")};
+    if (out->ca_file == NULL)
+        out->ca_file = options_variable(options, "AWS_CA_BUNDLE");
+    if (!split(store, bucket, out))
+        return error_set(err, ST_USAGE,
+                         "\"%s\" is not of the form s3://bucket/prefix, in letters, digits, '.', "
+                         "'_' and '-'",
+                         store);
+    if (out->key_id == NULL || out->secret == NULL)
+        return error_set(err, ST_USAGE, "%s needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+                         out->name);
+    if (strpbrk(out->key_id, "\r\n") != NULL || strpbrk(out->secret, "\r\n") != NULL ||
+        (out->session_token != NULL && strpbrk(out->session_token, "\r\n") != NULL))
+        return error_set(err, ST_USAGE, "one of the AWS credentials holds a line break");
+    return locate(options, bucket, out, err);
+}

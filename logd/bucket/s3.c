@@ -1,0 +1,276 @@
+#include "bucket/s3.h"
+
+#include "bucket/xml.h"
+#include "client/clock.h"
+#include "client/files.h"
+#include "lib/hash.h"
+
+#include <ctype.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_TRIES 5
+#define FIRST_PAUSE_MS 20
+#define TIMEOUT_MS 3000
+#define SLOWEST_BYTES_PER_MS 256
+#define OBJECT_MAX_BYTES (256 * 1024 * 1024)
+#define PAGE_EXPECTED_BYTES (2 * 1024 * 1024)
+
+struct s3 {
+    const struct address *address;
+    struct http *http;
+    struct http_reply reply;
+    bool (*cancelled)(void *context);
+    void *context;
+};
+
+struct call {
+    const char *method;
+    const char *key;   /* Or NULL, */
+    const char *query; /* and then this, sorted and encoded as the signature needs it. */
+    const char *condition;
+    struct bytes body;
+    size_t expected_bytes;
+};
+
+enum status s3_open(const struct address *address, bool (*cancelled)(void *context), void *context,
+                    struct s3 **out, struct error *err)
+{
+    struct s3 *s3 = *out = malloc(sizeof *s3);
+    if (s3 == NULL)
+        return error_no_memory(err);
+    *s3 = (struct s3){.address = address, .cancelled = cancelled, .context = context};
+    enum status st = http_open(address->ca_file, &s3->http, err);
+    if (st != ST_OK) {
+        s3_close(s3);
+        *out = NULL;
+    }
+    return st;
+}
+
+void s3_close(struct s3 *s3)
+{
+    if (s3 == NULL)
+        return;
+    http_close(s3->http);
+    buffer_free(&s3->reply.body);
+    free(s3);
+}
+
+static enum status refusal(const struct http_reply *reply, struct error *err)
+{
+    struct xml_reply xml = {0};
+    long code = reply->status;
+    (void)!xml_reply_parse(buffer_view(&reply->body), &xml, err);
+    struct bytes name = buffer_view(&xml.code);
+    enum status st = ST_DENIED;
+    if (code == 412)
+        st = ST_CONFLICT;
+    else if (code == 404 && !bytes_is(name, "NoSuchBucket"))
+        st = ST_NOT_FOUND;
+    else if (code == 408 || code == 409 || code == 429 || (code >= 500 && code != 501) ||
+             bytes_is(name, "RequestTimeout"))
+        st = ST_UNAVAILABLE; /* 409: two conditional writes met, and neither is decided. */
+    error_format(err, st, "HTTP %ld%s%.*s%s%.*s", code, name.len > 0 ? " " : "", BYTES_ARG(name),
+                 xml.message.len > 0 ? ": " : "", BYTES_ARG(buffer_view(&xml.message)));
+    xml_reply_free(&xml);
+    return st;
+}
+
+static enum status send_patiently(struct s3 *s3, const struct http_request *request,
+                                  struct error *err)
+{
+    uint64_t until_ms = clock_steady_ms() + request->timeout_ms * 3 / 2;
+    for (uint32_t tries = 1, pause_ms = FIRST_PAUSE_MS;; tries++, pause_ms *= 3) {
+        if (s3->cancelled != NULL && s3->cancelled(s3->context))
+            return error_set(err, ST_UNAVAILABLE, "the request was cancelled");
+        enum status st = http_send(s3->http, request, &s3->reply, err);
+        if (st == ST_OK && s3->reply.status / 100 != 2)
+            st = refusal(&s3->reply, err);
+        if (st != ST_UNAVAILABLE || tries == MAX_TRIES || clock_steady_ms() >= until_ms)
+            return st;
+        clock_sleep_ms(pause_ms / 2 + randombytes_uniform(pause_ms));
+    }
+}
+
+/* Leaves the answer in s3->reply. */
+static enum status perform(struct s3 *s3, struct call call, struct error *err)
+{
+    const struct address *address = s3->address;
+    struct buffer url = {0}, token = {0};
+    struct hash sum = hash_bytes(call.body);
+    struct path content = path_format("x-amz-content-sha256: %s", hash_hex(&sum).text);
+    const char *headers[4] = {content.text};
+    size_t count = 1;
+    if (call.key != NULL)
+        buffer_printf(&url, "%s/%s%s", address->url, address->prefix, call.key);
+    else
+        buffer_printf(&url, "%s/?%s", address->url, call.query);
+    if (address->session_token != NULL) {
+        buffer_printf(&token, "x-amz-security-token: %s", address->session_token);
+        headers[count++] = buffer_str(&token);
+    }
+    headers[count] = call.condition;
+    struct http_request request = {
+        .url = buffer_str(&url),
+        .method = call.method,
+        .content_type = strcmp(call.method, "PUT") == 0 ? "application/octet-stream" : NULL,
+        .body = call.body,
+        .headers = headers,
+        .aws = {address->signing, address->key_id, address->secret},
+        .max_bytes = OBJECT_MAX_BYTES,
+        .timeout_ms = TIMEOUT_MS + (call.body.len + call.expected_bytes) / SLOWEST_BYTES_PER_MS,
+        .stall_s = 10,
+        .cancelled = s3->cancelled,
+        .context = s3->context};
+    enum status st =
+        url.failed || token.failed ? error_no_memory(err) : send_patiently(s3, &request, err);
+    if (st != ST_OK)
+        error_prefix(err, "%s %s", call.method, buffer_str(&url));
+    buffer_free(&url);
+    buffer_free(&token);
+    return st;
+}
+
+static enum status take_etag(const struct s3 *s3, const char *key, struct etag *out,
+                             struct error *err)
+{
+    if (s3->reply.etag[0] == '\0')
+        return error_set(err, ST_INVALID, "%s gives no ETag for %s", s3->address->name, key);
+    memcpy(out->text, s3->reply.etag, sizeof out->text);
+    return ST_OK;
+}
+
+enum status s3_get(struct s3 *s3, const char *key, size_t expected_bytes, struct buffer *out,
+                   struct etag *etag, struct error *err)
+{
+    enum status st = perform(s3, (struct call){"GET", key, .expected_bytes = expected_bytes}, err);
+    if (st != ST_OK)
+        return st;
+    buffer_free(out);
+    *out = s3->reply.body;
+    s3->reply.body = (struct buffer){0};
+    return etag != NULL ? take_etag(s3, key, etag, err) : ST_OK;
+}
+
+enum status s3_swap(struct s3 *s3, const char *key, struct bytes data, struct etag *etag,
+                    struct error *err)
+{
+    struct path condition = etag->text[0] != '\0' ? path_format("If-Match: %s", etag->text)
+                                                  : path_format("If-None-Match: *");
+    enum status st =
+        perform(s3, (struct call){"PUT", key, .condition = condition.text, .body = data}, err);
+    if (st == ST_OK)
+        return take_etag(s3, key, etag, err);
+    if (st != ST_CONFLICT)
+        return st == ST_NOT_FOUND ? error_recast(err, ST_CONFLICT) : st;
+    /* A try whose reply was lost makes the next one fail. */
+    struct buffer found = {0};
+    struct etag found_etag;
+    struct error ignored;
+    if (s3_get(s3, key, data.len, &found, &found_etag, &ignored) == ST_OK &&
+        bytes_equal(buffer_view(&found), data)) {
+        *etag = found_etag;
+        st = ST_OK;
+    }
+    buffer_free(&found);
+    return st;
+}
+
+enum status s3_overwrite(struct s3 *s3, const char *key, struct bytes data, struct error *err)
+{
+    return perform(s3, (struct call){"PUT", key, .body = data}, err);
+}
+
+enum status s3_delete(struct s3 *s3, const char *key, struct error *err)
+{
+    enum status st = perform(s3, (struct call){.method = "DELETE", .key = key}, err);
+    return st == ST_NOT_FOUND ? ST_OK : st;
+}
+
+static void append_encoded(struct buffer *out, struct bytes text)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        int c = text.ptr[i];
+        bool plain = c < 128 && (isalnum(c) || c == '-' || c == '.' || c == '_' || c == '~');
+        buffer_printf(out, plain ? "%c" : "%%%02X", c);
+    }
+}
+
+/* Replaces `page`, the one before, with the next. */
+static enum status next_page(struct s3 *s3, const char *start, struct xml_reply *page,
+                             struct error *err)
+{
+    struct buffer query = {0};
+    struct xml_reply next = {0};
+    if (page->truncated) {
+        buffer_append_str(&query, "continuation-token=");
+        append_encoded(&query, buffer_view(&page->token));
+        buffer_append_str(&query, "&");
+    }
+    buffer_append_str(&query, "list-type=2&prefix=");
+    append_encoded(&query, bytes_str(path_format("%s%s", s3->address->prefix, start).text));
+    struct call call = {"GET", .query = buffer_str(&query), .expected_bytes = PAGE_EXPECTED_BYTES};
+    enum status st = query.failed ? error_no_memory(err) : perform(s3, call, err);
+    if (st == ST_OK &&
+        (xml_reply_parse(buffer_view(&s3->reply.body), &next, err) != ST_OK || !next.is_listing ||
+         (next.truncated && (next.token.len == 0 ||
+                             bytes_equal(buffer_view(&next.token), buffer_view(&page->token))))))
+        st = error_set(err, ST_MALFORMED, "%s: a page of its listing is malformed",
+                       s3->address->name);
+    buffer_free(&query);
+    xml_reply_free(page);
+    *page = next;
+    return st;
+}
+
+enum status s3_list(struct s3 *s3, const char *start, struct buffer *out, struct error *err)
+{
+    struct xml_reply page = {0};
+    enum status st;
+    do {
+        st = next_page(s3, start, &page, err);
+        for (struct bytes rest = buffer_view(&page.keys), key; bytes_take_line(&rest, &key);) {
+            if (bytes_skip_prefix(&key, s3->address->prefix)) {
+                buffer_append(out, key);
+                buffer_append_str(out, "\n");
+            }
+        }
+    } while (st == ST_OK && page.truncated);
+    xml_reply_free(&page);
+    return st == ST_OK ? buffer_check(out, err) : st;
+}
+
+static enum status expect_refusal(struct s3 *s3, const char *key, struct etag etag,
+                                  struct error *err)
+{
+    const char *header = etag.text[0] != '\0' ? "If-Match" : "If-None-Match";
+    enum status st = s3_swap(s3, key, bytes_str("refused"), &etag, err);
+    if (st != ST_OK)
+        return st == ST_CONFLICT ? ST_OK : st;
+    return error_set(err, ST_INVALID,
+                     "the store of %s ignores %s, so two daemons could fork the log in it",
+                     s3->address->name, header);
+}
+
+enum status s3_probe(struct s3 *s3, struct error *err)
+{
+    struct hash name;
+    struct etag none = {""}, first = none;
+    struct error ignored;
+    randombytes_buf(name.bytes, sizeof name.bytes);
+    struct path key = path_format("probe-%.32s", hash_hex(&name).text);
+    enum status st = s3_swap(s3, key.text, bytes_str("first"), &first, err);
+    if (st != ST_OK)
+        return st;
+    struct etag second = first;
+    st = expect_refusal(s3, key.text, none, err);
+    if (st == ST_OK)
+        st = s3_swap(s3, key.text, bytes_str("second"), &second, err);
+    if (st == ST_OK)
+        st = expect_refusal(s3, key.text, first, err);
+    /* Merging and erasure depend on it. */
+    enum status deleted = s3_delete(s3, key.text, st == ST_OK ? err : &ignored);
+    return st == ST_OK ? deleted : st;
+}

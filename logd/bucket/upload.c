@@ -1,0 +1,114 @@
+#include "bucket/upload.h"
+
+#include "bucket/bucket.h"
+#include "bucket/objects.h"
+#include "client/clock.h"
+#include "client/packs.h"
+
+struct upload {
+    struct s3 *s3;
+    const struct admin *admin;
+    struct packs packs;
+    struct pack_position blob_end; /* Earlier groups have brought the blobs before it. */
+    struct buffer blob;
+    struct part_writer *writer;
+    struct part_ref next;
+};
+
+static enum status add_blobs(struct upload *upload, const struct group_entry *entry,
+                             struct error *err)
+{
+    struct blob_ref refs[COMMIT_MAX_BLOBS];
+    struct commit commit;
+    enum status st = commit_parse(entry->entry, &commit, err);
+    size_t count = st == ST_OK ? commit_blobs(&commit, refs) : 0;
+    for (size_t i = 0; st == ST_OK && i < count; i++) {
+        struct blob_location location;
+        if (!group_entry_location(entry, i, &location))
+            return error_set(err, ST_INVALID, "a blob has no location");
+        if (admin_erasure(upload->admin, &refs[i].hash) != NULL ||
+            (location.length > 0 && pack_position_before(location.at, upload->blob_end)))
+            continue;
+        st = packs_read(&upload->packs, &location, &refs[i].hash, &upload->blob, err);
+        if (st == ST_OK)
+            st = part_add_blob(upload->writer, &refs[i].hash, buffer_view(&upload->packs.frame),
+                               err);
+    }
+    return st;
+}
+
+static enum status add_group(struct upload *upload, const struct group *group, struct error *err)
+{
+    for (size_t i = 0; i < group->count; i++) {
+        if (add_blobs(upload, &group->entries[i], err) != ST_OK)
+            return error_status(err);
+    }
+    upload->blob_end = group->blob_end;
+    upload->next.tree = group->tree;
+    return part_add_group(upload->writer, group, err);
+}
+
+static enum status put_part(struct upload *upload, struct buffer *list, struct error *err)
+{
+    enum status st = part_put(upload->s3, upload->writer, &upload->next, err);
+    parts_add(list, upload->next);
+    return st;
+}
+
+static enum status put_parts(struct upload *upload, const struct store_config *store,
+                             struct head *head, struct error *err)
+{
+    struct buffer full = {0};
+    struct scan *scan;
+    const struct scan_batch *batch;
+    enum status st = scan_open(store->folder, &scan, err);
+    while (st == ST_OK && (st = scan_next(scan, &batch, err)) == ST_OK && batch != NULL) {
+        if (batch->group.count > 0)
+            st = add_group(upload, &batch->group, err);
+        if (st == ST_OK && part_writer_bytes(upload->writer) >= store->segment_bytes)
+            st = put_part(upload, &full, err);
+    }
+    if (st == ST_OK && part_writer_bytes(upload->writer) > 0)
+        st = put_part(upload, &head->parts, err);
+    if (st == ST_OK && (full.len > 0 || full.failed))
+        st = catalog_put(upload->s3, &full, upload->next.serial, head, err);
+    scan_close(scan);
+    buffer_free(&full);
+    return st;
+}
+
+/* `*out` gets the file, or nothing if there is none. */
+static enum status read_optional(const char *folder, const char *name, struct buffer *out,
+                                 struct error *err)
+{
+    enum status st = file_read(path_join(folder, name).text, 1024 * 1024, out, err);
+    return st == ST_NOT_FOUND ? ST_OK : st;
+}
+
+enum status upload_log(struct s3 *s3, struct log *log, const struct log_config *config,
+                       struct head *out, struct error *err)
+{
+    const char *folder = config->store.folder;
+    struct buffer policy = {0};
+    /* Term 0 has no head to count in, so the time keeps a second try's names apart. */
+    struct upload upload = {.s3 = s3,
+                            .admin = log_admin(log),
+                            .packs.folder = folder,
+                            .writer = part_writer_create(),
+                            .next.serial = clock_unix_ms()};
+    *out = (struct head){.erased = admin_erased_count(upload.admin)};
+    bucket_name_keys(config, out->keys);
+    enum status st =
+        upload.writer != NULL ? put_parts(&upload, &config->store, out, err) : error_no_memory(err);
+    if (st == ST_OK)
+        st = read_optional(folder, FOLDER_WITNESSED, &out->witnessed, err);
+    if (st == ST_OK)
+        st = read_optional(folder, FOLDER_POLICY, &policy, err);
+    if (st == ST_OK && policy.len > 0)
+        st = s3_overwrite(s3, BUCKET_POLICY, buffer_view(&policy), err);
+    buffer_free(&policy);
+    buffer_free(&upload.blob);
+    packs_close(&upload.packs);
+    part_writer_free(upload.writer);
+    return st;
+}

@@ -1,0 +1,207 @@
+/* The daemon that writes. Every change is one swap of the head, and one that is not known to have
+ * succeeded ends its term. */
+#include "bucket/internal.h"
+#include "client/clock.h"
+#include "client/program.h"
+#include "lib/policy.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define MAX_PARTS 2048 /* In the head. Merging keeps them far fewer, unless it fails. */
+#define SWEEP_EVERY_LEASES 12
+#define ERASE_PATIENCE_MS 2000
+
+/* The followers get the witnessed checkpoint through the head. */
+static void carry_witnessed(struct bucket *bucket)
+{
+    struct path path = path_join(bucket->config->store.folder, FOLDER_WITNESSED);
+    struct buffer note = {0};
+    struct error ignored;
+    if (file_read(path.text, NOTE_MAX_BYTES, &note, &ignored) == ST_OK) {
+        buffer_clear(&bucket->head.witnessed);
+        buffer_append(&bucket->head.witnessed, buffer_view(&note));
+    }
+    buffer_free(&note);
+}
+
+enum status writer_swap(struct bucket *bucket, struct error *err)
+{
+    uint64_t began_ms = clock_steady_ms();
+    if (began_ms - bucket->witnessed_ms >= bucket->lease_ms / BEATS_PER_LEASE) {
+        bucket->witnessed_ms = began_ms;
+        carry_witnessed(bucket);
+    }
+    enum status st = head_swap(bucket->s3, &bucket->head, &bucket->etag, err);
+    if (st != ST_OK) {
+        if (st == ST_CONFLICT)
+            error_format(err, st, "another one has moved the head");
+        bucket_stand_by(bucket, err->message);
+        return error_set(err, ST_UNAVAILABLE, "%s", bucket->why_not.message);
+    }
+    bucket->beat_ms = began_ms;
+    atomic_store(&bucket->lease_ends_ms, began_ms + bucket->lease_ms);
+    return ST_OK;
+}
+
+/* After a rotation, a new machine should hand out a policy that has the new key. */
+static void publish_policy(struct bucket *bucket)
+{
+    struct path path = path_join(bucket->config->store.folder, FOLDER_POLICY);
+    struct buffer text = {0};
+    struct error err;
+    if (file_read(path.text, POLICY_MAX_BYTES, &text, &err) != ST_OK ||
+        s3_overwrite(bucket->s3, BUCKET_POLICY, buffer_view(&text), &err) != ST_OK)
+        program_say("%s", err.message);
+    buffer_free(&text);
+}
+
+enum status writer_claim(struct bucket *bucket, struct error *err)
+{
+    struct head *head = &bucket->head;
+    struct hash keys[HEAD_MAX_KEYS];
+    bucket_name_keys(bucket->config, keys);
+    bool rotated = memcmp(keys, head->keys, sizeof keys) != 0;
+    memcpy(head->keys, keys, sizeof keys);
+    memcpy(head->writer, bucket->id, sizeof head->writer);
+    head->lease_ms = bucket->lease_ms;
+    head->term++;
+    if (writer_swap(bucket, err) != ST_OK)
+        return error_status(err);
+    bucket->writes = true;
+    bucket->serial = bucket->sweep_at_ms = bucket->rest_until_ms = 0;
+    program_say("this daemon now writes to %s, in term %" PRIu64, bucket->address->name,
+                head->term);
+    if (rotated)
+        publish_policy(bucket);
+    return ST_OK;
+}
+
+void writer_beat(struct bucket *bucket)
+{
+    struct error ignored;
+    if (bucket->writes && clock_steady_ms() - bucket->beat_ms >= bucket->lease_ms / BEATS_PER_LEASE)
+        (void)!writer_swap(bucket, &ignored);
+}
+
+enum status writer_add_group(void *context, const struct group *group, struct error *err)
+{
+    struct bucket *bucket = context;
+    struct head *head = &bucket->head;
+    struct part_ref ref = {.tree = group->tree, .term = head->term, .serial = bucket->serial++};
+    if (!bucket->writes || head_tree(head).size != group->first_index)
+        return error_set(err, ST_UNAVAILABLE, "this daemon is behind the bucket's head");
+    if (parts_count(&head->parts) >= MAX_PARTS)
+        return error_set(err, ST_UNAVAILABLE, "appends wait until %d small parts are merged",
+                         MAX_PARTS);
+    if (part_add_group(bucket->batch, group, err) != ST_OK ||
+        part_put(bucket->uploads, bucket->batch, &ref, err) != ST_OK)
+        return error_recast(err, ST_UNAVAILABLE);
+    if (!bucket->writes) /* A beat failed during the upload. */
+        return error_set(err, ST_UNAVAILABLE, "%s", bucket->why_not.message);
+    parts_add(&head->parts, ref);
+    return writer_swap(bucket, err);
+}
+
+/* Puts what the chore made in place of what it began with. Batches since then stay. */
+static enum status install(struct bucket *bucket, struct error *err)
+{
+    struct head *head = &bucket->head, *made = &bucket->chore.head;
+    struct buffer old = head->parts;
+    parts_add_range(&made->parts, &old, bucket->chore.part_count, parts_count(&old));
+    head->parts = made->parts;
+    made->parts = old;
+    head->catalog = made->catalog;
+    head->erased = made->erased;
+    bucket->sweep_at_ms = 0;
+    return writer_swap(bucket, err);
+}
+
+static enum status finish_chore(struct bucket *bucket, struct error *err)
+{
+    struct chore *chore = &bucket->chore;
+    chore_join(chore);
+    if (chore->head.term != bucket->head.term)
+        return ST_OK;
+    if (chore->outcome.status != ST_OK) {
+        *err = chore->outcome;
+        return error_status(err);
+    }
+    if (chore->kind != CHORE_SWEEP)
+        return install(bucket, err);
+    /* Again later: an upload of a former writer can arrive at any time. */
+    bucket->sweep_at_ms = clock_steady_ms() + SWEEP_EVERY_LEASES * bucket->lease_ms;
+    bucket->erased_for_good = chore->head.erased;
+    return ST_OK;
+}
+
+static enum status find_erased(struct chore *chore, struct log *log, struct error *err)
+{
+    const struct admin *admin = log_admin(log);
+    for (; chore->head.erased < admin_erased_count(admin); chore->head.erased++) {
+        const struct hash *hash = admin_erased_at(admin, (size_t)chore->head.erased);
+        uint64_t index, *slot;
+        enum status st = log_find_blob_commit(log, hash, &index, err);
+        if (st == ST_NOT_FOUND)
+            continue;
+        if (st != ST_OK)
+            return st;
+        if ((slot = table_put(&chore->erased, hash)) == NULL)
+            return error_no_memory(err);
+        *slot = index;
+    }
+    return ST_OK;
+}
+
+static enum status start_chore(struct bucket *bucket, struct log *log, struct error *err)
+{
+    struct chore *chore = &bucket->chore;
+    if (clock_steady_ms() >= bucket->sweep_at_ms)
+        chore->kind = CHORE_SWEEP;
+    else if (bucket->head.erased < admin_erased_count(log_admin(log)))
+        chore->kind = CHORE_ERASE;
+    else if (chore_merge_is_due(&bucket->head, chore->part_bytes))
+        chore->kind = CHORE_MERGE;
+    else
+        return ST_OK;
+    chore_clear(chore);
+    head_copy(&chore->head, &bucket->head);
+    chore->serial = bucket->serial++;
+    enum status st = chore->kind == CHORE_ERASE ? find_erased(chore, log, err) : ST_OK;
+    return st == ST_OK ? chore_start(chore, err) : st;
+}
+
+enum status writer_maintain(struct bucket *bucket, struct log *log, struct error *err)
+{
+    struct chore *chore = &bucket->chore;
+    enum status st = ST_OK;
+    writer_beat(bucket);
+    if (bucket->writes && chore->running && atomic_load(&chore->done))
+        st = finish_chore(bucket, err);
+    if (st == ST_OK && bucket->writes && !chore->running &&
+        clock_steady_ms() >= bucket->rest_until_ms)
+        st = start_chore(bucket, log, err);
+    if (st == ST_OK || !bucket->writes)
+        return ST_OK;
+    bucket->rest_until_ms = clock_steady_ms() + bucket->lease_ms / BEATS_PER_LEASE;
+    return error_wrap(err, "%s in the bucket",
+                      chore->kind == CHORE_SWEEP   ? "deleting"
+                      : chore->kind == CHORE_ERASE ? "erasing"
+                                                   : "merging");
+}
+
+enum status writer_erase(void *context, struct log *log, struct error *err)
+{
+    struct bucket *bucket = context;
+    uint64_t until_ms = clock_steady_ms() + ERASE_PATIENCE_MS;
+    while (bucket->erased_for_good < admin_erased_count(log_admin(log))) {
+        if (!bucket->writes || clock_steady_ms() >= until_ms)
+            return error_set(err, ST_UNAVAILABLE,
+                             "the erasure is in the log, and is still being carried out in %s",
+                             bucket->address->name);
+        if (writer_maintain(bucket, log, err) != ST_OK)
+            return error_recast(err, ST_UNAVAILABLE);
+        clock_sleep_ms(2);
+    }
+    return ST_OK;
+}
