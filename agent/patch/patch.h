@@ -26,6 +26,7 @@ struct patch_config {
     const char *source;     /* The user's folder. It is only read. */
     const char *run_folder; /* <home>/runs/<run>, which must exist. */
     const char *base;       /* The REF of --base, or NULL. */
+    const char *root;       /* Unless NULL, history that lies outside this folder is not copied. */
     /* The run's settings, for the back end, the mounts and the hidden paths, which are also left
      * out of the copy. The workspace, limits and variables in it are not used. */
     const struct sandbox_config *sandbox;

@@ -3,6 +3,7 @@
 
 #include "client/files.h"
 #include "patch/snapshot.h"
+#include "workspace/path.h"
 #include "workspace/workspace.h"
 
 #include <errno.h>
@@ -117,6 +118,12 @@ static enum status settle(const struct copy *copy, struct error *err)
     return code == 0 ? ST_OK : error_system(err, code, "write the copy's .git/config");
 }
 
+static bool is_within(const char *path, const char *root)
+{
+    struct path resolved;
+    return realpath(root, resolved.text) != NULL && path_below(path, resolved.text) != NULL;
+}
+
 enum status copy_adopt_history(struct copy *copy, struct error *err)
 {
     const char *source = workspace_source(copy->start->workspace);
@@ -124,6 +131,11 @@ enum status copy_adopt_history(struct copy *copy, struct error *err)
     struct path common;
     if (!read_pointer(source, ".git", "gitdir: ", &own) || !find_history(source, own.text, &common))
         return ST_OK;
+    if (copy->config->root != NULL && !is_within(common.text, copy->config->root)) {
+        copy_note(copy,
+                  "left out of the copy: its git history, which is not under --workspace-root");
+        return ST_OK;
+    }
     struct workspace_owner owner = workspace_owner();
     if (unlinkat(copy->root, ".git", 0) != 0 || mkdirat(copy->root, ".git", 0755) != 0 ||
         fchownat(copy->root, ".git", owner.uid, owner.gid, AT_SYMLINK_NOFOLLOW) != 0)

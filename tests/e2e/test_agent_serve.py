@@ -3,6 +3,7 @@
 import json
 import re
 import ssl
+import subprocess
 import urllib.request
 from pathlib import Path
 
@@ -51,6 +52,19 @@ def test_a_plan_is_run_and_verifies(service):
     failed = service.finished(service.submit(plan=plan("exit 3", "true")))
     assert failed == failed | {"state": "failed", "steps": 1, "reason": "step 1: exit status 3"}
     assert service.get("/tasks?limit=2")["tasks"] == [failed, status]
+
+
+@pytest.mark.parametrize(("main", "copied"), [("root/.main", True), ("outside/main", False)])
+def test_a_worktree_gets_only_history_from_under_the_root(service, main, copied):
+    name = f".linked-{copied}"
+    script = f"""git init -q {main} && cd {main}
+        git -c user.name=A -c user.email=a@a.invalid commit -q --allow-empty -m "the history"
+        git worktree add -q --detach ../../root/{name}"""
+    subprocess.run(["sh", "-ec", script], cwd=service.home.work, check=True)
+    task = service.submit(plan=plan("git log --oneline; echo end"), workspace=name)
+    assert service.finished(task)["state"] == "done"
+    assert ("the history" in service.blob(task, "result", "stdout")) == copied
+    assert (f"{task}: left out of the copy: its git history" in service.output) != copied
 
 
 def test_the_console_finds_what_it_needs(service):
