@@ -83,6 +83,7 @@ static enum status reach_log(struct run *run, struct error *err)
 {
     const struct options *options = run->settings->options;
     const struct patience patience = {run->settings->log_wait_ms, false, cancel_requested};
+    sandbox_claim_cgroup(run->settings->backend); /* The embedded log is a child that lasts. */
     enum status st = destination_open(options, &run->destination, err);
     if (st == ST_OK)
         st = masking_open(options, destination_signer(run->destination), &run->secrets, err);
@@ -125,6 +126,7 @@ static enum status copy_workspace(struct run *run, const struct sandbox_config *
         .source = run->settings->workspace,
         .run_folder = recorder_folder(run->recorder),
         .base = run->settings->base,
+        .root = options_get(run->settings->options, "workspace-root"),
         .sandbox = sandbox,
     };
     /* It is by the spool that a later start finds the copy, should this process die. */

@@ -278,6 +278,13 @@ static enum status try_empty_step(struct sandbox *sandbox, struct error *err)
     return st;
 }
 
+void sandbox_claim_cgroup(const char *backend)
+{
+    struct hierarchy hierarchy;
+    if (!backend || strcmp(backend, bwrap_backend.name) == 0)
+        hierarchy_acquire(&hierarchy);
+}
+
 enum status sandbox_open(const struct sandbox_config *config, struct sandbox **out,
                          struct error *err)
 {

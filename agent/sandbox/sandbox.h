@@ -7,8 +7,6 @@
  *
  * The caller keeps its user ID, its signal handlers and its other children. While a step runs, no
  * thread may wait for "any child" (wait(), waitpid(-1)): that would take the supervisor's events.
- * On cgroup v2, the first sandbox_open() moves the caller into a cgroup of its own; call it before
- * starting children that last, since a service's cgroup can be divided only while it has no other.
  */
 #ifndef NIGHTLOG_SANDBOX_SANDBOX_H
 #define NIGHTLOG_SANDBOX_SANDBOX_H
@@ -180,6 +178,11 @@ struct sandbox_result {
     uint64_t peak_memory_bytes;
     struct sandbox_evidence evidence[SANDBOX_CLASS_COUNT]; /* Indexed by class. */
 };
+
+/* On cgroup v2, moves the caller into a cgroup of its own, as the first sandbox_open() does. Call
+ * one of them before starting a child that lasts: a service's cgroup can be divided only while it
+ * holds no other process. */
+void sandbox_claim_cgroup(const char *backend);
 
 /* Checks the settings and starts one empty step, so that a machine that cannot isolate fails here,
  * with a message that names the fix. Copies what it keeps, but for the workspace. The caller owns
