@@ -56,6 +56,8 @@ static int run_task_or_plan(const struct options *options)
     if (st == ST_OK)
         st = task != NULL ? planner_open(options, &planner, &err)
                           : load_plan(plan_path, &settings, &plan, &err);
+    if (planner != NULL)
+        planner_put_on_trial(planner);
     if (st == ST_OK)
         st = run_open(&settings, &run, &err);
     if (st == ST_OK)

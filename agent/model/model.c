@@ -187,8 +187,7 @@ static bool append_names(struct buffer *out, const json_t *list, const char *wan
     return listed;
 }
 
-/* Adds what the server's list shows to *err, which says that the model is unnamed or refused. */
-static enum status explain_with_list(const struct model *model, long refusal, struct error *err)
+static void fetch_list(const struct model *model, struct model_response *out)
 {
     const struct http_request get = {
         .url = model->server->models_url,
@@ -196,10 +195,33 @@ static enum status explain_with_list(const struct model *model, long refusal, st
         .max_bytes = MAX_REPLY_BYTES,
         .timeout_ms = LIST_TIMEOUT_MS,
     };
+    exchange(model, &get, out);
+}
+
+/* A list that is missing at an unusual URL more likely means that the URL is wrong. And llama.cpp
+ * shows its list without a key. */
+static bool list_suffices(const struct model *model)
+{
+    struct model_response response = {0};
+    struct buffer names = {0};
+    fetch_list(model, &response);
+    long status = response.http.status;
+    const json_t *list = json_object_get(response.body, "data");
+    bool is_public = bytes_is(json_text_field(json_array_get(list, 0), "owned_by"), "llamacpp");
+    bool suffices = (!is_public && append_names(&names, list, model->name)) || status == 405 ||
+                    status == 501 || (status == 404 && model->server->usual_url);
+    buffer_free(&names);
+    model_response_free(&response);
+    return suffices;
+}
+
+/* Adds what the server's list shows to *err, which says that the model is unnamed or refused. */
+static enum status explain_with_list(const struct model *model, long refusal, struct error *err)
+{
     struct model_response response = {0};
     struct buffer names = {0};
     struct error cause = {0};
-    exchange(model, &get, &response);
+    fetch_list(model, &response);
     const json_t *list = json_object_get(response.body, "data");
     bool listed = append_names(&names, list, model->name);
     if (list && !listed)
@@ -207,7 +229,7 @@ static enum status explain_with_list(const struct model *model, long refusal, st
                      err->message, buffer_str(&names));
     else if (!list && response.http.status == 404 && (refusal == 404 || !model->name))
         error_format(err, ST_USAGE, "%s; there is nothing at %s either: %s usually ends in /v1",
-                     err->message, get.url, SERVER_URL_VARIABLE);
+                     err->message, model->server->models_url, SERVER_URL_VARIABLE);
     else if (!model->name && model_explain(model, &response.fault, &cause) != ST_OK)
         error_format(err, ST_USAGE, "%s: set --model or NIGHTLOG_MODEL; there is no list, as %s",
                      err->message, cause.message);
@@ -222,6 +244,8 @@ enum status model_check(struct model *model, const struct model_waiter *waiter, 
         error_format(err, ST_USAGE, "no model is named");
         return explain_with_list(model, 0, err);
     }
+    if (model->server->plain && list_suffices(model))
+        return ST_OK;
     const struct model_request request = {
         .messages = json_pack("[{ss ss}]", "role", "user", "content", CHECK_PROMPT),
         .max_tokens = CHECK_TOKENS,

@@ -15,12 +15,16 @@ struct model_io {
 
 struct model_io model_io_http(struct http *http); /* Borrows it. */
 
+/* How many outages in a row to wait out while the user watches: enough for a model to load. */
+#define MODEL_BRIEF_WAITS 7
+
 struct model { /* Borrows everything. */
     const struct server *server;
     const char *name;
     uint64_t timeout_ms; /* For one reply. */
     struct model_io io;
     bool newer_limit_name; /* Learnt: the server wants max_completion_tokens. */
+    bool on_trial;         /* The user is waiting to see its first reply. */
 };
 
 /* Who waits for a reply, and for how long. */
@@ -56,8 +60,9 @@ void model_response_free(struct model_response *response); /* Leaves it as {0}. 
 /* Sets *err to a sentence about the fault that says what to change, and yields its status. */
 enum status model_explain(const struct model *model, const struct fault *fault, struct error *err);
 
-/* Tries the server, the key and the model with one short request. If the model has no name, or one
- * that the server does not know, the message lists the server's. */
+/* Tries the server, the key and the model with one short chat request. A server on plain HTTP may
+ * be a script that would lose its first reply to that, so it is spared if it lists the model or has
+ * no list. If the model has no name, or an unknown one, the message lists the server's. */
 MUST_CHECK enum status model_check(struct model *model, const struct model_waiter *waiter,
                                    struct error *err);
 

@@ -82,7 +82,10 @@ enum status server_find(const struct options *options, struct server *out, struc
     enum status st = check_url(url, err);
     if (st != ST_OK)
         return st;
-    bool vultr = bytes_is(set_urls(out, url), VULTR_URL);
+    struct bytes base = set_urls(out, url);
+    bool vultr = bytes_is(base, VULTR_URL);
+    out->usual_url = search_drop_suffix(&base, "/v1");
+    out->plain = bytes_skip_prefix(&base, "http://");
     out->key_variable =
         vultr && options_variable(options, VULTR_KEY_VARIABLE) ? VULTR_KEY_VARIABLE : KEY_VARIABLE;
     const char *key = options_variable(options, out->key_variable);

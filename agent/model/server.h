@@ -10,6 +10,8 @@
 struct server {
     char chat_url[SERVER_URL_BYTES];
     char models_url[SERVER_URL_BYTES];
+    bool plain;     /* Without TLS, so it is the user's own and no paid service. */
+    bool usual_url; /* It ends in /v1. */
     const char *key_variable;
     char *key; /* NULL if that variable is not set. */
 };

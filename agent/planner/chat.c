@@ -99,9 +99,10 @@ static enum status ask(struct chat *chat, bool patient, struct model_request *re
                        struct model_response *response, struct error *err)
 {
     const struct budget *budget = &chat->budget;
+    unsigned max_waits = chat->model->on_trial ? MODEL_BRIEF_WAITS : UINT_MAX;
     const struct model_waiter waiter = {
         .deadline_ms = chat->deadline_ms,
-        .max_waits = patient ? UINT_MAX : 0,
+        .max_waits = patient ? max_waits : 0,
         .wait = wait_in_run,
         .cancelled = is_cancelled,
         .context = chat->run,
@@ -172,6 +173,7 @@ static enum status receive(struct chat *chat, const struct model_request *reques
     chat->spent_tokens += reply->completion_tokens
                               ? reply->completion_tokens
                               : turn_json_bytes(response->body) / BYTES_PER_TOKEN;
+    chat->model->on_trial = false;
     learn_from(chat, reply);
     return record(chat, response, reply, err);
 }

@@ -9,7 +9,6 @@
 #include <stdlib.h>
 
 /* The user is watching the check, so it waits only briefly, for a model that is being loaded. */
-#define CHECK_WAITS 7
 #define CHECK_MAX_WAIT_MS 60000
 
 struct planner {
@@ -54,7 +53,7 @@ static enum status connect_model(struct planner *planner, const struct options *
     };
     const struct model_waiter waiter = {
         .deadline_ms = UINT64_MAX - 1,
-        .max_waits = CHECK_WAITS,
+        .max_waits = MODEL_BRIEF_WAITS,
         .busy_only = true,
         .wait = wait_before_run,
     };
@@ -77,6 +76,11 @@ enum status planner_open(const struct options *options, struct planner **out, st
     else
         planner_close(planner);
     return st;
+}
+
+void planner_put_on_trial(struct planner *planner)
+{
+    planner->model.on_trial = true;
 }
 
 const char *planner_model(const struct planner *planner)

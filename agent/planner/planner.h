@@ -14,11 +14,15 @@ extern const struct option_spec planner_options[];
 /* Whether the settings name a model server. If not, planner_open() says how to name one. */
 bool planner_configured(const struct options *options);
 
-/* Finds the server, and checks the model and its key with a short request that holds nothing of
- * the user's. With no model named, the message lists the server's models. ST_USAGE: the settings
+/* Finds the server, and checks the model and its key with requests that hold nothing of the
+ * user's. With no model named, the message lists the server's models. ST_USAGE: the settings
  * are at fault. Borrows `options` until planner_close(). The caller owns *out, NULL on failure. */
 MUST_CHECK enum status planner_open(const struct options *options, struct planner **out,
                                     struct error *err);
+
+/* The check may not have asked for a reply. After this call, the wait for the first one is brief,
+ * so that a model that cannot be loaded fails the run while the user still watches. */
+void planner_put_on_trial(struct planner *planner);
 
 const char *planner_model(const struct planner *planner);
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from support import programs
 from support.model_runs import new_run, read_run, run_script
-from support.model_server import KEY, ModelServer, Raw, answer, error
+from support.model_server import KEY, MODEL, ModelServer, Raw, answer, error, shell
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +31,13 @@ MISTAKES = {
     "wrong key": (
         {"env": {"OPENAI_API_KEY": "wrong-key-123456"}},
         "refused the key in OPENAI_API_KEY",
+    ),
+    "no key for llama.cpp": (
+        {
+            "env": {"OPENAI_API_KEY": None},
+            "listing": Raw({"data": [{"id": MODEL, "owned_by": "llamacpp"}]}),
+        },
+        "needs a key",
     ),
     "no key": ({"env": {"OPENAI_API_KEY": None}}, "needs a key; set OPENAI_API_KEY"),
     "no credit": ({"checks": [error(402, "top up")]}, "no credit", "top up"),
@@ -74,6 +81,25 @@ def test_a_url_without_v1_gets_the_hint(log):
     assert run.commits == [] and "usually ends in /v1" in run.result.stderr
 
 
+@pytest.mark.parametrize("listing", [None, Raw(status=404), Raw(status=501)], ids=[200, 404, 501])
+def test_a_scripted_server_loses_no_reply_to_the_check(log, listing):
+    run = run_script(log, [answer("Done.")], listing=listing).done()
+    assert run.model.check_requests == []
+
+
+def test_a_key_that_the_list_does_not_need_fails_the_first_turn(log):
+    listing = Raw({"data": [{"id": MODEL}]})
+    run = run_script(log, [], listing=listing, env={"OPENAI_API_KEY": "wrong-key-123456"})
+    assert run.failed("refused the key in OPENAI_API_KEY").commands == []
+
+
+@pytest.mark.long
+def test_only_the_first_reply_is_waited_for_briefly(log):
+    broken = [error(500, "out of memory", retry_after=1)] * 8
+    run_script(log, [*broken, answer("Done.")]).failed("out of memory")
+    run_script(log, [shell("true"), *broken, answer("Done.")]).done()
+
+
 def test_a_model_that_is_still_loading_is_waited_for(log):
     loading = error(503, "Loading model", code=503, type="unavailable_error")
     run = run_script(log, [answer("Done.")], checks=[loading], key=None).done()
@@ -89,4 +115,5 @@ def test_the_key_goes_only_to_a_server_whose_certificate_is_trusted(log):
     tls.load_cert_chain(pem, pem.with_suffix(".key"))
     refused = run_script(log, [], tls=tls)
     assert "--model-ca-file" in refused.result.stderr and refused.model.check_requests == []
-    run_script(log, [answer("Done.")], "--model-ca-file", pem, tls=tls).done()
+    trusted = run_script(log, [answer("Done.")], "--model-ca-file", pem, tls=tls).done()
+    assert len(trusted.model.check_requests) == 1  # A hosted list proves neither key nor credit.

@@ -6,7 +6,8 @@
 
 Each chat request takes the script's next item: a completion (a dict), a `Raw` reply, or a
 function from the request's JSON to either. The short request with which the agent checks the
-model takes its replies from `checks` instead, and succeeds once those have run out.
+model takes its replies from `checks` instead, and succeeds once those have run out. Given `checks`,
+the list of models is unavailable, so that the agent makes that request. `listing` replaces the list.
 """
 
 import json
@@ -91,6 +92,7 @@ class ModelServer:
         *,
         checks: Iterable[Reply] = (),
         models: Iterable[str] = (MODEL,),
+        listing: Raw | None = None,
         key: str | None = KEY,
         tls: ssl.SSLContext | None = None,
         port: int = 0,
@@ -98,6 +100,7 @@ class ModelServer:
         self.script = iter(script)
         self.checks = iter(checks)
         self.models = list(models)
+        self.listing = listing or (error(503, "no list for now") if checks else None)
         self.key = key
         self.requests: list[Json] = []
         self.check_requests: list[Json] = []
@@ -133,9 +136,18 @@ class ModelServer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def chat(self, request: Json, authorization: str | None) -> Json | Raw:
+    def refusal(self, authorization: str | None) -> Raw | None:
         if self.key and authorization != f"Bearer {self.key}":
             return error(401, f"Incorrect API key provided: {authorization}")
+        return None
+
+    def list_models(self, authorization: str | None) -> Json | Raw:
+        listed = {"object": "list", "data": [{"id": name} for name in self.models]}
+        return self.listing or self.refusal(authorization) or listed
+
+    def chat(self, request: Json, authorization: str | None) -> Json | Raw:
+        if refusal := self.refusal(authorization):
+            return refusal
         if request["model"] not in self.models:
             return error(404, f"The model `{request['model']}` does not exist")
         if fault := protocol_fault(request["messages"]):
@@ -188,7 +200,7 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self) -> None:
-        listing = {"object": "list", "data": [{"id": name} for name in self.server.model.models]}
+        listing = self.server.model.list_models(self.headers["Authorization"])
         self._send(listing if self.path == "/v1/models" else Raw("404 page not found", 404))
 
     def do_POST(self) -> None:

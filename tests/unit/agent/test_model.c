@@ -50,7 +50,7 @@ static bool fake_wait(void *context, const char *why, uint64_t ms)
 static enum fault_kind ask(struct world *world)
 {
     static const struct server server = {.chat_url = "http://model.invalid/v1/chat/completions"};
-    struct model model = {&server, "m", 600000, {fake_send, fake_now_ms, world}, false};
+    struct model model = {&server, "m", 600000, {fake_send, fake_now_ms, world}, false, false};
     const struct model_waiter waiter = {
         .deadline_ms = 8 * HOUR_MS, .max_waits = UINT_MAX, .wait = fake_wait, .context = world};
     const struct model_request request = {.messages = json_array(), .max_tokens = 16};
