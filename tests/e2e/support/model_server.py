@@ -6,8 +6,9 @@
 
 Each chat request takes the script's next item: a completion (a dict), a `Raw` reply, or a
 function from the request's JSON to either. The short request with which the agent checks the
-model takes its replies from `checks` instead, and succeeds once those have run out. Given `checks`,
-the list of models is unavailable, so that the agent makes that request. `listing` replaces the list.
+model takes its replies from `checks` instead, and succeeds once those have run out. Given
+`checks`, the list of models is unavailable, so that the agent makes that request. `listing`
+replaces the list.
 """
 
 import json
