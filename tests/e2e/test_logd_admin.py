@@ -156,6 +156,23 @@ def test_erasure_reaches_tails_that_were_set_aside(log):
     assert len(logs.holders(log.dir, second)) == 2
 
 
+def test_erasure_reaches_a_set_aside_blob_that_a_power_cut_left_a_hole_in(log):
+    log.stop()
+    before = shutil.copytree(log.dir, log.home.work / "before")
+    secret = os.urandom(2048)
+    commit = log.run("night").commit("task", blobs={"task": secret})
+    log.start().client.append(commit)
+    log.stop()
+    shutil.copytree(before, log.dir, dirs_exist_ok=True)
+    (pack,) = (log.dir / "blobs").iterdir()
+    stored = pack.read_bytes()
+    pack.write_bytes(stored[:512] + bytes(512) + stored[1024:])
+    log.start().client.append(commit)
+    assert len(logs.holders(log.dir, secret[:64])) == 2
+    logs.order(log, "erase", "--run", "night", "--reason", "x").ok()
+    assert not logs.holders(log.dir, secret[:64])
+
+
 def test_an_erasure_that_a_crash_cut_short_is_finished_at_start_up(log):
     commits, (first, _) = secret_run(log, "night")
     log.client.append(*commits)

@@ -80,7 +80,10 @@ enum status pack_compress(struct bytes blob, struct buffer *out, struct error *e
     uint8_t *to = buffer_reserve(out, room);
     if (context == NULL || to == NULL)
         return error_no_memory(err);
-    size_t len = ZSTD_compressCCtx(context, to, room, blob.ptr, blob.len, LEVEL);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, LEVEL);
+    /* Without it a torn frame can pass for a whole blob of another hash, which no erasure names. */
+    ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
+    size_t len = ZSTD_compress2(context, to, room, blob.ptr, blob.len);
     if (ZSTD_isError(len))
         return error_set(err, ST_IO, "compress a blob: %s", ZSTD_getErrorName(len));
     out->len += len;
