@@ -128,6 +128,20 @@ static void keep_fork(const struct cosigner *cosigner, const struct checkpoint *
     buffer_free(&both);
 }
 
+/* Returns an HTTP status. A state that could not be read back would stop the witness for good. */
+static unsigned cosign(const struct cosigner *cosigner, const struct checkpoint *checkpoint,
+                       struct buffer *note, struct buffer *body, struct error *err)
+{
+    note_cosign(checkpoint->note.text, cosigner->signer, clock_unix_ms() / 1000, body);
+    buffer_append(note, buffer_view(body));
+    note->failed |= body->failed;
+    if (note->len <= NOTE_MAX_BYTES)
+        return save_state(cosigner, checkpoint->origin, note, err) == ST_OK ? 200 : 500;
+    error_format(err, ST_TOO_BIG, "with a cosignature the checkpoint would be over %d bytes",
+                 NOTE_MAX_BYTES);
+    return 413;
+}
+
 /* The caller holds the lock. Returns an HTTP status, and for 200 and 409 sets the body. */
 static unsigned advance(const struct cosigner *cosigner, const struct witness_request *request,
                         const struct checkpoint *checkpoint, struct buffer *note,
@@ -145,10 +159,7 @@ static unsigned advance(const struct cosigner *cosigner, const struct witness_re
         keep_fork(cosigner, checkpoint, &state, note);
         status = 422;
     } else {
-        note_cosign(checkpoint->note.text, cosigner->signer, clock_unix_ms() / 1000, body);
-        buffer_append(note, buffer_view(body));
-        note->failed |= body->failed;
-        status = save_state(cosigner, checkpoint->origin, note, err) == ST_OK ? 200 : 500;
+        status = cosign(cosigner, checkpoint, note, body, err);
     }
     buffer_free(&state.file);
     return status;

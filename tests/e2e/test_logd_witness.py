@@ -166,6 +166,13 @@ def test_of_racing_forks_one_is_cosigned(witness, key):
     assert sorted(statuses) == [200, 409, 409, 409]
 
 
+def test_a_witness_cosigns_nothing_that_it_could_not_read_back(witness, key):
+    body = client.checkpoint_body(ORIGIN, 3, client.tree_root(LEAVES[:3]))
+    room = 512 * 1024 - len(client.sign_note(key, body).encode())
+    assert witness.add(0, client.sign_note(key, body + "x" * (room - 1) + "\n")).status == 413
+    witness.add(0, signed(key, 3)).ok()
+
+
 def test_a_witness_forgets_nothing(witness, key):
     witness.add(0, signed(key, 5)).ok()
     witness.kill()
