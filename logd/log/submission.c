@@ -6,14 +6,17 @@
  */
 static enum status check_known(struct log *log, const struct commit *commit, struct error *err)
 {
+    enum status st = ST_OK;
     pthread_mutex_lock(&log->admin_lock);
-    bool known =
-        bytes_is(commit->run, ADMIN_RUN) || admin_grant(log->admin, commit->signer) != NULL;
+    if (bytes_is(commit->run, ADMIN_RUN)) {
+        if (!admin_was_ever_root(log->admin, commit->signer)) /* A former one may be resending. */
+            st = admin_check_signer(log->admin, commit, err);
+    } else if (admin_grant(log->admin, commit->signer) == NULL) {
+        struct public_key key = commit_signer(commit);
+        st = error_set(err, ST_DENIED, "the key %s is not granted", vkey_text(&key).text);
+    }
     pthread_mutex_unlock(&log->admin_lock);
-    if (known)
-        return ST_OK;
-    struct public_key key = commit_signer(commit);
-    return error_set(err, ST_DENIED, "the key %s is not granted", vkey_text(&key).text);
+    return st;
 }
 
 static enum status check_signatures(const struct append *request, struct error *err)

@@ -222,6 +222,13 @@ def test_a_run_keeps_its_owner_within_a_request_and_across_a_restart(log):
     refused(log.restart().client, intruder.entry, 403, "another key")
 
 
+def test_a_strangers_admin_request_is_refused_before_any_signature_is_checked(log):
+    stranger = client.Admin(client.Key("stranger"), log.origin)
+    reply = log.client.post(stranger.grant(log.writer.vkey).entry[:-64] + bytes(64))
+    assert reply.status == 403
+    assert "not signed by the root key" in reply.json()["detail"]
+
+
 def test_a_failed_admin_request_grants_and_erases_nothing(log):
     api, second = log.client, client.Key("second")
     kept = log.run("kept").commit("task", blobs={"task": b"text"})

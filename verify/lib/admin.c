@@ -270,6 +270,12 @@ const struct admin_erasure *admin_erasure(const struct admin *admin, const struc
     return erasure != NULL ? *erasure : NULL;
 }
 
+bool admin_was_ever_root(const struct admin *admin, const uint8_t key[KEY_BYTES])
+{
+    struct hash wanted = key_of(key);
+    return table_find(&admin->roots, &wanted) != NULL;
+}
+
 const struct hash *admin_erased_at(const struct admin *admin, size_t i)
 {
     return i < admin->erased.count ? table_key_at(&admin->erased, i) : NULL;

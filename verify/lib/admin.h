@@ -49,6 +49,8 @@ const struct public_key *admin_root_key(const struct admin *admin);
 const struct admin_grant *admin_grant(const struct admin *admin, const uint8_t key[KEY_BYTES]);
 const struct admin_erasure *admin_erasure(const struct admin *admin, const struct hash *blob);
 
+bool admin_was_ever_root(const struct admin *admin, const uint8_t key[KEY_BYTES]);
+
 /* The erased blobs in the order of their erasure; NULL past the last. */
 const struct hash *admin_erased_at(const struct admin *admin, size_t i);
 size_t admin_erased_count(const struct admin *admin);
