@@ -5,8 +5,6 @@
 
 #include "log/log.h"
 
-#define FOLDER_ROLLED_BACK "rolled-back"
-
 /* If the note is such a checkpoint, halts the log, says so, keeps the note in the data folder and
  * returns true. `source` says where it came from. Any thread. */
 bool rollback_check(struct log *log, const struct log_config *config, struct bytes note,

@@ -327,6 +327,26 @@ def test_a_stale_checkpoint_is_no_fork(auditor, history):
     assert auditor.json("audit", "--tree-only", *source, "--since", since)["size"] == 7
 
 
+def test_an_audit_reaches_as_far_as_since_whatever_the_log_calls_its_newest(auditor, history):
+    stale = history.checkpoint()
+    history.add(history.admin.revoke(history.writer.vkey), *history.night("forbidden"))
+    source = auditor.source("log", history)
+    auditor.server.lies = {"/checkpoint|/v1/checkpoints/latest": lambda _: stale}
+    auditor.json("audit", *source)
+    since = ["--since", auditor.file(history.checkpoint())]
+    assert "was revoked" in auditor.failure("audit", *source, *since)
+
+
+def test_a_folder_that_holds_the_proof_of_its_rollback_fails(auditor, history):
+    later = history.fork().add(*history.night("lost"))
+    source = auditor.source("dir", history)
+    for command in (["run", "latest"], ["audit"]):
+        (source[1] / "rolled-back").write_text(later.checkpoint())
+        assert "rolled-back" in auditor.failure(*command, *source)
+        (source[1] / "rolled-back").write_text(history.checkpoint(3))  # The segments are back.
+        auditor.json(*command, *source)
+
+
 @each_source
 def test_a_commit_is_newer_only_if_the_log_signed_it(auditor, history, kind):
     run = history.run("new")

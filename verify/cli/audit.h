@@ -1,5 +1,6 @@
 /* Reading a whole log. An audit covers the newest witnessed checkpoint if the policy asks for a
- * quorum and there is one, and otherwise the latest. */
+ * quorum and there is one, and otherwise the latest. From a log it reaches at least as far as
+ * --since, if that one meets the quorum. */
 #ifndef NIGHTLOG_CLI_AUDIT_H
 #define NIGHTLOG_CLI_AUDIT_H
 

@@ -144,6 +144,8 @@ enum status audit_folder(struct audit *audit, const char *folder, struct error *
     if (st == ST_OK)
         st = settle_checkpoint(&walk, is_witnessed, err);
     if (st == ST_OK)
+        st = folder_check_rollback(&walk.stored, audit->trust->policy, err);
+    if (st == ST_OK)
         st = audit_since(audit, folder_tree_tiles(&walk.stored), err);
     if (st == ST_OK && walk.met_newer)
         st = error_set(err, ST_NEWER, "%s", walk.newer.message);

@@ -27,6 +27,17 @@ static enum status choose_checkpoint(struct audit *audit, struct log_client *cli
     return st;
 }
 
+/* A log that calls an older checkpoint its newest must not keep what followed from the audit. */
+static void reach_since(struct audit *audit)
+{
+    const struct held_checkpoint *since = &audit->trust->since;
+    if (audit->trust->has_since && !audit->tree_only && since->verified.witnessed &&
+        since->verified.checkpoint.tree.size > audit->under.verified.checkpoint.tree.size) {
+        audit->under.note = since->note;
+        audit->under.verified = since->verified;
+    }
+}
+
 static enum status check_entries(struct audit *audit, struct log_client *client,
                                  struct tiles *tiles, const struct remote_entries *bundle,
                                  struct error *err)
@@ -70,8 +81,10 @@ enum status audit_log(struct audit *audit, const struct options *options, struct
         st = choose_checkpoint(audit, client, err);
     if (st == ST_OK)
         st = audit_since(audit, remote_tiles(client), err);
-    if (st == ST_OK)
+    if (st == ST_OK) {
+        reach_since(audit);
         st = audit_begin(audit, audit->under.verified.checkpoint.origin, err);
+    }
     if (st == ST_OK)
         st = walk(audit, client, err);
     log_client_close(client);

@@ -88,3 +88,18 @@ enum status folder_witnessed(const char *folder, const struct policy *policy,
     *found = st == ST_OK && out->verified.witnessed;
     return st;
 }
+
+enum status folder_check_rollback(struct folder_tree *tree, const struct policy *policy,
+                                  struct error *err)
+{
+    struct path path = path_join(tree->folder, FOLDER_ROLLED_BACK);
+    struct tree_head own = merkle_frontier_head(&tree->frontier);
+    struct held_checkpoint kept = {0};
+    struct error unproved;
+    enum status st = ST_OK;
+    if (checkpoint_load(path.text, policy, &kept, &unproved) == ST_OK)
+        st = tiles_check_consistent(folder_tree_tiles(tree), &kept.verified.checkpoint.tree, &own,
+                                    err);
+    buffer_free(&kept.text);
+    return st == ST_OK ? ST_OK : error_wrap(err, "%s", path.text);
+}

@@ -28,5 +28,8 @@ void folder_tree_free(struct folder_tree *tree);
 MUST_CHECK enum status folder_witnessed(const char *folder, const struct policy *policy,
                                         struct held_checkpoint *out, bool *found,
                                         struct error *err);
+/* After the scan: ST_INVALID if `rolled-back` is a trusted checkpoint that the tree lacks. */
+MUST_CHECK enum status folder_check_rollback(struct folder_tree *tree, const struct policy *policy,
+                                             struct error *err);
 
 #endif

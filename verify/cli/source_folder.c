@@ -206,6 +206,8 @@ enum status source_open_folder(const char *folder, const struct policy *policy,
     enum status st = folder_witnessed(folder, policy, &witnessed, &is_witnessed, err);
     if (st == ST_OK)
         st = survey(self, err);
+    if (st == ST_OK)
+        st = folder_check_rollback(&self->stored, policy, err);
     if (st == ST_OK && is_witnessed)
         st = prefer_witnessed(self, &witnessed, err);
     buffer_free(&witnessed.text);

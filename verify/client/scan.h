@@ -11,6 +11,7 @@
 #define FOLDER_BLOBS "blobs"
 #define FOLDER_HEAD "head"
 #define FOLDER_WITNESSED "witnessed"
+#define FOLDER_ROLLED_BACK "rolled-back" /* A checkpoint that the daemon found it lacks. */
 #define FOLDER_POLICY "policy"
 #define FOLDER_LOCK "lock"
 #define FOLDER_URL "url"
