@@ -237,6 +237,6 @@ const struct command doctor_command = {
     .summary = "Try each control of the sandbox, and name the fix for any that is missing.",
     .details = "Records nothing. Exits 0 if every control is in full force, and 1 if not.",
     .example = "nightlog-agent doctor",
-    .syntax = {{doctor_options}},
+    .syntax.lists = {doctor_options},
     .run = doctor,
 };

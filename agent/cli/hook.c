@@ -126,7 +126,7 @@ const struct command hook_command = {
         "Exits 0 in silence, 1 for any trouble or wrong usage, and 2 only to block a command\n"
         "under --heuristics enforce.",
     .example = "nightlog-agent hook --print-config",
-    .syntax = {{hook_options, log_client_options, destination_options}},
+    .syntax.lists = {hook_options, log_client_options, destination_options},
     .max_arguments = 1,
     .run = hook,
     .refuse = refuse,

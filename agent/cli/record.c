@@ -112,7 +112,7 @@ const struct command record_command = {
         "Exits 0 if the log has every line, 1 if some were not recorded, 2 for wrong usage, and\n"
         "3 if they are spooled for a log that is down.",
     .example = "echo '{\"kind\": \"deploy\"}' | nightlog-agent record --run-id release-7 --seal",
-    .syntax = {{record_options, log_client_options, destination_options}},
+    .syntax.lists = {record_options, log_client_options, destination_options},
     .max_arguments = 1,
     .run = record,
 };

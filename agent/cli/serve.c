@@ -218,7 +218,7 @@ const struct command serve_command = {
                "bearer token. The limits below are the ceiling: a request can only lower them.\n"
                "SIGTERM cancels the tasks that are running, and keeps those that wait.",
     .example = "nightlog-agent serve --workspace-root ~/src --jobs 2",
-    .syntax = {{OPTION_LISTS}},
+    .syntax.lists = {OPTION_LISTS},
     .run = serve,
 };
 
@@ -227,7 +227,7 @@ const struct command worker_command = {
     .usage = "(run ID | settle [ID]) [options]",
     .summary = "The process that `serve` starts for each task.",
     .example = "nightlog-agent serve",
-    .syntax = {{OPTION_LISTS}},
+    .syntax.lists = {OPTION_LISTS},
     .min_arguments = 1,
     .max_arguments = 2,
     .run = work,
