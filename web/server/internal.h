@@ -68,6 +68,8 @@ struct server {
     size_t requests;
     struct server_stats stats;
     struct queue work, done;
+    struct queue posts; /* Work that goes first. It and its count are under the lock of `work`. */
+    unsigned posts_in_a_row;
     pthread_t workers[SERVER_MAX_WORKERS];
     unsigned worker_count;
 };

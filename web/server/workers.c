@@ -1,6 +1,9 @@
 #include "server/internal.h"
 
+#include <string.h>
 #include <sys/eventfd.h>
+
+#define MAX_POSTS_IN_A_ROW 32
 
 /* Returns whether the queue was empty. The caller holds its lock. */
 static bool push(struct queue *queue, struct request *request)
@@ -12,22 +15,29 @@ static bool push(struct queue *queue, struct request *request)
     return was_empty;
 }
 
-static struct request *wait_for_work(struct queue *queue)
+/* Anyone can queue up costly reads, and a write must not wait for them all. Nor may reads starve.
+ */
+static struct request *wait_for_work(struct server *server)
 {
-    pthread_mutex_lock(&queue->lock);
-    while (queue->first == NULL && !queue->closed)
-        pthread_cond_wait(&queue->filled, &queue->lock);
+    struct queue *work = &server->work, *posts = &server->posts;
+    pthread_mutex_lock(&work->lock);
+    while (work->first == NULL && posts->first == NULL && !work->closed)
+        pthread_cond_wait(&work->filled, &work->lock);
+    bool overtakes =
+        posts->first != NULL && work->first != NULL && server->posts_in_a_row < MAX_POSTS_IN_A_ROW;
+    server->posts_in_a_row = overtakes ? server->posts_in_a_row + 1 : 0;
+    struct queue *queue = overtakes || work->first == NULL ? posts : work;
     struct request *request = queue->first;
     if (request != NULL)
         queue->first = request->next;
-    pthread_mutex_unlock(&queue->lock);
+    pthread_mutex_unlock(&work->lock);
     return request;
 }
 
 static void *work(void *context)
 {
     struct server *server = context;
-    for (struct request *request; (request = wait_for_work(&server->work)) != NULL;)
+    for (struct request *request; (request = wait_for_work(server)) != NULL;)
         request->route->handle(server->config.context, request);
     return NULL;
 }
@@ -48,7 +58,7 @@ void workers_submit(struct request *request)
 {
     struct queue *queue = &request->server->work;
     pthread_mutex_lock(&queue->lock);
-    push(queue, request);
+    push(strcmp(request->route->method, "POST") == 0 ? &request->server->posts : queue, request);
     pthread_mutex_unlock(&queue->lock);
     pthread_cond_signal(&queue->filled);
 }
