@@ -246,6 +246,7 @@ def test_a_failed_admin_request_grants_and_erases_nothing(log):
     get_blob(api, kept.blobs["task"]).ok()
     api.append(*batch)
     api.append(log.run("new", second).commit("task"))
+    api.append(*batch)  # A former root key may still resend.
 
 
 def test_resending_always_succeeds_and_adds_nothing(log):

@@ -2,9 +2,10 @@
 
 import dataclasses
 import json
+import resource
 
 import pytest
-from support import client
+from support import client, logs
 from support.auditor import SOURCES, auditor_fixture  # noqa: F401
 from support.dishonest_log import History, bundle, bundle_items, flipped, write_folder
 
@@ -396,6 +397,29 @@ def test_a_forged_older_checkpoint_in_a_folder_fails_the_audit(auditor, history,
         notes = {256: note, history.size: history.checkpoint()}
         folder = write_folder(history, home.work / "folder", notes.get)
         assert "checkpoint of size 256" in auditor.failure("audit", "--dir", folder)
+
+
+def test_oversized_frames_and_counts_fail_under_a_memory_cap(auditor, history, sanitized):
+    def cap():
+        if not sanitized:  # The sanitizer's own mappings exceed any cap.
+            resource.setrlimit(resource.RLIMIT_DATA, (48 << 20,) * 2)
+
+    def cause(source):
+        return auditor.json("run", "night", *source, status=1, preexec_fn=cap)["error"]
+
+    for field, expected in [(8, "header is malformed"), (53, "more than a group can")]:
+        source = auditor.source("dir", history)
+        (segment,) = (source[1] / "segments").iterdir()
+        data = bytearray(segment.read_bytes())
+        _, at, length = next(logs.records(segment))
+        data[at + 8 + field : at + 12 + field] = b"\xff" * 4  # The count, or a chunk's length.
+        end = at + length - 16
+        checksum = client.sha256(data[20:36] + at.to_bytes(8, "big") + data[at:end])
+        data[end : end + 16] = checksum[:16]
+        segment.write_bytes(data)
+        assert expected in cause(source)
+    history.blobs[history.commits[2].blob_hashes["task"]] = bytes(64 << 20)
+    assert "not a compressed blob" in cause(auditor.source("dir", history))
 
 
 class TestWitnesses:
