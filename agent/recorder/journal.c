@@ -190,6 +190,14 @@ enum status journal_sync(struct journal *journal, struct error *err)
     return ST_OK;
 }
 
+bool journal_take_back(struct journal *journal, uint64_t end)
+{
+    const struct io *io = journal->io;
+    if (journal->sync_failure == 0)
+        journal->sync_failure = ECANCELED;
+    return io->truncate(io->context, journal->spool_fd, end) == 0;
+}
+
 enum status journal_add_rows(struct journal *journal, struct bytes rows, struct error *err)
 {
     int fd = openat(journal->folder_fd, RECORDER_PROVENANCE_FILE,

@@ -26,6 +26,8 @@ MUST_CHECK enum status journal_open(struct journal *journal, const struct record
 MUST_CHECK enum status journal_append(struct journal *journal, struct buffer *frames,
                                       struct error *err);
 MUST_CHECK enum status journal_sync(struct journal *journal, struct error *err);
+/* Cuts the spool back to an earlier `end`. Nothing can be appended afterwards. */
+MUST_CHECK bool journal_take_back(struct journal *journal, uint64_t end);
 MUST_CHECK enum status journal_add_rows(struct journal *journal, struct bytes rows,
                                         struct error *err);
 

@@ -269,8 +269,15 @@ enum status recorder_spool(struct recorder *recorder, struct error *err)
 
 enum status recorder_sync(struct recorder *recorder, struct error *err)
 {
+    uint64_t end = recorder->journal.end;
     enum status st = recorder_spool(recorder, err);
-    return st == ST_OK ? journal_sync(&recorder->journal, err) : st;
+    if (st == ST_OK)
+        st = journal_sync(&recorder->journal, err);
+    /* Whoever sent a report is told that it failed, and will send it again. */
+    if (st != ST_OK && recorder->chain.reported && recorder->journal.end > end &&
+        !journal_take_back(&recorder->journal, end))
+        return error_wrap(err, "the spool may hold it all the same");
+    return st;
 }
 
 /* Takes as many items as fit in one request. */

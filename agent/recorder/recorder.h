@@ -84,7 +84,8 @@ struct buffer *recorder_rows(struct recorder *recorder);
 
 /* Each does what those before it do. What was added since the last of them is kept whole or not at
  * all. After recorder_spool() it survives the process, after recorder_sync() a power cut, and
- * after recorder_deliver() the log has it, by a verified receipt. */
+ * after recorder_deliver() the log has it, by a verified receipt. In a reported run, a failed
+ * recorder_sync() takes back what it spooled, and the recorder can then only be closed. */
 MUST_CHECK enum status recorder_spool(struct recorder *recorder, struct error *err);
 MUST_CHECK enum status recorder_sync(struct recorder *recorder, struct error *err);
 /* ST_UNAVAILABLE: out of patience. ST_CONFLICT: the log has another run of this name. ST_DENIED:

@@ -187,6 +187,17 @@ def test_a_key_that_is_not_granted_records_nothing(agent, name):
     record(agent, name, lines(NOTE)).ok()
 
 
+def test_a_line_that_is_said_to_have_failed_is_not_delivered_later(agent, name):
+    first = record(agent, name, lines(NOTE)).ok()
+    rows = agent.home.nightlog / "runs" / name / "provenance.log"
+    rows.unlink(), rows.mkdir()  # As on a full disk, the write after the spool's fails.
+    failed = record(agent, name, lines({"kind": "evidence"}))
+    assert (failed.status, failed.stdout) == (1, "") and "no line was recorded" in failed.stderr
+    rows.rmdir()
+    again = record(agent, name, lines({"kind": "evidence"}), "--seal").ok()
+    assert (first.stdout + again.stdout).split() == ids(agent.read(name))
+
+
 def test_lines_wait_for_a_log_that_is_down(agent, name):
     down = []
     with LogProxy(agent.log, lambda *_: (503, b"") if down else None) as proxy:
