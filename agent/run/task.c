@@ -13,6 +13,22 @@
 #define WORD_MAX_BYTES 256
 #define SAID_MAX_BYTES 160
 
+static void add_count(struct fields *body, const char *key, uint64_t count)
+{
+    if (count > 0)
+        fields_int(body, key, count < DCBOR_MAX_INT ? (int64_t)count : DCBOR_MAX_INT);
+}
+
+static void add_shared_limits(struct fields *map, const struct sandbox_limits *shared)
+{
+    struct fields limits = {0};
+    add_count(&limits, "memory", shared->memory_bytes);
+    add_count(&limits, "cpu_millis", shared->cpu_millis);
+    add_count(&limits, "pids", shared->pids);
+    if (shared->memory_bytes > 0 || shared->cpu_millis > 0 || shared->pids > 0)
+        fields_finish(&limits, fields_add(map, bytes_str("shared_limits")));
+}
+
 static void put_controls(const struct sandbox_controls *controls, struct buffer *out)
 {
     struct fields limits = {0};
@@ -32,6 +48,7 @@ static void put_controls(const struct sandbox_controls *controls, struct buffer 
     fields_str(&map, "pids", controls->pids);
     fields_str(&map, "disk", controls->disk);
     fields_finish(&limits, fields_add(&map, bytes_str("limits")));
+    add_shared_limits(&map, &controls->shared);
     fields_finish(&map, out);
 }
 
@@ -169,12 +186,6 @@ static enum status add_plan(struct run *run, struct record *record, struct error
     if (st == ST_OK)
         st = evidence_of_secrets(run, NULL, err);
     return st == ST_OK ? recorder_spool(run->recorder, err) : st;
-}
-
-static void add_count(struct fields *body, const char *key, uint64_t count)
-{
-    if (count > 0)
-        fields_int(body, key, count < DCBOR_MAX_INT ? (int64_t)count : DCBOR_MAX_INT);
 }
 
 static void say_first_line(struct run *run, struct bytes text)

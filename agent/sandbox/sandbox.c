@@ -245,6 +245,7 @@ static void describe_controls(struct sandbox *sandbox)
         .disk = "polling",
         .warning = full ? NULL : sandbox->warning,
         .limits = sandbox->settings.limits,
+        .shared = full ? (struct sandbox_limits){0} : cgroup_own_limits(),
     };
 }
 

@@ -68,6 +68,9 @@ struct sandbox_controls {
     const char *disk;    /* "polling" */
     const char *warning; /* One line for the user on what is reduced and the fix; NULL if full. */
     struct sandbox_limits limits;
+    /* If reduced: the memory, CPU and processes of the caller's own cgroup, such as a container's,
+     * which its steps share with it. 0 where there is no limit. */
+    struct sandbox_limits shared;
 };
 
 struct sandbox_file {

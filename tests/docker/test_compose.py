@@ -224,6 +224,7 @@ def test_the_signed_limits_are_those_in_force(stack):
         signed = client.Commit.decode(reply.read()).body["sandbox"]
     assert (signed["level"], signed["memory"], signed["cpu"]) == ("reduced", "polling", "none")
     assert signed["limits"]["memory"] == 512 << 20
+    assert signed["shared_limits"] == {"memory": MEMORY_BYTES, "cpu_millis": 1000, "pids": 2048}
     assert stack.inspect("agent")["HostConfig"]["Memory"] == MEMORY_BYTES
 
 

@@ -199,6 +199,18 @@ def test_sustained_throttling_is_a_warning(bench):
     assert run.ending(1)["throttled_ms"] >= 1000
 
 
+@pytest.mark.parametrize("bench", ["delegated"], indirect=True)
+def test_the_limits_of_a_container_around_the_agent_are_signed(bench):
+    for folder in bench.cgroups:
+        os.chown(folder, 0, 0)  # As in a container, the agent can make no cgroup.
+        for name, value in {"memory.limit_in_bytes": 2 << 30, "cpu.cfs_quota_us": 150000}.items():
+            if (folder / name).exists():
+                (folder / name).write_text(str(value))
+    controls = bench.plan(["true"]).report["sandbox"]
+    assert controls["level"] == "reduced"
+    assert controls["shared_limits"] == {"memory": 2 << 30, "cpu_millis": 1500}
+
+
 PERSISTENCE = row(
     "persistence",
     "setsid sleep 600 &",

@@ -20,6 +20,7 @@
 #define CPU_PERIOD_US 100000
 #define OWN_PROCESSES 2 /* The back end's command and inside/init.c. */
 #define REMOVE_WAIT_MS 1000
+#define UNLIMITED (UINT64_C(1) << 52) /* On v1, no limit is written as -1 or nearly 2^63. */
 
 static int version_of(const struct cgroup *cgroup, enum controller controller)
 {
@@ -215,6 +216,36 @@ enum status cgroup_adopt(struct cgroup *cgroup, pid_t pid, const struct sandbox_
                              wanted[i].name);
     }
     return ST_OK;
+}
+
+/* `second` takes the file's second number, if it has two. */
+static uint64_t read_limit(const struct hierarchy *own, enum controller controller, const char *v1,
+                           const char *v2, bool second)
+{
+    int version = own->parents[controller].version;
+    struct buffer text = {0};
+    if (version != 0)
+        kernel_read(&text, AT_FDCWD, "%s/%s", own->parents[controller].folder,
+                    version == 2 ? v2 : v1);
+    const char *start = buffer_str(&text);
+    const char *space = second ? strchr(start, ' ') : NULL;
+    uint64_t value = strtoull(space ? space : start, NULL, 10);
+    buffer_free(&text);
+    return value < UNLIMITED ? value : 0;
+}
+
+struct sandbox_limits cgroup_own_limits(void)
+{
+    struct hierarchy own;
+    hierarchy_of_process(getpid(), &own);
+    uint64_t quota = read_limit(&own, CONTROLLER_CPU, "cpu.cfs_quota_us", "cpu.max", false);
+    uint64_t period = read_limit(&own, CONTROLLER_CPU, "cpu.cfs_period_us", "cpu.max", true);
+    return (struct sandbox_limits){
+        .memory_bytes =
+            read_limit(&own, CONTROLLER_MEMORY, "memory.limit_in_bytes", "memory.max", false),
+        .cpu_millis = period ? (uint32_t)MIN(quota * 1000 / period, UINT32_MAX) : 0,
+        .pids = (uint32_t)read_limit(&own, CONTROLLER_PIDS, "pids.max", "pids.max", false),
+    };
 }
 
 void cgroup_remove(struct cgroup *cgroup)

@@ -25,6 +25,9 @@ struct cgroup {
 /* Tries each controller with these limits, and strikes from the hierarchy those that fail. */
 void cgroup_probe(struct hierarchy *hierarchy, const struct sandbox_limits *limits);
 
+/* The memory, CPU and processes that this process's cgroup allows; 0 where it sets no limit. */
+struct sandbox_limits cgroup_own_limits(void);
+
 /* Call cgroup_remove() in either case. */
 MUST_CHECK enum status cgroup_create(struct cgroup *cgroup, const struct hierarchy *hierarchy,
                                      const struct sandbox_limits *limits, struct error *err);
