@@ -66,9 +66,10 @@ static void post_submit(void *context, struct request *request)
     if (st == ST_OK)
         st = assignment_read(body, &service->ceiling, &assignment, &err);
     if (st == ST_OK && !assignment.has_plan && service->model == NULL)
-        st = error_set(&err, ST_USAGE,
-                       "the service has no model: submit a \"plan\", or start it with --model and "
-                       "OPENAI_BASE_URL or VULTR_INFERENCE_API_KEY");
+        st = error_set(
+            &err, ST_USAGE,
+            "the service has no model: submit a \"plan\", or start it with a name in "
+            "NIGHTLOG_MODEL (or --model), and OPENAI_BASE_URL or VULTR_INFERENCE_API_KEY");
     if (st == ST_OK)
         st = enqueue(service, body, &assignment, id, &err);
     assignment_free(&assignment);

@@ -192,6 +192,15 @@ def test_a_secret_leaves_the_disk_once_the_run_is_recorded(service):
     assert service.commits(task)[-1].body["status"] == "cancelled"
 
 
+def test_a_key_without_a_model_name_says_what_to_set(home):
+    with ModelServer([]) as model:
+        service = Service(home, env=model.env | {"NIGHTLOG_MODEL": ""}).start()
+        assert re.search(f"only plans can be run.*NIGHTLOG_MODEL.*{MODEL}", service.output)
+        reply = service.request("POST", "/submit", {"task": "Count the files"})
+        assert reply.status == 400 and "NIGHTLOG_MODEL" in reply.json()["detail"]
+        service.stop()
+
+
 def test_a_model_does_a_task(home):
     with ModelServer([shell("echo 6 | tr 6 7"), answer("It is seven.")]) as model:
         service = Service(home, env=model.env).start()

@@ -15,13 +15,13 @@ function noModel() {
     h(
       "p",
       {},
-      "The example plans need none. For tasks in words, restart with ",
+      "The example plans need none. For tasks in words, restart with a model's name in ",
+      code("NIGHTLOG_MODEL"),
+      ", and either ",
+      code("VULTR_INFERENCE_API_KEY"),
+      " or ",
       code("OPENAI_BASE_URL"),
-      ", ",
-      code("OPENAI_API_KEY"),
-      " and ",
-      code("--model"),
-      ".",
+      " and its key. A key alone is not enough.",
     ),
   );
 }
