@@ -3,7 +3,8 @@
 import hashlib
 import json
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 import pytest
@@ -142,4 +143,45 @@ def test_a_log_that_goes_down_doubles_and_loses_nothing(agent):
         programs.wait_for(lambda: agent.read("outage").commits, "the delivery")
         assert insist("k").ok().json()["commit"] == spooled.json()["commit"]
         assert len(reported(agent.read("outage"))) == 1
+        service.stop()
+
+
+def test_a_refused_commit_is_named_and_kept(agent):
+    refusing = []
+
+    def alter(method, _path, _forward):
+        return (403, b"") if refusing and method == "POST" else None
+
+    with LogProxy(agent.log, alter) as proxy:
+        agent.url = proxy.url
+        service = Service(agent.home, *agent.flags()).start()
+        post(service, "refused").ok()
+        refusing.append(True)
+        reply = post(service, "refused", key="k")
+        assert reply.status == 502
+        refusing.clear()
+        assert post(service, "refused", key="k").ok().json()["commit"] == reply.json()["commit"]
+        assert len(reported(agent.read("refused"))) == 2
+        service.stop()
+
+
+def test_only_128_requests_wait(agent):
+    held, released = threading.Event(), threading.Event()
+
+    def alter(method, _path, _forward):
+        if method == "POST":
+            held.set()
+            released.wait(programs.TIMEOUT_S)
+
+    with LogProxy(agent.log, alter) as proxy, ThreadPoolExecutor(130) as pool:
+        agent.url = proxy.url
+        service = Service(agent.home, *agent.flags()).start()
+        first = pool.submit(post, service, "crowded")
+        assert held.wait(programs.TIMEOUT_S)
+        # Empty bodies wait like any other, and then cost no write.
+        crowd = [pool.submit(service.client.request, "POST", "/evidence/x", "") for _ in range(129)]
+        refused(next(as_completed(crowd)).result(), 503, "too many reports")
+        released.set()
+        first.result().ok()
+        assert sorted(each.result().status for each in crowd) == [400] * 128 + [503]
         service.stop()
