@@ -138,6 +138,6 @@ const struct command append_command = {
     .summary = "Sign commits, time their appends, then verify the receipts",
     .example = "nightlog-bench append --log http://127.0.0.1:6962 --policy log/policy --key k "
                "--origin o --prefix a --clients 64 --batch 1 --commits 50000 --milliseconds 2000",
-    .syntax = {{append_options, driver_options, log_client_options}},
+    .syntax.lists = {append_options, driver_options, log_client_options},
     .run = run_append,
 };

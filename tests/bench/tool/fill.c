@@ -110,6 +110,6 @@ const struct command fill_command = {
     .usage = "--dir DIR --key FILE --runs N --run-length N [--blobs]",
     .summary = "Fill a log that no daemon is serving",
     .example = "nightlog-bench fill --dir log --key writer.key --runs 1000 --run-length 1000",
-    .syntax = {{fill_options}},
+    .syntax.lists = {fill_options},
     .run = run_fill,
 };

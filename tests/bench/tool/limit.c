@@ -56,6 +56,6 @@ const struct command limit_command = {
     .usage = "--milliseconds N",
     .summary = "Time libsodium's Ed25519 verification of 1 KB, on all cores",
     .example = "nightlog-bench limit --milliseconds 2000",
-    .syntax = {{limit_options}},
+    .syntax.lists = {limit_options},
     .run = run_limit,
 };

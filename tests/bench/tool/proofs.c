@@ -139,6 +139,6 @@ const struct command proofs_command = {
     .summary = "Time requests for the inclusion proofs of random entries",
     .example = "nightlog-bench proofs --log http://127.0.0.1:6962 --policy log/policy "
                "--clients 64 --milliseconds 2000",
-    .syntax = {{proofs_options, driver_options, log_client_options}},
+    .syntax.lists = {proofs_options, driver_options, log_client_options},
     .run = run_proofs,
 };
