@@ -60,6 +60,7 @@ def main(build: Path, folder: Path) -> None:
         }
         describe(root, fields)
         package = folder / "nightlog_{version}_{architecture}.deb".format(**fields)
+        folder.mkdir(parents=True, exist_ok=True)
         output("dpkg-deb", "--root-owner-group", "-Zgzip", "--build", root, package)
     print(package)
 
