@@ -96,6 +96,7 @@ paths:
         "400": {$ref: "#/components/responses/Problem"}
         "401": {$ref: "#/components/responses/Problem"}
         "404": {$ref: "#/components/responses/Problem"}
+        "503": {$ref: "#/components/responses/Later"}
   /tile/{level}/{tile_path}:
     get:
       summary: A hash tile of c2sp.org/tlog-tiles
@@ -106,6 +107,7 @@ paths:
         "200": {$ref: "#/components/responses/Tile"}
         "400": {$ref: "#/components/responses/Problem"}
         "404": {$ref: "#/components/responses/Problem"}
+        "503": {$ref: "#/components/responses/Later"}
   /v1/proof/inclusion:
     get:
       summary: The inclusion proof of an entry, at any size up to the latest
@@ -116,6 +118,7 @@ paths:
         "200": {$ref: "#/components/responses/Proof"}
         "400": {$ref: "#/components/responses/Problem"}
         "404": {$ref: "#/components/responses/Problem"}
+        "503": {$ref: "#/components/responses/Later"}
   /v1/proof/consistency:
     get:
       summary: The consistency proof between any two sizes up to the latest
@@ -126,6 +129,7 @@ paths:
         "200": {$ref: "#/components/responses/Proof"}
         "400": {$ref: "#/components/responses/Problem"}
         "404": {$ref: "#/components/responses/Problem"}
+        "503": {$ref: "#/components/responses/Later"}
   /v1/receipts/{commit}:
     get:
       summary: A receipt under /checkpoint if that covers the commit, else under the latest
@@ -135,6 +139,7 @@ paths:
         "200": {$ref: "#/components/responses/Receipt"}
         "400": {$ref: "#/components/responses/Problem"}
         "404": {$ref: "#/components/responses/Problem"}
+        "503": {$ref: "#/components/responses/Later"}
   /v1/entries/{index}:
     get:
       summary: The bytes of one commit
@@ -149,6 +154,7 @@ paths:
         "400": {$ref: "#/components/responses/Problem"}
         "401": {$ref: "#/components/responses/Problem"}
         "404": {$ref: "#/components/responses/Problem"}
+        "503": {$ref: "#/components/responses/Later"}
   /v1/blobs/{hash}:
     get:
       summary: A blob, salt included. It is never cached, and no browser runs it.
@@ -164,6 +170,7 @@ paths:
         "401": {$ref: "#/components/responses/Problem"}
         "404": {$ref: "#/components/responses/Problem"}
         "410": {$ref: "#/components/responses/Problem"}
+        "503": {$ref: "#/components/responses/Later"}
   /v1/runs:
     get:
       summary: The runs, the one that began last first. `admin` is the last of all.
@@ -207,6 +214,7 @@ paths:
         "400": {$ref: "#/components/responses/Problem"}
         "401": {$ref: "#/components/responses/Problem"}
         "404": {$ref: "#/components/responses/Problem"}
+        "503": {$ref: "#/components/responses/Later"}
   /v1/info:
     get:
       summary: What the log says of itself. Trust comes from a policy, never from here.

@@ -270,7 +270,11 @@ enum status s3_probe(struct s3 *s3, struct error *err)
         st = s3_swap(s3, key.text, bytes_str("second"), &second, err);
     if (st == ST_OK)
         st = expect_refusal(s3, key.text, first, err);
-    /* Merging and erasure depend on it. */
+    /* Merging and erasure depend on the right to list and to delete. */
+    struct buffer listed = {0};
+    if (st == ST_OK)
+        st = s3_list(s3, key.text, &listed, err);
+    buffer_free(&listed);
     enum status deleted = s3_delete(s3, key.text, st == ST_OK ? err : &ignored);
     return st == ST_OK ? deleted : st;
 }

@@ -10,7 +10,7 @@
 
 #define MAX_PARTS 2048 /* In the head. Merging keeps them far fewer, unless it fails. */
 #define SWEEP_EVERY_LEASES 12
-#define ERASE_PATIENCE_MS 2000
+#define ERASE_PATIENCE_MS 1000 /* Appends wait meanwhile. */
 
 /* The followers get the witnessed checkpoint through the head. */
 static void carry_witnessed(struct bucket *bucket)
@@ -156,9 +156,11 @@ static enum status find_erased(struct chore *chore, struct log *log, struct erro
 static enum status start_chore(struct bucket *bucket, struct log *log, struct error *err)
 {
     struct chore *chore = &bucket->chore;
-    if (clock_steady_ms() >= bucket->sweep_at_ms)
+    /* Appends depend on merging, so no other chore may hold it up for good by failing. */
+    bool crowded = parts_count(&bucket->head.parts) >= MAX_PARTS / 4;
+    if (!crowded && clock_steady_ms() >= bucket->sweep_at_ms)
         chore->kind = CHORE_SWEEP;
-    else if (bucket->head.erased < admin_erased_count(log_admin(log)))
+    else if (!crowded && bucket->head.erased < admin_erased_count(log_admin(log)))
         chore->kind = CHORE_ERASE;
     else if (chore_merge_is_due(&bucket->head, chore->part_bytes))
         chore->kind = CHORE_MERGE;

@@ -66,7 +66,7 @@ static enum status read_store(struct service *service, const struct options *opt
         return key != NULL ? error_set(err, ST_USAGE, "--key goes only with --store")
                            : cache_check(folder, NULL, err);
     if (address_read(store, options, &service->store, err) != ST_OK ||
-        options_thousandths(options, "lease", (struct option_range){500, 3600000},
+        options_thousandths(options, "lease", (struct option_range){300, 3600000},
                             &service->lease_ms, err) != ST_OK ||
         cache_check(folder, &service->store, err) != ST_OK)
         return error_status(err);

@@ -10,7 +10,7 @@ from support import client, fleet, logs, programs
 from support.bucket_store import MemoryStore, head_size, refusal
 from support.programs import wait_for
 
-QUICK = ["--lease", "0.5", "--segment-size", "4k"]
+QUICK = ["--lease", "0.3", "--segment-size", "4k"]
 FIXTURE = programs.REPOSITORY / "tests/e2e/fixtures/bucket"
 
 

@@ -84,14 +84,18 @@ class Seaweed:
             if probe.connect_ex(("127.0.0.1", self.ports["s3.port"])) != 0:
                 return False
         self.signed("-X", "PUT", f"{self.url}/{BUCKET}")
-        # Conditional writes begin to work some seconds after plain ones.
-        url = f"{self.url}/{BUCKET}/ready-{os.urandom(4).hex()}"
-        return self.signed("-X", "PUT", "-H", "If-None-Match: *", "-d", "yes", url)
+        # A first write may succeed some 15 seconds before any other does.
+        urls = [f"{self.url}/{BUCKET}/ready/{os.urandom(4).hex()}" for _ in range(3)]
+        flags = ["-X", "PUT", "-H", "Content-Type: application/octet-stream"]
+        return all(self.signed(*flags, "-H", "If-None-Match: *", "-d", "yes", url) for url in urls)
 
     def stop(self, kill=False):
         if self.process:
             (self.process.kill if kill else self.process.terminate)()
             self.process.wait()
+        for service in SERVICES:  # It leaves these behind, whatever TMPDIR says.
+            port = self.ports[f"{service}.port.grpc"]
+            Path(f"/tmp/seaweedfs-{service}-grpc-{port}.sock").unlink(missing_ok=True)
 
     def __call__(self, request):
         if not hasattr(self.local, "connection"):

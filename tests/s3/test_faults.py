@@ -27,7 +27,8 @@ def agents(group, count=3):
         flags = [*group.log_flags(), "--key", group.writer_key_file, "--home", f"agent-{number}"]
         for turn in itertools.count():
             name = f"agent-{number}-{turn}"
-            command, *rest = ["record", "--seal"] if number else ["exec", "--", "echo", name]
+            record = ["record", "--seal", "--log-wait", "100"]  # Longer than the store's restart.
+            command, *rest = record if number else ["exec", "--", "echo", name]
             group.home.run("agent", command, *flags, "--run-id", name, *rest, stdin=LINES).ok()
             names.append(name)
             if stop.wait(0.5):
@@ -64,6 +65,23 @@ def test_a_daemon_is_paused_at_each_step(make_fleet, done_first):
     with agents(group):
         for step in [step for step in fleet.STEPS if step != "beat"]:
             fleet.pause_at_step(group, step, done_first)
+
+
+def test_clients_get_past_a_writer_that_hangs(make_fleet):
+    group = make_fleet().start(3)
+    first, flags = group.daemons[0], group.log_flags()
+    assert group.leader() is first
+    first.pause()
+    root = ["--root-key", first.root_key_file]
+    order = group.home.spawn("logd", "grant", client.Key("second").vkey, *flags, *root)
+    key = ["--key", group.writer_key_file]
+    group.home.run(
+        "agent", "exec", *flags, *key, "--run-id", "night", "--", "true", timeout=60
+    ).ok()
+    group.home.finish(order, timeout=60).ok()
+    group.home.run("verify", "run", "night", *flags, timeout=60).ok()
+    first.pause(False)
+    group.check()
 
 
 def test_each_step_fails_in_each_way(make_fleet):
@@ -112,7 +130,7 @@ def test_erasure_and_a_listing_of_several_pages(make_fleet, store):
     group = make_fleet("--segment-size", "16k")
     first, secret = group.init(), os.urandom(64)
     orphans = f"{store.url}/{BUCKET}/{group.prefix}parts/{9:020}-{'0' * 64}-0-[1-1100].part"
-    assert store.signed("-X", "PUT", "-d", "left behind", orphans)
+    assert store.signed("-X", "PUT", "-H", "Content-Type: text/plain", "-d", "left behind", orphans)
     first.start()
     group.add().start()
     private = group.run("night").commit("task", blobs={"output": secret})

@@ -194,7 +194,7 @@ class Gate:
         if key.endswith("/head"):
             return self.swap_step(head_fields(request.body)) if is_put else "read head"
         if "/parts/" not in key:
-            return "other" if key else "list"
+            return "list" if request.target.endswith("parts%2F") else "other"
         if not is_put:
             return "delete" if request.method == "DELETE" else "read part"
         if key.endswith(".list"):
