@@ -1,15 +1,14 @@
 // A log on the network. Heads come out verified; lists come out as the hints that they are.
 import { equal, hex, lenientText, strictText } from "../verify/bytes.js";
 import { parseReceipt, verifyCheckpoint } from "../verify/checkpoint.js";
-import { verifyCommit } from "../verify/commit.js";
+import { sealStatus, verifyCommit } from "../verify/commit.js";
 import { need } from "../verify/refusal.js";
-import { Unavailable, listOf, orNull } from "./http.js";
-import { remember } from "./memory.js";
+import { Http, Unavailable, listOf, orNull } from "./http.js";
+import { addressAhead, remember } from "./memory.js";
 import { Tiles } from "./tiles.js";
 import { Unverifiable, loadTrust, saveTrust, usablePolicy } from "./trust.js";
 
 /** @import {Checkpoint, Head} from "../verify/checkpoint.js" */
-/** @import {Http} from "./http.js" */
 /**
  * @typedef {object} RunHint
  * @property {string} run
@@ -29,6 +28,15 @@ function count(value) {
 /** @param {any} page */
 function cursorOf(page) {
   return Number.isSafeInteger(page.next) ? Number(page.next) : null;
+}
+
+/**
+ * @param {Http} http
+ * @param {Checkpoint} older
+ * @param {Checkpoint} newer
+ */
+function consistencyAt(http, older, newer) {
+  return orNull(new Tiles(http, newer.size).consistency(older.size), 404);
 }
 
 export class Log {
@@ -55,18 +63,29 @@ export class Log {
   }
 
   /**
-   * @param {Checkpoint} older
-   * @param {Checkpoint} newer
+   * A mirror that lags lacks the larger trees, so the address that showed them is asked next.
+   * @param {Head} head What this address shows now.
+   * @returns {import("./memory.js").ProveConsistency}
    */
-  proveConsistency = (older, newer) =>
-    orNull(new Tiles(this.http, newer.size).consistency(older.size), 404);
+  prover(head) {
+    return async (older, newer) => {
+      const hashes = await consistencyAt(this.http, older, newer);
+      const address = newer.size > head.size && addressAhead(head, this.http.base, newer);
+      if (hashes || !address) return hashes;
+      return consistencyAt(new Http(address), older, newer).catch((error) => {
+        if (!(error instanceof Unavailable)) throw error;
+        const behind = `this copy is behind ${address}, which must prove that they agree`;
+        throw new Unavailable(502, `${behind}: ${error.message}`);
+      });
+    };
+  }
 
   /** @param {string} path */
   async headAt(path) {
     const note = await this.http.bytes(path);
     if (/^\s*</.test(lenientText(note))) throw new Unavailable(404, `${path} is a web page`);
     const head = await verifyCheckpoint(strictText(note), await this.policy());
-    return { head, known: await remember(head, this.proveConsistency) };
+    return { head, known: await remember(head, this.http.base, this.prover(head)) };
   }
 
   /**
@@ -92,7 +111,7 @@ export class Log {
       run: String(item.run),
       commits: count(item.commits),
       time: count(item.first_time),
-      status: typeof item.status === "string" ? item.status : null,
+      status: typeof item.status === "string" ? sealStatus(item.status) : null,
       findings: count(item.findings),
       warnings: count(item.warnings),
       reported: item.reported === true,

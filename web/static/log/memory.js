@@ -7,7 +7,12 @@ import { load, save } from "./storage.js";
 /** @import {Checkpoint, Head} from "../verify/checkpoint.js" */
 /** @typedef {{kind: "fork" | "rollback", known: string, seen: string}} Alarm Two signed notes. */
 /** @typedef {{time: number, checkpoint: string}} Sighting */
-/** @typedef {{sightings: Sighting[], alarm: Alarm | null}} Memory The largest head is first. */
+/**
+ * @typedef {object} Memory
+ * @property {Sighting[]} sightings The largest head is first.
+ * @property {Alarm | null} alarm
+ * @property {Record<string, string>} [reach] The largest size that each address has shown.
+ */
 /**
  * @callback ProveConsistency
  * @param {Checkpoint} older
@@ -21,6 +26,12 @@ const MAX_SIGHTINGS = 30;
 /** @returns {Map<string, Memory>} By vkey. */
 export function memories() {
   return new Map(load(ITEM) ?? []);
+}
+
+/** Each once, though several keys may have signed for it. */
+export function alarms() {
+  const all = [...memories().values()].flatMap(({ alarm }) => alarm ?? []);
+  return [...new Map(all.map((alarm) => [alarm.seen, alarm])).values()];
 }
 
 /** @param {string} vkey */
@@ -56,7 +67,7 @@ export function describeAlarm({ kind, known, seen }) {
 }
 
 /**
- * The alarm lasts until forget(), since a log that has lied once could go back to the first story.
+ * A fork lasts until forget(), since a log that has lied once could go back to the first story.
  * @param {Alarm["kind"]} kind
  * @param {Checkpoint} known
  * @param {Head} seen
@@ -64,7 +75,9 @@ export function describeAlarm({ kind, known, seen }) {
  */
 function raise(kind, known, seen) {
   const alarm = { kind, known: known.note, seen: seen.note };
-  update(seen, (memory) => (memory.alarm ??= alarm));
+  update(seen, (memory) => {
+    if (memory.alarm?.kind !== "fork") memory.alarm = alarm;
+  });
   throw new Refusal("invalid", describeAlarm(alarm));
 }
 
@@ -89,17 +102,52 @@ export async function reconcile(known, seen, prove) {
 }
 
 /**
- * The heads that this one must agree with, largest first. The policy's other keys for its origin
- * count too, or a new key would wipe the slate clean. Throws while an alarm stands.
+ * The policy's other keys for its origin count too, or a new key would wipe the slate clean.
+ * @param {Head} head
+ */
+function memoriesOf(head) {
+  const all = memories();
+  const keys = head.policy.logs.filter(({ name }) => name === head.origin);
+  return keys.flatMap(({ vkey }) => all.get(vkey) ?? []);
+}
+
+/**
+ * The address to ask for a larger tree that this one lacks. There is none if this address has
+ * itself shown more than it does now: it has then lost what it had, and does not merely lag.
+ * @param {Head} head
+ * @param {string} address Where the head is from.
+ * @param {Checkpoint} larger
+ */
+export function addressAhead(head, address, larger) {
+  const reach = memoriesOf(head).flatMap((memory) => Object.entries(memory.reach ?? {}));
+  if (reach.some(([at, size]) => at === address && BigInt(size) > head.size)) return null;
+  return reach.find(([, size]) => BigInt(size) >= larger.size)?.[0] ?? null;
+}
+
+/**
+ * A rollback is over once a head is proved to extend both of the alarm's: the smaller was stale.
+ * @param {Head} head
+ * @param {ProveConsistency} prove
+ */
+async function endRollback(head, prove) {
+  for (const { alarm } of memoriesOf(head)) {
+    if (alarm?.kind !== "rollback" || parseCheckpoint(alarm.known).size > head.size) continue;
+    for (const note of [alarm.known, alarm.seen])
+      await reconcile(parseCheckpoint(note), head, prove);
+    update(head, (memory) => {
+      if (JSON.stringify(memory.alarm) === JSON.stringify(alarm)) memory.alarm = null;
+    });
+  }
+}
+
+/**
+ * The heads that this one must agree with, largest first. Throws while an alarm stands.
  * @param {Head} head
  */
 export function knownHeads(head) {
-  const all = memories();
-  const keys = head.policy.logs.filter(({ name }) => name === head.origin);
-  const notes = keys.flatMap(({ vkey }) => {
-    const memory = all.get(vkey);
-    if (memory?.alarm) throw new Refusal("invalid", describeAlarm(memory.alarm));
-    return memory?.sightings[0]?.checkpoint ?? [];
+  const notes = memoriesOf(head).flatMap(({ alarm, sightings }) => {
+    if (alarm) throw new Refusal("invalid", describeAlarm(alarm));
+    return sightings[0]?.checkpoint ?? [];
   });
   return [...new Set(notes)].map(parseCheckpoint).sort((a, b) => Number(b.size - a.size));
 }
@@ -108,15 +156,19 @@ export function knownHeads(head) {
  * Holds a head against what is remembered, and remembers it if it is larger. Another tab may have
  * moved the memory on in the meantime, and then the check is made again.
  * @param {Head} head
+ * @param {string} address Where the head is from.
  * @param {ProveConsistency} prove
  * @returns {Promise<Checkpoint | null>} What was remembered before.
  */
-export async function remember(head, prove) {
+export async function remember(head, address, prove) {
+  await endRollback(head, prove);
   const known = knownHeads(head);
   for (const other of known) await reconcile(other, head, prove);
   const isChecked = (/** @type {Checkpoint} */ now) => known.some(({ note }) => note === now.note);
-  if (!knownHeads(head).every(isChecked)) return remember(head, prove);
+  if (!knownHeads(head).every(isChecked)) return remember(head, address, prove);
   update(head, (memory) => {
+    const reach = (memory.reach ??= {});
+    if (BigInt(reach[address] ?? 0) < head.size) reach[address] = String(head.size);
     const newest = memory.sightings[0];
     if (newest && parseCheckpoint(newest.checkpoint).size >= head.size) return;
     const sighting = { time: Date.now(), checkpoint: head.note };

@@ -30,6 +30,7 @@ const SIGNATURE_CONTEXT = concat([[0x84, 0x6a], utf8("Signature1")]);
 const MAX_ENTRY_BYTES = 65535;
 const MAX_CONTENT_BYTES = 8 << 20;
 const SALT_BYTES = 16;
+const SEAL_STATUSES = ["done", "failed", "cancelled", "interrupted"];
 
 /** @param {Uint8Array} entry */
 function parseEnvelope(entry) {
@@ -128,6 +129,11 @@ export async function verifyBlob(ref, blob) {
   need(blob.length === SALT_BYTES + ref.length, `${name} has the wrong length`, "invalid");
   need(equal(await sha256([2], blob), ref.hash), `${name} does not match its hash`, "invalid");
   return blob.subarray(SALT_BYTES);
+}
+
+/** Any other word, such as "verified", must not be shown as a status. @param {unknown} status */
+export function sealStatus(status) {
+  return SEAL_STATUSES.find((known) => known === status) ?? "unknown";
 }
 
 /**

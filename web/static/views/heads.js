@@ -131,7 +131,7 @@ class History {
     const chosen = new FormData(this.form);
     const [from, to] = ["from", "to"].map((name) => this.heads[Number(chosen.get(name))]);
     const [older, newer] = from.size <= to.size ? [from, to] : [to, from];
-    const hashes = await reconcile(older, newer, this.page.log.proveConsistency);
+    const hashes = await reconcile(older, newer, this.page.log.prover(this.current));
     if (turn !== this.turn) return;
     const proof = () => h("pre", { tabindex: 0 }, hashes.map(base64).join("\n"));
     fill(
@@ -160,7 +160,7 @@ async function historyCard(page, head) {
   const listed = await orNull(page.log.checkpoints(null, PAGE_HEADS), 0, 403, 404);
   const sightings = memories().get(head.signers[0].key.vkey)?.sightings ?? [];
   await history.add(listed ?? { sightings, next: null });
-  if (history.heads.length > 0) await reconcile(history.heads[0], head, page.log.proveConsistency);
+  if (history.heads.length > 0) await reconcile(history.heads[0], head, page.log.prover(head));
   const source = listed
     ? "as the log lists it; each signature is checked, the times are its word"
     : "as this browser has seen it";
