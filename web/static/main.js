@@ -1,6 +1,8 @@
 // Routes. Each view draws into a Page, and whatever it throws is explained in its place.
 import { Unavailable } from "./log/http.js";
+import { alarms } from "./log/memory.js";
 import { storageEvents } from "./log/storage.js";
+import { loadTrust } from "./log/trust.js";
 import { fill } from "./ui/dom.js";
 import { consoleView } from "./views/console.js";
 import { filesView, openFiles } from "./views/files.js";
@@ -30,6 +32,7 @@ const shell = new Shell();
 /** @type {Session | null} */ let session = null;
 /** @type {Page | null} */ let current = null;
 /** @type {string | null} */ let givenToken = null;
+let grounds = "";
 
 /** @param {string} text */
 function decoded(text) {
@@ -47,6 +50,12 @@ function takeToken() {
   history.replaceState(null, "", "#/");
 }
 
+/** What a verdict rests on, beside the record. @param {Session} session */
+function groundsOf({ log }) {
+  const trust = loadTrust(log?.http.base ?? "");
+  return JSON.stringify([alarms(), trust && !trust.fromServer ? trust.text : null]);
+}
+
 /** @param {Page} page */
 async function route(page) {
   page.session = session ??= await openSession();
@@ -57,6 +66,7 @@ async function route(page) {
   const [tab, view] = ROUTES.get(name || (session.agent ? "console" : "runs")) ?? [];
   shell.navigate(session, tab ?? "");
   shell.showMemory(session);
+  grounds = groundsOf(session);
   if (!view) throw new Unavailable(404, "there is no such page");
   await view(page, decoded(argument));
 }
@@ -79,9 +89,16 @@ async function render() {
   }
 }
 
+/** No verdict outlasts a new policy or alarm, even one from another tab. */
+function storageChanged() {
+  if (!session) return;
+  if (groundsOf(session) === grounds) shell.showMemory(session);
+  else render();
+}
+
 addEventListener("hashchange", render);
-addEventListener("storage", () => session && shell.showMemory(session));
-storageEvents.addEventListener("change", () => session && shell.showMemory(session));
+addEventListener("storage", storageChanged);
+storageEvents.addEventListener("change", storageChanged);
 addEventListener("dragover", (event) => event.preventDefault());
 addEventListener("drop", (event) => {
   const files = [...(event.dataTransfer?.files ?? [])];

@@ -1,5 +1,5 @@
 // What surrounds every view: navigation, search, whose key is trusted, and the alarm.
-import { describeAlarm, memories } from "../log/memory.js";
+import { alarms, describeAlarm } from "../log/memory.js";
 import { isForgetful, load, save } from "../log/storage.js";
 import { loadTrust } from "../log/trust.js";
 import { download, fill, fillOnChange, h } from "../ui/dom.js";
@@ -126,13 +126,12 @@ export class Shell {
     fill(this.nav, links);
     fill(this.warning, !canVerify && noCrypto());
     this.search.hidden = !log;
+    this.trust.hidden = section === "files"; // A dropped policy takes the saved one's place.
   }
 
   /** @param {Session} session */
   showMemory(session) {
-    const alarms = [...memories().values()].flatMap(({ alarm }) => alarm ?? []);
-    const distinct = [...new Map(alarms.map((alarm) => [alarm.seen, alarm])).values()];
-    fillOnChange(this.alarms, distinct, () => distinct.map(alarmBanner));
+    fillOnChange(this.alarms, alarms(), () => alarms().map(alarmBanner));
     const line = trustLine(session);
     fillOnChange(this.trust, line?.textContent ?? null, () => line);
   }
