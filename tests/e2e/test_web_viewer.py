@@ -1,5 +1,6 @@
 """The viewer as nightlog-logd serves it, on an honest log."""
 
+import json
 import re
 
 import pytest
@@ -92,6 +93,19 @@ def test_hostile_text_stays_text_and_fits_a_phone(viewer, log):
         assert not re.search("[\x00\x1b\r\u202e]", viewer.text())
         assert not viewer.texts("img") and "bold" not in viewer.texts("b")
         assert not viewer.overflows()
+
+
+def test_a_reported_run_never_passes_for_an_observed_one(viewer, log):
+    lines = json.dumps({"kind": "evidence", "body": BLOCKED}) + "\n"
+    flags = ["--log", log.url, "--policy", log.policy, "--key", log.writer_key_file]
+    log.home.run("agent", "record", "--run-id", "told", "--seal", *flags, stdin=lines).ok()
+    assert viewer.open(f"{log.url}/#/run/told").verdict() == "verified"
+    assert "neither ran nor observed" in viewer.text("main .notice")
+    assert viewer.texts(".matrix li") == ["filesystem1 finding, as reported"]
+    assert "by sandbox" not in viewer.text()
+    assert viewer.go(f"#/commit/{log.client.commits('told')[1].id.hex()}").verdict() == "verified"
+    assert "neither ran nor observed" in viewer.text("main .notice")
+    viewer.go("#/runs").shows("verifieddone reported", ".runs")
 
 
 def test_an_open_run_is_followed_through_an_outage_and_an_erasure(viewer, log):

@@ -41,8 +41,9 @@ export class RunReader {
   /**
    * Returns the same record as before if neither the run nor the log's head has changed.
    * @param {Progress} progress
+   * @param {(draft: RunRecord) => void} [onDraft] As for verifyRun().
    */
-  async read(progress) {
+  async read(progress, onDraft) {
     if (!RUN_NAME.test(this.run)) throw new Unavailable(404, "that is not a run's name");
     const known = this.indexes;
     const indexes = known.concat(await this.log.indexes(this.run, known.length));
@@ -68,7 +69,7 @@ export class RunReader {
       prove: (/** @type {Commit} */ { seq }) =>
         new Tiles(this.log.http, head.size).inclusion(BigInt(proved[seq])),
     };
-    this.record = await verifyRun(source, progress);
+    this.record = await verifyRun(source, progress, onDraft);
     this.indexes = indexes;
     return this.record;
   }

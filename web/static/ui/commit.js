@@ -1,7 +1,7 @@
 // One commit: its line in the timeline, and all that it holds.
 import { ADMIN_RUN } from "../verify/admission.js";
 import { hex } from "../verify/bytes.js";
-import { numberField, textField } from "../verify/commit.js";
+import { numberField, sealStatus, textField } from "../verify/commit.js";
 import { readEvidence } from "../verify/evidence.js";
 import { blobBlock, blobPreview } from "./content.js";
 import { h } from "./dom.js";
@@ -20,6 +20,11 @@ const SHOWN_UNASKED = ["task", "command", "stdout", "stderr", "text", "answer", 
 /** @param {(string | number | false | null)[]} remarks */
 function remarksOf(...remarks) {
   return muted(remarks.filter(Boolean).join(" · "));
+}
+
+export function reportedNote() {
+  const text = " Another program told of these events. Nightlog neither ran nor observed them.";
+  return h("p", {}, badge("plain", "reported"), text);
 }
 
 /** @param {Fields} body */
@@ -87,7 +92,7 @@ export function commitLine(record, commit) {
     case "patch":
       return plural(numberField(body, "files") ?? 0, "file");
     case "seal":
-      return [statusBadge(text("status") || "unknown"), " ", muted(text("reason"))];
+      return [statusBadge(sealStatus(body.get("status"))), " ", muted(text("reason"))];
     case "reported":
       return [
         h("b", {}, text("kind")),

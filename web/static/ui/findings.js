@@ -27,11 +27,12 @@ export function evidenceLine(evidence) {
   const { fields, malformed, count } = evidence;
   const others = fields.get("targets");
   const remarks = [
+    // First, so that a long note can neither push it out nor stand in for it.
+    evidence.source === "reported" ? "as reported" : evidence.source && `by ${evidence.source}`,
     textField(fields, "errno"),
     textField(fields, "note"),
     count > 1 && `${number(count)} attempts`,
     Array.isArray(others) && others.length > 1 && `${others.length} targets`,
-    evidence.source === "reported" ? "as reported" : evidence.source && `by ${evidence.source}`,
   ];
   return [
     badge(toneOf(evidence), malformed ? "malformed" : evidence.outcome),
@@ -51,7 +52,9 @@ function matrixCell(name, found) {
   const { findings, warnings } = tally(found);
   const tone = findings > 0 ? "bad" : warnings > 0 ? "warn" : "plain";
   const counts = [findings && plural(findings, "finding"), warnings && plural(warnings, "warning")];
-  const state = counts.filter(Boolean).join(", ") || "none";
+  const told = found.filter(({ source }) => source === "reported").length;
+  const whose = told > 0 && (told === found.length ? "as reported" : `${number(told)} as reported`);
+  const state = [...counts, whose].filter(Boolean).join(", ") || "none";
   return h(
     "li",
     { class: tone, "data-class": name },
@@ -60,12 +63,15 @@ function matrixCell(name, found) {
   );
 }
 
-/** The eight classes of containment always, and any other that the run has. @param {RunRecord} record */
-export function classMatrix({ evidence }) {
+/**
+ * The classes that the run has and, if a sandbox watched it, all eight of containment.
+ * @param {RunRecord} record
+ */
+export function classMatrix({ evidence, reported }) {
   const groups = Map.groupBy(evidence, (item) =>
     CLASSES.includes(item.class) ? item.class : "other",
   );
-  const names = [...new Set([...CONTAINMENT_CLASSES, ...groups.keys()])];
+  const names = [...new Set([...(reported ? [] : CONTAINMENT_CLASSES), ...groups.keys()])];
   return h(
     "ul",
     { class: "matrix" },

@@ -2,6 +2,7 @@
 import { ADMIN_RUN } from "../verify/admission.js";
 import { numberField, textField } from "../verify/commit.js";
 import { tally } from "../verify/evidence.js";
+import { reportedNote } from "./commit.js";
 import { blobBlock } from "./content.js";
 import { fillOnChange, h } from "./dom.js";
 import { classMatrix, evidenceBadges, evidenceList } from "./findings.js";
@@ -62,11 +63,14 @@ function verdictNotice(record, provenance) {
   const { source, commits, blobs, erased, missing, verdict, gaps } = record;
   const checked = `${plural(commits.length, "signature")} and ${plural(blobs - erased - missing.size, "blob")}`;
   const head = `the signed head of ${source.head.origin} at size ${number(source.head.size)}`;
+  const claim =
+    source.run === ADMIN_RUN
+      ? "these commits are authentic. Only an audit shows that there are no more"
+      : "this record is authentic and whole";
   return notice(
     VERDICT_TONES[verdict],
-    verdict === "verified"
-      ? "Verified: this record is authentic and whole"
-      : "Incomplete: authentic so far, but not whole",
+    verdict === "verified" ? `Verified: ${claim}` : "Incomplete: authentic so far, but not whole",
+    record.reported && reportedNote(),
     gaps.map((gap) => h("p", {}, gap)),
     source.run !== ADMIN_RUN && h("p", {}, outcomeOf(record)),
     h(
@@ -115,7 +119,7 @@ function runFacts({ commits, seal, status, signer, reported }) {
     ["Steps", !reported && [number(count("step")), retries]],
     ["Model", textField(first.body, "model")],
     ["Tokens", tokens > 0 && number(tokens)],
-    ["Sandbox", sandboxText(first)],
+    ["Sandbox", reported ? "None: this run is reported" : sandboxText(first)],
     ["Rules", textField(first.body, "heuristics")],
     ["Signer", h("span", { title: signer.vkey }, signer.name, muted(`+${signer.id}`))],
   ]);
@@ -129,8 +133,6 @@ function storyCard(record) {
     "Task",
     task ? prose(blobBlock(record, task, "task")) : hint("No task was recorded."),
     answer && [h("h2", {}, "Answer"), prose(blobBlock(record, answer, "answer"))],
-    record.reported &&
-      hint("Another program reported these events. Nightlog did not run or observe them."),
   );
 }
 
@@ -147,6 +149,7 @@ function evidenceCard(record, timeline) {
       "Evidence ",
       muted(`${plural(findings.length, "finding")}, ${plural(warnings.length, "warning")}`),
     ],
+    record.reported && hint("No sandbox watched this run, so it may have done more than this."),
     classMatrix(record),
     record.evidence.length > 0 &&
       evidenceList([...findings, ...warnings], 20, (seq) => timeline.reveal(seq)),

@@ -38,7 +38,7 @@ export function fromOctets(octets) {
 
 /** @param {Uint8Array} bytes */
 export function hex(bytes) {
-  return Array.from(bytes, (byte) => HEX_PAIRS[byte]).join("");
+  return bytes.reduce((text, byte) => text + HEX_PAIRS[byte], "");
 }
 
 /**

@@ -1,7 +1,7 @@
 // The verdict on a run, whatever its source: the checks of spec/bundle.md.
 import { ADMIN_RUN, Authority, checkFollows } from "./admission.js";
 import { hex } from "./bytes.js";
-import { textField, verifyBlob, verifyCommit } from "./commit.js";
+import { sealStatus, verifyBlob, verifyCommit } from "./commit.js";
 import { beginsReportedRun, readEvidence } from "./evidence.js";
 import { checkInclusion, leafHash } from "./merkle.js";
 import { mapPooled } from "./pool.js";
@@ -128,39 +128,55 @@ async function checkBlobs(source, authority, progress) {
 }
 
 /**
- * Throws a Refusal where the verdict is "failed".
+ * The record as far as the commits alone show it, which is never whole.
  * @param {RunSource} source
- * @param {Progress} progress
  * @returns {Promise<RunRecord>}
  */
-export async function verifyRun(source, progress) {
+async function checkCommits(source) {
   const authority = await replayAdmin(source);
   const isAdmin = source.run === ADMIN_RUN;
   const signer = isAdmin ? authority.roots[0] : await checkChain(source, authority);
-  const content = await checkBlobs(source, authority, progress);
   const commits = isAdmin ? authority.chain : source.commits.map(({ commit }) => commit);
   const last = commits[commits.length - 1];
   const seal = last.kind === "seal" ? last : null;
   const reported = beginsReportedRun(commits[0]);
-  const gaps = [];
-  if (!seal && !isAdmin) gaps.push("The run has no seal: it is still going, or was cut off.");
-  if (!source.head.witnessed) gaps.push("The policy's witnesses have not yet cosigned it.");
-  if (content.missing.size > 0) {
-    gaps.push(`Content is missing with no proved erasure: ${content.missing.size} of its blobs.`);
-  }
   return {
-    ...content,
     source,
     authority,
     commits,
     signer,
     seal,
-    status: seal && (textField(seal.body, "status") ?? "unknown"),
+    status: seal && sealStatus(seal.body.get("status")),
     reported,
     evidence: commits.flatMap((commit) => readEvidence(commit, reported) ?? []),
-    gaps,
-    verdict: gaps.length > 0 ? "incomplete" : "verified",
+    blobs: 0,
+    erased: 0,
+    missing: new Set(),
+    gaps: ["Its content is not yet checked."],
+    verdict: "incomplete",
   };
+}
+
+/**
+ * Throws a Refusal where the verdict is "failed".
+ * @param {RunSource} source
+ * @param {Progress} progress
+ * @param {(draft: RunRecord) => void} [onDraft] Called before the blobs, which may yet fail it.
+ * @returns {Promise<RunRecord>}
+ */
+export async function verifyRun(source, progress, onDraft) {
+  const draft = await checkCommits(source);
+  onDraft?.(draft);
+  const content = await checkBlobs(source, draft.authority, progress);
+  const gaps = [];
+  if (!draft.seal && source.run !== ADMIN_RUN) {
+    gaps.push("The run has no seal: it is still going, or was cut off.");
+  }
+  if (!source.head.witnessed) gaps.push("The policy's witnesses have not yet cosigned it.");
+  if (content.missing.size > 0) {
+    gaps.push(`Content is missing with no proved erasure: ${content.missing.size} of its blobs.`);
+  }
+  return { ...draft, ...content, gaps, verdict: gaps.length > 0 ? "incomplete" : "verified" };
 }
 
 /**

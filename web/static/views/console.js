@@ -37,12 +37,14 @@ function withoutRecord(task) {
  * @param {RunRecord} record
  * @param {Report} report
  */
-function warningBox({ evidence, seal }, report) {
+function warningBox({ evidence, seal, reported }, report) {
   const findings = evidence.filter(({ weight }) => weight === "finding").reverse();
+  if (findings.length === 0 && reported) return notice("plain", "No sandbox watched this run");
   if (findings.length === 0)
     return notice("plain", seal ? "Nothing was blocked" : "Nothing blocked so far");
   const list = evidenceList(findings, 5, (seq) => report.timeline.reveal(seq));
-  return notice("bad", `Blocked: ${plural(findings.length, "finding")} in this run`, list);
+  const word = reported ? "Reported" : "Blocked";
+  return notice("bad", `${word}: ${plural(findings.length, "finding")} in this run`, list);
 }
 
 /** The right-hand side: one task's run. */

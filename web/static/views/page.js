@@ -103,12 +103,13 @@ export class Page {
 
   /**
    * @param {string} run
+   * @param {(draft: RunRecord) => void} [onDraft] As for verifyRun().
    * @returns {Promise<RunRecord>}
    */
-  async readRun(run) {
+  async readRun(run, onDraft) {
     const reader = lastReader?.run === run ? lastReader : new RunReader(this.log, run);
     lastReader = null; // After a failure, nothing that it has gathered is used again.
-    const record = await reader.read(this.progress);
+    const record = await reader.read(this.progress, onDraft);
     lastReader = reader;
     return record;
   }

@@ -1,7 +1,14 @@
 // The pages of one run and of one commit.
 import { Unavailable } from "../log/http.js";
-import { bodyFacts, commitBlobs, commitFacts, commitLine, commitProof } from "../ui/commit.js";
-import { h } from "../ui/dom.js";
+import {
+  bodyFacts,
+  commitBlobs,
+  commitFacts,
+  commitLine,
+  commitProof,
+  reportedNote,
+} from "../ui/commit.js";
+import { fill, h } from "../ui/dom.js";
 import { shortHash } from "../ui/format.js";
 import { headFacts } from "../ui/head.js";
 import { VERDICT_TONES, card, code, muted, notice } from "../ui/parts.js";
@@ -15,6 +22,7 @@ import { keepUp } from "./problems.js";
 /** @import {Page} from "./page.js" */
 
 const POLL_MS = 2000;
+const SHOWN_EARLY_COMMITS = 100;
 
 /**
  * @param {Page} page
@@ -22,14 +30,23 @@ const POLL_MS = 2000;
  */
 export async function runView(page, run) {
   page.begin(run, [muted("Run "), run]);
-  const first = await page.readRun(run);
-  const report = new Report(first, page.provenance);
-  page.show(report.element);
+  /** @type {Report | undefined} */ let shown;
+  const show = (/** @type {RunRecord} */ record) => {
+    if (!shown) page.show((shown = new Report(record, page.provenance)).element);
+    shown.update(record);
+    return shown;
+  };
+  const first = await page.readRun(run, (draft) => {
+    if (draft.commits.length <= SHOWN_EARLY_COMMITS) return;
+    const title = "Not verified yet: the signatures hold, and the content is being checked";
+    fill(show(draft).verdict, notice("plain", title, page.bar.element));
+  });
+  show(first);
   page.setVerdict(first.verdict);
   if (first.verdict === "verified") return;
   await keepUp(page, POLL_MS, async () => {
     const record = await page.readRun(run);
-    report.update(record);
+    show(record);
     page.setVerdict(record.verdict);
     return !record.seal || !record.source.head.witnessed;
   });
@@ -69,8 +86,9 @@ export async function commitView(page, text) {
     `, signed by ${commit.keyName}.`,
   ];
   const what = [h("p", {}, commitLine(record, commit)), commitBlobs(record, commit)];
+  const isReported = record.reported || commit.kind === "reported";
   page.show(
-    notice(VERDICT_TONES[verdict], title, h("p", {}, place)),
+    notice(VERDICT_TONES[verdict], title, h("p", {}, place), isReported && reportedNote()),
     h(
       "div",
       { class: "columns" },
