@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import threading
 
 import pytest
 from support import client
@@ -139,6 +140,16 @@ def test_the_list_shows_what_is_proved_not_what_is_claimed(viewer, serve):
     night, forged = viewer.texts(".runs tbody tr")
     assert "verifiedfailed1 finding" in night and forged.endswith("failed")
 
+    claims[1] |= {"commits": 501, "status": "verified"}  # Too long to be checked unasked.
+    viewer.go("#/runs").shows("verified", ".runs tbody tr:first-child")
+    assert viewer.current_verdict() is None
+    assert "not checkedunknown" in viewer.text(".runs tbody tr:last-child")
+    del claims[1]
+    server.runs = history.runs()
+    del server.runs["night"][-1]
+    assert viewer.go("#/search/igh").verdict() == "incomplete"
+    assert viewer.go("#/search/day").shows("No match").current_verdict() is None
+
 
 @pytest.mark.parametrize("extra", [-1, 0, 3], ids=["smaller", "same size", "larger"])
 def test_a_fork_raises_an_alarm_that_outlasts_it(viewer, serve, extra):
@@ -169,6 +180,50 @@ def test_a_stale_head_is_no_alarm_but_a_rollback_is(viewer, serve):
     server.history = backup
     assert viewer.go("#/run/night").verdict() == "failed"
     viewer.shows("rolled back", "#alarm")
+    server.history, server.lies = history, {}
+    assert viewer.go("#/heads").verdict() == "verified" and viewer.text("#alarm") == ""
+
+
+def test_a_mirror_that_lags_is_held_against_the_log(viewer, serve, browser):
+    history = honest()
+    backup, fork = history.fork(), history.fork().add(b"other")
+    log, mirror = serve(history.add(b"one", b"two")), serve(backup)
+
+    def verdict_at(server):
+        viewer.open(f"{log.url}/?log={server.url}#/heads").find("main .notice")
+        return viewer.current_verdict(), viewer.text("#alarm .notice-title")
+
+    assert verdict_at(log) == verdict_at(mirror) == ("verified", "")
+    assert "It is stale" in viewer.text()
+    log.lies["/tile/.*"] = lambda _: 503
+    assert verdict_at(mirror) == (None, "")
+    log.lies, mirror.history = {}, fork
+    assert verdict_at(mirror) == ("failed", "Alarm: the log has forked")
+
+
+def test_a_verdict_does_not_outlast_a_policy_from_another_tab(viewer, serve):
+    server = serve(honest())
+    assert viewer.open(f"{server.url}/#/run/night").verdict() == "verified"
+    trust = {"text": History().policy, "fromServer": False, "time": 0}
+    other_tab = """const frame = document.body.appendChild(document.createElement("iframe"));
+        frame.contentWindow.localStorage.setItem(...arguments)"""
+    item = json.dumps({"version": 1, "value": trust})
+    viewer.script(other_tab, f"nightlog policy {server.url}/", item)
+    assert viewer.shows("Checked against your policy").verdict() == "failed"
+
+
+def test_a_long_run_is_shown_before_its_verdict(viewer, serve):
+    history, release = History(), threading.Event()
+    run = history.run("night")
+    history.add(*[run.commit("note") for _ in range(100)], run.seal(blobs={"answer": b"42"}))
+    server = serve(history)
+    server.lies["/v1/blobs/.*"] = lambda blob: release.wait() and flipped(blob, -1)
+    try:
+        viewer.open(f"{server.url}/#/run/night").shows("101 commits").shows("Not verified yet")
+        assert viewer.current_verdict() is None
+    finally:
+        release.set()
+    assert viewer.verdict() == "failed" and not viewer.texts(".timeline")
 
 
 def test_a_key_taken_at_first_sight_is_kept(viewer, serve):

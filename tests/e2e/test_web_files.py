@@ -107,6 +107,19 @@ def test_a_receipt_needs_its_commit(page, write):
     page.shows("Commit 1 of night: step").shows("Entry 3 of a tree of 7", ".proof")
 
 
+def test_no_file_takes_the_verdict_of_another(page, write):
+    files = [FIXTURES / "v1.bundle", FIXTURES / "policy"]
+    forged = write("forged.cose", flipped(History().night()[0].entry, -1))
+    assert page.choose_files(*files).verdict() == "verified"
+    page.choose_files(forged).find("main .notice")
+    assert page.current_verdict() is None
+    assert page.choose_files(*files).verdict() == "verified"
+    assert "forged.cose" not in page.text()
+    page.script("File.prototype.arrayBuffer = () => new Promise(() => {})")  # A slow disk.
+    page.find("input[type=file]").send_keys(str(forged))
+    assert page.current_verdict() is None and "Verified" not in page.text()
+
+
 def test_files_can_be_dropped_anywhere_on_the_page(page):
     drop = """const data = new DataTransfer();
         for (const [name, bytes] of arguments)

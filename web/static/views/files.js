@@ -1,7 +1,7 @@
 // Verifies files that the user drops in. It makes no request.
 import { knownHeads, reconcile } from "../log/memory.js";
 import { Unverifiable, loadTrust, tidyText, usablePolicy } from "../log/trust.js";
-import { bodyFacts, commitFacts } from "../ui/commit.js";
+import { bodyFacts, commitFacts, reportedNote } from "../ui/commit.js";
 import { fill, h } from "../ui/dom.js";
 import { byteSize } from "../ui/format.js";
 import { headFacts, headVerdict } from "../ui/head.js";
@@ -28,6 +28,8 @@ import { explain, fieldForm, refresh, sentence } from "./problems.js";
 let opened = {};
 /** @type {string[]} */
 let rejections = [];
+/** Files are read in the order in which they were given, and judged only once all are read. */
+let reading = Promise.resolve();
 
 /**
  * Either of two marks makes a bundle, so that one with a damaged start fails as it should.
@@ -44,7 +46,7 @@ function kindOf(bytes) {
 }
 
 /** @param {File[]} files */
-export async function openFiles(files) {
+async function readFiles(files) {
   rejections = [];
   /** @type {Set<string>} */
   const filled = new Set();
@@ -62,8 +64,17 @@ export async function openFiles(files) {
     // An earlier file's verdict must not pass for this one's.
     else if (!filled.has(slot)) opened.subject = undefined;
   }
-  if (location.hash === "#/files") refresh();
-  else location.hash = "#/files";
+  // Only a receipt says anything about a commit, so beside any other file the later one stays.
+  if (opened.commit && opened.subject && opened.subject.kind !== "receipt") {
+    opened[filled.has("commit") ? "subject" : "commit"] = undefined;
+  }
+}
+
+/** @param {File[]} files */
+export function openFiles(files) {
+  reading = reading.then(() => readFiles(files));
+  if (location.hash !== "#/files") history.pushState(null, "", "#/files");
+  refresh();
 }
 
 /**
@@ -130,6 +141,7 @@ async function showReceipt(page, text, policy) {
     commit &&
     card(
       `Commit ${commit.seq} of ${commit.run}: ${commit.kind}`,
+      commit.kind === "reported" && reportedNote(),
       commitFacts(commit, false),
       bodyFacts(commit),
     );
@@ -180,8 +192,9 @@ async function verifyOpened(page) {
     if (!(error instanceof Refusal)) throw error;
     return notice("warn", "Not verified: the policy cannot be used", sentence(error.message));
   }
-  if (!opened.subject)
-    return (opened.policy ?? opened.commit) && hint("Now add a bundle, a receipt or a checkpoint.");
+  if (!opened.subject && opened.commit)
+    return notice("plain", "Not verified yet", h("p", {}, "Add this commit's receipt."));
+  if (!opened.subject) return opened.policy && hint("Now add a bundle, a receipt or a checkpoint.");
   if (!policy)
     return notice(
       "plain",
@@ -228,6 +241,7 @@ export function dropZone() {
 /** @param {Page} page */
 export async function filesView(page) {
   page.begin("Verify files");
+  await reading;
   const result = h("div", { class: "stack" }, page.bar.element);
   page.show(
     dropZone(),

@@ -5,7 +5,6 @@ import { blobPreview } from "../ui/content.js";
 import { fill, h } from "../ui/dom.js";
 import { evidenceBadges } from "../ui/findings.js";
 import { clip, number } from "../ui/format.js";
-import { headVerdict } from "../ui/head.js";
 import {
   VERDICT_TONES,
   badge,
@@ -13,7 +12,6 @@ import {
   cells,
   code,
   hint,
-  muted,
   statusBadge,
   table,
   when,
@@ -25,7 +23,7 @@ import { welcome } from "./welcome.js";
 
 /** @import {RunHint} from "../log/log.js" */
 /** @import {Child} from "../ui/dom.js" */
-/** @import {RunRecord} from "../verify/run.js" */
+/** @import {RunRecord, Verdict} from "../verify/run.js" */
 /** @import {Page} from "./page.js" */
 
 const PAGE_RUNS = 25;
@@ -51,6 +49,7 @@ function provedSummary({ source, commits, status, evidence, reported }) {
 class RunRow {
   about = h("div", { class: "about" });
   element = h("tr");
+  /** @type {Verdict | null} */ verdict = null;
 
   /** @param {RunHint} run */
   constructor(run) {
@@ -72,7 +71,7 @@ class RunRow {
     for (const cell of this.element.querySelectorAll("td")) cell.remove();
     const status = run?.run !== ADMIN_RUN && [
       statusBadge(run?.status ?? null),
-      run?.reported && muted(" reported"),
+      run?.reported && [" ", badge("plain", "reported")],
     ];
     const rest = run
       ? [status, status && evidenceBadges(run), number(run.commits), when(run.time)]
@@ -80,25 +79,32 @@ class RunRow {
     this.element.append(...cells(state, ...rest));
   }
 
-  /**
-   * @param {Page} page
-   * @returns {Promise<boolean>} False if the run failed.
-   */
+  /** @param {Page} page */
   async check(page) {
     try {
       const record = await new RunReader(page.log, this.run.run).read(page.progress);
       const task = blobPreview(record, record.commits[0].blobs.get("task"));
+      this.verdict = record.verdict;
       this.draw(provedSummary(record), badge(VERDICT_TONES[record.verdict], record.verdict));
       fill(this.about, this.run.run === ADMIN_RUN ? "Who may write, and what was erased" : task);
     } catch (error) {
       if (!(error instanceof Refusal || error instanceof Unavailable)) throw error;
       fill(this.about, error.message);
-      if (error instanceof Unavailable || error.reason === "newer") return true;
+      if (error instanceof Unavailable || error.reason === "newer") return;
+      this.verdict = "failed";
       this.draw(null, badge("bad", "failed"));
-      return false;
     }
-    return true;
   }
+}
+
+/**
+ * The worst of the rows'. The log can keep any row from being checked, so that is no "verified".
+ * @param {RunRow[]} rows
+ */
+function listVerdict(rows) {
+  /** @type {(Verdict | null)[]} */
+  const worstFirst = ["failed", null, "incomplete", "verified"];
+  return worstFirst.find((verdict) => rows.some((row) => row.verdict === verdict)) ?? null;
 }
 
 /**
@@ -126,12 +132,11 @@ async function showRuns(page, runs, footer) {
     rows.length > 0 && caveat,
   );
   if (!head) return;
-  let sound = true;
   for (const row of rows.filter(({ run }) => run.commits <= CHECKED_UNASKED_COMMITS)) {
     page.signal.throwIfAborted();
-    sound = (await row.check(page)) && sound;
+    await row.check(page);
   }
-  page.setVerdict(sound ? headVerdict(head) : "failed");
+  page.setVerdict(listVerdict(rows));
 }
 
 /**
