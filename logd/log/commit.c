@@ -66,7 +66,7 @@ enum status commit_begin(struct log *log, const struct shared_store *shared, str
 
 enum status commit_end(struct log *log, enum status st, struct error *err)
 {
-    struct group group;
+    struct group group = {0};
     struct place place = {0};
     struct buffer note = {0};
     if (st == ST_OK && log->entry_count == 0)

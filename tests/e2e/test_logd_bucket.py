@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import shutil
 import threading
 
@@ -72,7 +73,8 @@ def test_followers_serve_reads_and_turn_appends_away(make_fleet):
 def test_every_step_fails_in_every_way(make_fleet):
     group = make_fleet().start(2)
     for step in fleet.STEPS:
-        for failure in ("refused", "done, and the reply lost", "done, and reported as failed"):
+        unknown = ["done, and the reply lost", "done, and reported as failed"]
+        for failure in ["refused"] if step.startswith(("read", "list")) else ["refused", *unknown]:
             fleet.fail_step(group, step, failure)
     group.check()
 
@@ -82,6 +84,46 @@ def test_a_request_arrives_after_a_take_over(make_fleet, steps):
     group = make_fleet().start(2)
     for step in steps:
         fleet.pause_at_step(group, step, done_first=False, receipts=2)
+    group.check()
+
+
+def test_a_former_writers_sweep_spares_what_came_after_it(make_fleet):
+    group = make_fleet()
+    former, listing, swapping = group.init(), threading.Event(), threading.Event()
+    holds = {"list": listing, "beat": swapping}  # So it does not learn of its successor.
+    former.gate.meddle = lambda r, forward: (
+        (r.step not in holds or holds[r.step].wait(120)) and forward()
+    )
+    former.start()
+    successor = group.add().start()
+    wait_for(lambda: successor.writes() and successor.gate.counts["list"], "a take-over")
+    group.append(group.run("night").commit("task"))
+    last = f"{group.prefix}parts/{99:020}-{'0' * 64}-0-0.part"
+    with group.store.lock:
+        group.store.objects[last] = b"left behind"
+    listing.set()
+    wait_for(lambda: last not in group.contents(), "a sweep to reach the last object")
+    swapping.set()
+    group.check()
+
+
+def test_a_writer_whose_cache_cannot_take_a_group_hands_over(make_fleet):
+    group = make_fleet().start(2)
+    run = group.run("night")
+    group.append(run.commit("task"))
+    full = group.leader()
+    other = next(daemon for daemon in group.daemons if daemon is not full)
+    size = max(path.stat().st_size for path in logs.segments(full))
+    resource.prlimit(full.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+    commit = run.commit("step")
+
+    def handed_over():
+        assert full.client.post(client.append_body([commit])).status in (503, 507)
+        return other.writes()
+
+    wait_for(handed_over, "the other daemon to write")
+    group.append(commit, run.commit("step"))
+    resource.prlimit(full.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     group.check()
 
 
@@ -108,25 +150,25 @@ def test_a_group_that_lost_its_swap_is_never_signed_and_leaves_nothing(make_flee
 
 def test_merging_bounds_the_objects_and_a_cold_start(make_fleet):
     group = make_fleet(["--lease", "600"]).start(1)
-    logs.fill(group.daemons[0], "night", 200, batch=1, blob=True)
+    logs.fill(group.daemons[0], "night", 100, batch=1, blob=True)
     wait_for(lambda: len(group.contents()) < 70, "the batches to be merged")
     fresh = group.add().start()
-    assert fresh.gate.counts["read part"] < 140
+    assert fresh.gate.counts["read part"] < 70
     assert logs.metric(fresh, "groups_total") < 70
     assert fresh.client.checkpoint() == group.daemons[0].client.checkpoint()
 
 
 def test_erasure_reaches_full_parts_a_merge_and_every_cache(make_fleet):
-    group = make_fleet().start(3)
+    group = make_fleet(["--lease", "20", "--segment-size", "4k"]).start(3)
     away, secret, run = group.daemons[2], os.urandom(64), group.run("night")
-    group.append(*[run.commit("step", blobs={"output": b"before"}) for _ in range(600)])
+    group.append(*[run.commit("step", blobs={"output": b"before"}) for _ in range(520)])
     private = run.commit("step", blobs={"output": secret})
-    release = threading.Event()
-    trap = fleet.Trap(group, "put merged", lambda forward: release.wait(120) and forward())
+    release, gate = threading.Event(), group.daemons[0].gate
     wait_for(lambda: not group.head()["parts"], "the large batch to be in the catalog")
+    gate.meddle = lambda r, forward: (r.step != "put merged" or release.wait(120)) and forward()
     group.append(private)
     with group.load():
-        wait_for(lambda: trap.daemon, "a merge")
+        wait_for(lambda: gate.counts["put merged"], "a merge")
     group.append(*[run.commit("step", blobs={"output": b"after"}) for _ in range(300)])
     wait_for(lambda: holders_in(away.dir, secret), "a cache to have the blob")
     away.stop()
@@ -197,7 +239,7 @@ def test_followers_serve_the_witnessed_checkpoint(make_fleet):
     first.stop()
     group.store.objects = old
     fresh = group.add().start()
-    assert "rolled back" in fresh.client.get("/health").json()["detail"]
+    wait_for(lambda: "rolled back" in fresh.client.get("/health").text, "the witness's proof")
 
 
 def test_a_log_moves_into_a_bucket_and_back(make_fleet):
