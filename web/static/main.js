@@ -32,7 +32,7 @@ const shell = new Shell();
 /** @type {Session | null} */ let session = null;
 /** @type {Page | null} */ let current = null;
 /** @type {string | null} */ let givenToken = null;
-let grounds = "";
+/** @type {string | null} Null until the current view begins. */ let grounds = null;
 
 /** @param {string} text */
 function decoded(text) {
@@ -75,6 +75,7 @@ async function render() {
   takeToken();
   const isFirst = current === null;
   current?.controller.abort();
+  grounds = null;
   const page = (current = new Page(session ?? { log: null, agent: null, canVerify: true }));
   page.setVerdict(null);
   page.show(page.bar.element);
@@ -91,7 +92,7 @@ async function render() {
 
 /** No verdict outlasts a new policy or alarm, even one from another tab. */
 function storageChanged() {
-  if (!session) return;
+  if (!session || grounds === null) return;
   if (groundsOf(session) === grounds) shell.showMemory(session);
   else render();
 }
