@@ -10,7 +10,7 @@ import { byteSize, clip, dateTime, duration, plural, shortHash, valueText } from
 import { badge, code, disclosure, facts, hint, muted, statusBadge } from "./parts.js";
 import { proofPicture } from "./proof.js";
 
-/** @import {Fields} from "../verify/cbor.js" */
+/** @import {Fields, Value} from "../verify/cbor.js" */
 /** @import {Commit} from "../verify/commit.js" */
 /** @import {RunRecord} from "../verify/run.js" */
 /** @import {Child} from "./dom.js" */
@@ -60,6 +60,11 @@ function planLine(record, { body, blobs }) {
   return [remarks, " ", blobPreview(record, blobs.get("text"))];
 }
 
+/** @param {Value} body */
+function bodyLine(body) {
+  return body instanceof Map && body.size === 0 ? null : muted(clip(valueText(body), 200));
+}
+
 /** @param {Commit} commit */
 function adminLine({ body }) {
   const blobs = body.get("blobs");
@@ -94,13 +99,9 @@ export function commitLine(record, commit) {
     case "seal":
       return [statusBadge(sealStatus(body.get("status"))), " ", muted(text("reason"))];
     case "reported":
-      return [
-        h("b", {}, text("kind")),
-        " ",
-        muted(clip(valueText(body.get("body") ?? new Map()), 200)),
-      ];
+      return [h("b", {}, text("kind")), " ", bodyLine(body.get("body") ?? new Map())];
     default:
-      return muted(clip(valueText(body), 200));
+      return bodyLine(body);
   }
 }
 

@@ -161,9 +161,10 @@ export function progressBar() {
     element: h("div", { class: "loading" }, label, bar),
     /** @type {import("../verify/pool.js").Progress} */
     report(stage, done, total) {
-      if (performance.now() - shownAt < 80) return;
+      const text = `${stage}: ${Math.floor((100 * done) / total)}%`;
+      if (text === label.textContent || performance.now() - shownAt < 80) return;
       shownAt = performance.now();
-      fill(label, `${stage}: ${Math.floor((100 * done) / total)}%`);
+      fill(label, text);
       bar.value = done / total;
     },
   };
