@@ -35,6 +35,10 @@ FLAGS = [
     "--disable-gpu",
     "--no-first-run",
     "--no-pings",
+    # Starting renderers, for each page and for the browser's own address bar, is much of the cost.
+    "--disable-site-isolation-trials",
+    "--disable-features=BackForwardCache,RenderDocument,SpareRendererForSitePerProcess,"
+    "ProactivelySwapBrowsingInstance,WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI",
 ]
 POLL_S = 0.05
 
