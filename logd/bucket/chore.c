@@ -1,5 +1,7 @@
 #include "bucket/chore.h"
 
+#include <string.h>
+
 #define MERGE_AT_PARTS 64
 
 static uint64_t bytes_from(const struct buffer *parts, size_t first)
@@ -171,6 +173,18 @@ static enum status name_live_objects(const struct chore *chore, struct table *ou
     return st;
 }
 
+/* Terms begin again when a log is moved back under a prefix that it had. So a listing counts only
+ * if the head is still this writer's after it. */
+static enum status check_still_writer(const struct chore *chore, struct error *err)
+{
+    struct head now;
+    enum status st = head_get(chore->s3, &now, NULL, err);
+    if (st == ST_OK && strcmp(now.writer, chore->head.writer) != 0)
+        st = error_set(err, ST_UNAVAILABLE, "another daemon has moved the head");
+    head_free(&now);
+    return st;
+}
+
 /* A head gains only objects that are newer than itself. So an older one that it lacks is dead for
  * good, and it does not matter how late the deletion arrives, nor who writes by then. */
 static enum status sweep(const struct chore *chore, struct error *err)
@@ -180,6 +194,8 @@ static enum status sweep(const struct chore *chore, struct error *err)
     enum status st = name_live_objects(chore, &live, err);
     if (st == ST_OK)
         st = s3_list(chore->s3, BUCKET_PARTS, &keys, err);
+    if (st == ST_OK)
+        st = check_still_writer(chore, err);
     for (struct bytes rest = buffer_view(&keys), key;
          st == ST_OK && bytes_take_line(&rest, &key);) {
         struct part_ref ref;
