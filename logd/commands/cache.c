@@ -11,7 +11,11 @@
 
 #define FOLDER_CACHE_OF "cache-of"
 #define FOLDER_MOVING "moving"
+#define FOLDER_UPLOADING "uploading" /* The bucket has not yet been seen to hold this log. */
 #define MARK_MAX_BYTES 4096
+
+/* What a cache that is begun anew loses. */
+static const char *const copies[] = {FOLDER_SEGMENTS, FOLDER_BLOBS, FOLDER_INDEX};
 
 const struct option_spec cache_options[] = {
     {"endpoint", "URL", "the S3 service (default: AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, or AWS)",
@@ -19,20 +23,30 @@ const struct option_spec cache_options[] = {
     {0},
 };
 
-bool cache_is_marked(const char *folder)
+static bool cache_is_marked(const char *folder)
 {
     return path_exists(path_join(folder, FOLDER_CACHE_OF).text);
+}
+
+static enum status check_unused(const char *folder, const struct address *store, struct error *err)
+{
+    if (path_exists(path_join(folder, FOLDER_SEGMENTS).text))
+        return error_set(err, ST_USAGE,
+                         "%s holds a log of its own; \"move --to %s\" puts it in the bucket",
+                         folder, store->name);
+    for (size_t i = 0; i < COUNT_OF(copies); i++) {
+        if (path_exists(path_join(folder, copies[i]).text))
+            return error_set(err, ST_USAGE, "%s is not a cache, and already holds \"%s\"", folder,
+                             copies[i]);
+    }
+    return ST_OK;
 }
 
 enum status cache_check(const char *folder, const struct address *store, struct error *err)
 {
     struct buffer text = {0};
     if (!cache_is_marked(folder))
-        return store == NULL || !path_exists(path_join(folder, FOLDER_SEGMENTS).text)
-                   ? ST_OK
-                   : error_set(err, ST_USAGE,
-                               "%s holds a log of its own; \"move --to %s\" puts it in the bucket",
-                               folder, store->name);
+        return store == NULL ? ST_OK : check_unused(folder, store, err);
     enum status st = file_read(path_join(folder, FOLDER_CACHE_OF).text, MARK_MAX_BYTES, &text, err);
     struct bytes name = bytes_trim(buffer_view(&text));
     if (st == ST_OK && (store == NULL || !bytes_is(name, store->name)))
@@ -48,6 +62,17 @@ static enum status mark(const char *folder, const struct address *store, struct 
         return ST_OK;
     return file_create(&io_system, path_join(folder, FOLDER_CACHE_OF).text,
                        bytes_str(path_format("%s\n", store->name).text), 0600, err);
+}
+
+static enum status remove_mark(const char *folder, const char *name, struct error *err)
+{
+    struct path path = path_join(folder, name);
+    if (!path_exists(path.text))
+        return ST_OK;
+    int code = io_system.remove(NULL, path.text);
+    if (code == 0)
+        code = io_system.sync_folder(NULL, folder);
+    return code == 0 ? ST_OK : error_system(err, code, "remove %s", path.text);
 }
 
 enum status cache_prepare(const char *folder, const char *key_file, struct error *err)
@@ -82,7 +107,6 @@ static enum status resume(const struct log_config *config, struct log **out, str
 
 static enum status begin_anew(const struct log_config *config, struct log **out, struct error *err)
 {
-    static const char *const copies[] = {FOLDER_SEGMENTS, FOLDER_BLOBS, FOLDER_INDEX};
     for (size_t i = 0; i < COUNT_OF(copies); i++) {
         struct path path = path_join(config->store.folder, copies[i]);
         if (!folder_remove(path.text))
@@ -100,7 +124,8 @@ enum status cache_open(const struct address *store, struct log_config *config, u
     const char *folder = config->store.folder;
     if (cache_check(folder, store, err) != ST_OK ||
         bucket_open(store, config, lease_ms, bucket, err) != ST_OK ||
-        mark(folder, store, err) != ST_OK || bucket_fetch_policy(*bucket, err) != ST_OK)
+        remove_mark(folder, FOLDER_UPLOADING, err) != ST_OK || mark(folder, store, err) != ST_OK ||
+        bucket_fetch_policy(*bucket, err) != ST_OK)
         return error_status(err);
     return path_exists(path_join(folder, FOLDER_HEAD).text) ? resume(config, log, err)
                                                             : begin_anew(config, log, err);
@@ -115,6 +140,9 @@ static enum status look(const struct address *store, struct s3 **s3, struct tree
     if (s3_open(store, NULL, NULL, s3, err) != ST_OK || s3_probe(*s3, err) != ST_OK)
         return error_status(err);
     enum status st = head_get(*s3, &head, NULL, err);
+    if (st == ST_OK && head.moved)
+        st = error_set(err, ST_CONFLICT, "%s holds a log that has moved out; use a new prefix",
+                       store->name);
     if (st == ST_OK)
         *tree = head_tree(&head);
     head_free(&head);
@@ -135,15 +163,24 @@ enum status cache_check_store_empty(const struct address *store, struct error *e
     return st == ST_OK && tree.size > 0 ? refuse_taken(store, err) : st;
 }
 
-/* The mark comes before the head, so that at no time can both places be appended to. */
+/* The mark comes before the head, so that at no time can both places be appended to. Once the
+ * bucket has had the log, others may have appended, and to upload a cache again could fork it. */
 static enum status hand_over(struct s3 *s3, const struct address *store, struct log *log,
                              const struct log_config *config, struct error *err)
 {
+    const char *folder = config->store.folder;
+    struct path uploading = path_join(folder, FOLDER_UPLOADING);
     struct head head;
     struct etag none = {""};
+    if (cache_is_marked(folder) && !path_exists(uploading.text))
+        return error_set(err, ST_CONFLICT,
+                         "the log is no longer in %s, and %s is only a cache, which may be behind",
+                         store->name, folder);
     enum status st = upload_log(s3, log, config, &head, err);
+    if (st == ST_OK && !path_exists(uploading.text))
+        st = file_create(&io_system, uploading.text, bytes_str(""), 0600, err);
     if (st == ST_OK)
-        st = mark(config->store.folder, store, err);
+        st = mark(folder, store, err);
     if (st == ST_OK)
         st = head_swap(s3, &head, &none, err);
     head_free(&head);
@@ -176,7 +213,7 @@ enum status cache_move_to(const struct address *store, const struct log_config *
     }
     log_close(log);
     s3_close(s3);
-    return st;
+    return st == ST_OK ? remove_mark(folder, FOLDER_UPLOADING, err) : st;
 }
 
 /* Kept from before the bucket is retired, so that a move that was cut short knows its own work. */
@@ -198,16 +235,6 @@ static enum status name_move(const char *folder, char id[HEAD_ID_BYTES], struct 
     return st;
 }
 
-static enum status unmark(const char *folder, struct error *err)
-{
-    int code = io_system.remove(NULL, path_join(folder, FOLDER_CACHE_OF).text);
-    if (code == 0)
-        code = io_system.sync_folder(NULL, folder);
-    if (code == 0)
-        code = io_system.remove(NULL, path_join(folder, FOLDER_MOVING).text);
-    return code == 0 ? ST_OK : error_system(err, code, "tidy %s", folder);
-}
-
 enum status cache_move_from(const struct address *store, struct log_config *config,
                             struct error *err)
 {
@@ -226,5 +253,7 @@ enum status cache_move_from(const struct address *store, struct log_config *conf
     bucket_close(bucket);
     log_close(log);
     config->shared = NULL;
-    return st == ST_OK ? unmark(config->store.folder, err) : st;
+    if (st == ST_OK)
+        st = remove_mark(config->store.folder, FOLDER_CACHE_OF, err);
+    return st == ST_OK ? remove_mark(config->store.folder, FOLDER_MOVING, err) : st;
 }

@@ -8,10 +8,9 @@
 extern const struct option_spec cache_options[]; /* --endpoint */
 
 /* ST_USAGE unless the folder may be served with that store. For NULL it must be no cache; else it
- * must be that store's, or hold no log. */
+ * must be that store's, or hold nothing that a cache would replace. */
 MUST_CHECK enum status cache_check(const char *folder, const struct address *store,
                                    struct error *err);
-bool cache_is_marked(const char *folder);
 
 /* Makes the folder, and gives it the key of `key_file` unless that is NULL. */
 MUST_CHECK enum status cache_prepare(const char *folder, const char *key_file, struct error *err);

@@ -87,7 +87,8 @@ def test_a_request_arrives_after_a_take_over(make_fleet, steps):
     group.check()
 
 
-def test_a_former_writers_sweep_spares_what_came_after_it(make_fleet):
+@pytest.mark.parametrize("meanwhile", ["take-over", "move out and in"])
+def test_a_former_writers_sweep_spares_what_came_after_it(make_fleet, meanwhile):
     group = make_fleet()
     former, listing, swapping = group.init(), threading.Event(), threading.Event()
     holds = {"list": listing, "beat": swapping}  # So it does not learn of its successor.
@@ -95,15 +96,21 @@ def test_a_former_writers_sweep_spares_what_came_after_it(make_fleet):
         (r.step not in holds or holds[r.step].wait(120)) and forward()
     )
     former.start()
-    successor = group.add().start()
+    successor = group.add()
+    if meanwhile != "take-over":  # The terms then begin again.
+        successor.logd("move", "--from", group.url, "--key", group.key_file).ok()
+        group.store.objects = {}
+        former.gate.head = successor.gate.head = None
+        successor.logd("move", "--to", group.url).ok()
+    successor.start()
     wait_for(lambda: successor.writes() and successor.gate.counts["list"], "a take-over")
     group.append(group.run("night").commit("task"))
-    last = f"{group.prefix}parts/{99:020}-{'0' * 64}-0-0.part"
-    with group.store.lock:
-        group.store.objects[last] = b"left behind"
+    counts = former.gate.counts
+    reads = counts["read head"]
     listing.set()
-    wait_for(lambda: last not in group.contents(), "a sweep to reach the last object")
+    wait_for(lambda: counts["delete"] or counts["read head"] > reads, "the sweep's next step")
     swapping.set()
+    assert not counts["delete"]
     group.check()
 
 
@@ -270,6 +277,26 @@ def test_a_log_moves_into_a_bucket_and_back(make_fleet):
     programs.Log.start(back).client.append(group.run("more").commit("task"))
     statuses = [back.client.get(f"/v1/blobs/{blob_id(c)}").status for c in commits[4:7]]
     assert statuses == [200, 410, 200]
+
+    first.stop()  # Its cache is now behind the log, and must not become a second one.
+    retired = first.logd("move", "--to", group.url)
+    group.store.objects, first.gate.head = {}, None
+    deleted = first.logd("move", "--to", group.url)
+    assert (retired.status, deleted.status) == (1, 1)
+    assert "has moved" in retired.stderr and "may be behind" in deleted.stderr
+    assert not group.contents()
+
+
+def test_a_new_cache_deletes_nothing_that_was_in_its_folder(make_fleet):
+    group = make_fleet()
+    group.init()
+    new = group.add()
+    (new.dir / "blobs").mkdir(parents=True)
+    (new.dir / "blobs/mine").write_text("kept")
+    flags = ["--store", group.url, "--key", group.key_file, "--listen", "127.0.0.1:0"]
+    result = new.logd("serve", *flags, "--idle-exit", "0.1")
+    assert (new.dir / "blobs/mine").exists()
+    assert result.status == 2 and "is not a cache" in result.stderr
 
 
 def test_the_key_rotates_one_daemon_at_a_time(make_fleet):
