@@ -10,7 +10,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from support import client, logs, programs
+from support import client, logs, manuals, programs
 
 SMALL_SEGMENTS = ("--segment-size", "4000")
 FIXTURE = programs.REPOSITORY / "tests/e2e/fixtures/logd/v1"
@@ -259,9 +259,7 @@ def test_a_full_disk_gives_507_while_reads_go_on(log):
 
 
 def test_a_backup_of_a_live_log_is_a_whole_log(log):
-    """The recipe is that of logd/README.md."""
-    manual = (programs.REPOSITORY / "logd/README.md").read_text()
-    recipe = next(line for line in manual.splitlines() if line.startswith("mkdir backup &&"))
+    (recipe,) = manuals.blocks("logd/README.md", "Backups")
     load, acknowledged = Load(log.restart(*SMALL_SEGMENTS)), {}
 
     def back_up():

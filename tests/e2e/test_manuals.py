@@ -12,7 +12,7 @@ import shutil
 import subprocess
 
 import pytest
-from support import installed, manuals, model_server, programs
+from support import bucket_store, installed, manuals, model_server, programs
 
 pytestmark = pytest.mark.skipif(
     programs.sanitized(), reason="the manuals are the same, and each command has tests of its own"
@@ -30,6 +30,7 @@ NOT_RUN = {
     (AGENT, "docker pull"): "it needs a registry; tests/docker/ tries an image of its own",
     (AGENT, "docker compose logs"): "tests/docker/test_compose.py runs it",
     (AGENT, "ssh -N"): "it needs a second machine",
+    (LOGD, "export AWS_"): "it needs several machines; test_logd_bucket.py gives those commands",
     (VERIFY, "sudo apt-get install"): "it installs; test_the_verifiers_packages checks the list",
     ("spec/vectors/README.md", "PYTHONPATH="): "it rewrites files; test_vectors.py compares them",
 }
@@ -183,6 +184,16 @@ def test_a_log_a_witness_and_a_backup(reader, blocks):
     assert start_last_line(reader, witness, "6963").startswith("witness.example.com+")
     reader.follow(backup)
     assert "verified" in reader.follow("nightlog-verify audit --dir backup --policy backup/policy")
+
+
+@follows(LOGD, "On S3, with fail-over")
+def test_moving_a_log(reader, blocks):
+    (move,) = blocks
+    with contextlib.closing(bucket_store.Gate(bucket_store.MemoryStore())) as gate:
+        reader.env |= bucket_store.CREDENTIALS | {"AWS_ENDPOINT_URL": gate.url}
+        reader.swaps["s3://records/agents"] = f"s3://{bucket_store.BUCKET}/agents"
+        reader.follow("nightlog-logd init --dir log --origin log.example.com/agents")
+        assert "\nverified" in reader.follow(move)
 
 
 @follows(LOGD, "As a service")

@@ -27,7 +27,7 @@ loginctl() { :; }
 mail() { cat >~/mail; }
 """
 OUT_OF_BOUNDS = re.compile(
-    r"://(?!(localhost|127\.0\.0\.1):)|0\.0\.0\.0|\b(apt|apt-get|docker|ssh|pip|npm)\s"
+    r"(?<!s3)://(?!(localhost|127\.0\.0\.1):)|0\.0\.0\.0|\b(apt|apt-get|docker|ssh|pip|npm)\s"
     r"|(?<![\w.~])/(etc|var|root|opt)/"
 )
 
