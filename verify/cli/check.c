@@ -65,12 +65,13 @@ static enum status check_signature(const void *context, struct bytes entry, uint
 {
     struct commit commit;
     (void)context;
-    if (commit_parse(entry, &commit, err) != ST_OK)
+    if (commit_parse_header(entry, &commit, err) != ST_OK)
         return error_status(err);
-    if (commit_verify(&commit, err) != ST_OK)
-        return error_wrap(err, "run \"%.*s\", seq %" PRIu64 " (sha256:%s)", BYTES_ARG(commit.run),
-                          position, hash_hex(&commit.id).text);
-    return ST_OK;
+    if (commit_verify(&commit, err) == ST_OK)
+        return ST_OK;
+    struct hash id = merkle_leaf_hash(entry);
+    return error_wrap(err, "run \"%.*s\", seq %" PRIu64 " (sha256:%s)", BYTES_ARG(commit.run),
+                      position, hash_hex(&id).text);
 }
 
 static enum status begin_run(struct check *check, const struct checked_commit *first,

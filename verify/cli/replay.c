@@ -68,7 +68,7 @@ static enum status check_signature(const void *context, struct bytes entry, uint
 {
     struct commit commit;
     (void)context;
-    if (commit_parse(entry, &commit, err) != ST_OK || commit_verify(&commit, err) != ST_OK)
+    if (commit_parse_header(entry, &commit, err) != ST_OK || commit_verify(&commit, err) != ST_OK)
         return error_wrap(err, "entry %" PRIu64, index);
     return ST_OK;
 }

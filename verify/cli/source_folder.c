@@ -124,7 +124,7 @@ static enum status next(struct source *source, const struct source_entry **out, 
         enum status st = next_stored(self, err);
         if (st != ST_OK)
             return st;
-        if (commit_parse(self->entry.entry, &commit, err) == ST_OK &&
+        if (commit_parse_header(self->entry.entry, &commit, err) == ST_OK &&
             bytes_is(commit.run, self->run))
             return ST_OK;
     }

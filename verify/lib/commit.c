@@ -158,9 +158,9 @@ static enum status take_parents(struct bytes *in, struct commit *out, struct err
 /* Takes the key if it is the next one. */
 static bool skip_key(struct bytes *in, const char *key)
 {
-    struct bytes rest = *in, found;
-    struct error ignored;
-    if (dcbor_take_string(&rest, DCBOR_TEXT, &found, &ignored) != ST_OK || !bytes_is(found, key))
+    const char head[] = {(char)(0x60 + strlen(key)), '\0'}; /* Of text under 24 bytes. */
+    struct bytes rest = *in;
+    if (!bytes_skip_prefix(&rest, head) || !bytes_skip_prefix(&rest, key))
         return false;
     *in = rest;
     return true;
@@ -236,7 +236,6 @@ static enum status take_envelope(struct bytes *in, struct commit *out, struct er
     if (out->entry.len > COMMIT_MAX_BYTES)
         return error_set(err, ST_TOO_BIG, "%zu bytes is over the limit of %d", out->entry.len,
                          COMMIT_MAX_BYTES);
-    out->id = merkle_leaf_hash(out->entry);
     return ST_OK;
 }
 
@@ -245,6 +244,7 @@ enum status commit_take(struct bytes *in, struct commit *out, struct error *err)
     *out = (struct commit){0};
     if (take_envelope(in, out, err) != ST_OK)
         return error_wrap(err, "commit");
+    out->id = merkle_leaf_hash(out->entry);
     /* The payload first: a newer version may have changed the header too. */
     if (parse_payload(out->payload, out, err) != ST_OK)
         return error_wrap(err, "commit: payload");
@@ -259,6 +259,15 @@ enum status commit_parse(struct bytes entry, struct commit *out, struct error *e
     if ((st == ST_OK || st == ST_NEWER) && entry.len > 0)
         return error_set(err, ST_MALFORMED, "commit: trailing bytes");
     return st;
+}
+
+enum status commit_parse_header(struct bytes entry, struct commit *out, struct error *err)
+{
+    *out = (struct commit){0};
+    if (take_envelope(&entry, out, err) != ST_OK ||
+        parse_protected(out->protected, out, err) != ST_OK)
+        return error_wrap(err, "commit");
+    return ST_OK;
 }
 
 /* COSE's Sig_structure. */

@@ -33,6 +33,12 @@ struct commit { /* Views into `entry`. */
 MUST_CHECK enum status commit_parse(struct bytes entry, struct commit *out, struct error *err);
 MUST_CHECK enum status commit_take(struct bytes *in, struct commit *out, struct error *err);
 
+/* A shortcut for an entry that is, or will be, parsed whole elsewhere: it sets what the protected
+ * header holds, which is enough for commit_verify(), and neither the payload's fields nor the ID.
+ */
+MUST_CHECK enum status commit_parse_header(struct bytes entry, struct commit *out,
+                                           struct error *err);
+
 /* Checks the signature against the key that the commit itself names. Whether that key may write
  * is for admission.h. */
 MUST_CHECK enum status commit_verify(const struct commit *commit, struct error *err);

@@ -1,6 +1,7 @@
 #include "lib/text.h"
 
 #include <sodium.h>
+#include <string.h>
 
 bool utf8_take(struct bytes *in, uint32_t *code_point)
 {
@@ -28,6 +29,11 @@ bool utf8_take(struct bytes *in, uint32_t *code_point)
 bool utf8_valid(struct bytes in)
 {
     size_t ascii = 0;
+    for (uint64_t word; in.len - ascii >= sizeof word; ascii += sizeof word) {
+        memcpy(&word, in.ptr + ascii, sizeof word);
+        if (word & 0x8080808080808080u)
+            break;
+    }
     while (ascii < in.len && in.ptr[ascii] < 0x80)
         ascii++;
     struct bytes skipped;
