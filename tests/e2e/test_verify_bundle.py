@@ -44,6 +44,10 @@ def test_no_blobs_shares_the_facts_alone(auditor, history, home):
     assert (report["missing"], report["status"], report["steps"]) == (5, "done", 2)
 
 
+def test_a_bundle_is_no_log_to_audit(auditor, history):
+    assert "one run" in auditor.json("audit", *auditor.source("bundle", history), status=2)["error"]
+
+
 def test_a_failed_export_leaves_the_old_file_and_nothing_else(auditor, history, home):
     history.blobs = dict.fromkeys(history.blobs, bytes(20))
     source = auditor.source("log", history)

@@ -12,6 +12,7 @@
 
 static const struct option_spec audit_options[] = {
     {"dir", "DIR", "read a log's data folder", 0},
+    {"bundle", "FILE", "refused: a bundle holds one run, which `run` checks", 0},
     {"tree-only", NULL, "check only that the entries give the signed tree", 0},
     {0},
 };
@@ -34,6 +35,10 @@ static void hide_progress(struct audit *audit, double done)
 static enum status check_all(struct audit *audit, const struct options *options,
                              const struct location *location, struct error *err)
 {
+    if (location->type == LOCATION_BUNDLE)
+        return error_set(err, ST_USAGE,
+                         "a bundle holds one run and no whole log: check it with \"run latest "
+                         "--bundle\", or audit --log or --dir");
     if (audit->tree_only && options_given(options, "root"))
         return error_set(err, ST_USAGE, "--tree-only reads no commits, so it cannot check --root");
     audit->pool = pool_create();
