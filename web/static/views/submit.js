@@ -1,6 +1,6 @@
 // The console's form: a task for the model, or an example plan.
 import { Unavailable, listOf } from "../log/http.js";
-import { fill, h } from "../ui/dom.js";
+import { escaped, fill, h } from "../ui/dom.js";
 import { card, code, disclosure, hint, notice } from "../ui/parts.js";
 import { sentence } from "./problems.js";
 
@@ -39,7 +39,7 @@ function workSelect({ model, examples }) {
 
 /** @param {AgentInfo} info */
 function workspaceSelect({ workspaces }) {
-  const options = listOf(workspaces).map((name) => new Option(name, name));
+  const options = listOf(workspaces).map((name) => new Option(escaped(name), name));
   const none = options.length > 0 ? "None: an empty folder" : "None (see --workspace-root)";
   return h("select", { name: "workspace" }, h("option", { value: "" }, none), options);
 }
