@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import json
+import os
 
 import pytest
 
@@ -67,6 +68,8 @@ def browser():
 def chromium(sanitized, browser):
     if sanitized:
         pytest.skip("the page is the same in both builds, so the plain pass has tested it")
+    if not os.path.exists(browser.PROGRAM):
+        pytest.skip(f"there is no {browser.PROGRAM}, which Debian's chromium package has")
     with browser.chromium() as driver:
         yield driver
 

@@ -21,6 +21,7 @@ from selenium.webdriver.common.by import By
 from support import dishonest_log, programs
 from support.dishonest_log import running
 
+PROGRAM = "/usr/bin/chromium"
 FLAGS = [
     "--headless=new",
     "--no-sandbox",  # Chromium's own sandbox refuses root, which the tests may run as.
@@ -51,7 +52,7 @@ def page_file():
 def chromium():
     with tempfile.TemporaryDirectory(prefix="nightlog-test-", ignore_cleanup_errors=True) as home:
         options = webdriver.ChromeOptions()
-        options.binary_location = "/usr/bin/chromium"
+        options.binary_location = PROGRAM
         for flag in [*FLAGS, f"--user-data-dir={home}/profile"]:
             options.add_argument(flag)
         options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
