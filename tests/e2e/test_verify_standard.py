@@ -216,9 +216,15 @@ class TestMonitor:
         assert json.loads(process.stdout.readline())["event"] == "unchanged"
         assert "another monitor" in look(status=2)["error"]
         server.lies = {".*": lambda _: 503}
-        asked = len(server.requests)
-        programs.wait_for(lambda: len(server.requests) > asked + 2, "further looks")
-        server.history, server.lies = tree(20), {}
+
+        def let_looks_pass():  # So that none is answered half before a change and half after.
+            asked = len(server.requests)
+            programs.wait_for(lambda: len(server.requests) > asked + 2, "further looks")
+
+        let_looks_pass()
+        server.history = tree(20)
+        let_looks_pass()
+        server.lies = {}
         assert json.loads(process.stdout.readline())["size"] == 20
         server.history = grown(tree(19), 20, b"!")
         assert home.finish(process).status == 1
