@@ -99,10 +99,12 @@ static enum status scan_all(struct walk *walk, struct error *err)
     enum status st = scan_open(walk->stored.folder, &scan, err);
     if (st == ST_OK)
         st = check_head(walk, scan_head(scan), err);
+    if (st == ST_OK)
+        scan_read_ahead(scan);
     while (st == ST_OK && (st = scan_next(scan, &batch, err)) == ST_OK && batch != NULL &&
            batch->checkpoint.len > 0) {
         st = take_batch(walk, batch, err);
-        walk->audit->progress(walk->audit, scan_progress(scan));
+        walk->audit->progress(walk->audit, batch->progress);
     }
     scan_close(scan);
     if (st == ST_OK && walk->audit->checkpoints == 0)

@@ -7,18 +7,22 @@ enum status folder_tree_add(struct folder_tree *tree, const struct scan_batch *b
                             struct error *err)
 {
     struct hash completed[MERKLE_MAX_LEVELS];
-    for (size_t i = 0; i < batch->group.count; i++) {
-        if (tree->frontier.size % TILE_WIDTH == 0)
-            buffer_append(&tree->places, bytes_of(&batch->place, sizeof batch->place));
-        size_t count = merkle_frontier_add(&tree->frontier, &batch->ids[i], completed);
-        for (size_t height = TILE_HEIGHT; height < count; height += TILE_HEIGHT) {
-            struct buffer *level = &tree->levels[height / TILE_HEIGHT];
+    tree->head = batch->group.tree;
+    while (tree->places.len / sizeof batch->place * TILE_WIDTH < tree->head.size) {
+        buffer_append(&tree->places, bytes_of(&batch->place, sizeof batch->place));
+        if (tree->places.failed)
+            return error_no_memory(err);
+    }
+    for (size_t i = 0; i < batch->bundle_count; i++) {
+        size_t count = merkle_frontier_add(&tree->bundles, &batch->bundle_roots[i], completed);
+        for (size_t height = 0; height < count; height += TILE_HEIGHT) {
+            struct buffer *level = &tree->levels[1 + height / TILE_HEIGHT];
             buffer_append(level, hash_view(&completed[height]));
             if (level->failed)
                 return error_no_memory(err);
         }
     }
-    return buffer_check(&tree->places, err);
+    return ST_OK;
 }
 
 enum status folder_tree_scan(const struct folder_tree *tree, uint64_t index, struct scan **out,
@@ -54,10 +58,10 @@ static enum status read_tile(void *context, const struct tile *tile, struct buff
 {
     const struct folder_tree *tree = context;
     buffer_clear(out);
-    if (tile->width > tile_width(tile->level, tile->index, tree->frontier.size))
+    if (tile->width > tile_width(tile->level, tile->index, tree->head.size))
         return error_set(err, ST_INVALID,
                          "%s ends at size %" PRIu64 ", before a checkpoint that the log signed",
-                         tree->folder, tree->frontier.size);
+                         tree->folder, tree->head.size);
     if (tile->level == 0)
         return read_leaves(tree, tile, out, err);
     const uint8_t *first = tree->levels[tile->level].ptr + tile->index * TILE_WIDTH * HASH_BYTES;
@@ -93,13 +97,12 @@ enum status folder_check_rollback(struct folder_tree *tree, const struct policy 
                                   struct error *err)
 {
     struct path path = path_join(tree->folder, FOLDER_ROLLED_BACK);
-    struct tree_head own = merkle_frontier_head(&tree->frontier);
     struct held_checkpoint kept = {0};
     struct error unproved;
     enum status st = ST_OK;
     if (checkpoint_load(path.text, policy, &kept, &unproved) == ST_OK)
-        st = tiles_check_consistent(folder_tree_tiles(tree), &kept.verified.checkpoint.tree, &own,
-                                    err);
+        st = tiles_check_consistent(folder_tree_tiles(tree), &kept.verified.checkpoint.tree,
+                                    &tree->head, err);
     buffer_free(&kept.text);
     return st == ST_OK ? ST_OK : error_wrap(err, "%s", path.text);
 }

@@ -9,11 +9,13 @@
 
 struct folder_tree { /* Starts as {.folder = the data folder}. */
     const char *folder;
-    struct merkle_frontier frontier;
-    struct buffer places;                                  /* Of each 256th entry. */
+    struct tree_head head;
+    struct merkle_frontier bundles; /* Its leaves are the roots of whole entry bundles. */
+    struct buffer places;           /* Of each 256th entry. */
     struct buffer levels[MERKLE_MAX_LEVELS / TILE_HEIGHT]; /* The tiles above level 0, joined. */
 };
 
+/* Takes each batch of scan_open(), in order. */
 MUST_CHECK enum status folder_tree_add(struct folder_tree *tree, const struct scan_batch *batch,
                                        struct error *err);
 /* Opens a scan that begins at most 255 entries before `index`, which must be in the tree. */

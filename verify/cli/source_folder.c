@@ -71,6 +71,8 @@ static enum status survey(struct folder_source *self, struct error *err)
     struct scan *scan = NULL;
     const struct scan_batch *batch;
     enum status st = scan_open(self->stored.folder, &scan, err);
+    if (st == ST_OK)
+        scan_read_ahead(scan);
     while (st == ST_OK && (st = scan_next(scan, &batch, err)) == ST_OK && batch != NULL &&
            batch->checkpoint.len > 0) {
         st = folder_tree_add(&self->stored, batch, err);
@@ -80,7 +82,7 @@ static enum status survey(struct folder_source *self, struct error *err)
         buffer_append(&self->source.checkpoint, batch->checkpoint);
     }
     scan_close(scan);
-    self->tree = merkle_frontier_head(&self->stored.frontier);
+    self->tree = self->stored.head;
     self->kept_rest = buffer_view(&self->kept);
     return st == ST_OK ? buffer_check(&self->kept, err) : st;
 }

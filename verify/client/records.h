@@ -1,4 +1,4 @@
-/* Reads the records of one segment file, and tells a torn tail from damage. For scan.c. */
+/* Reads the records of one segment file, and tells a torn tail from damage. For batches.c. */
 #ifndef NIGHTLOG_CLIENT_RECORDS_H
 #define NIGHTLOG_CLIENT_RECORDS_H
 

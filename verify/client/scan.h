@@ -30,11 +30,15 @@ struct scan_batch {
     struct group group; /* count is 0 where a tree was signed once more. */
     struct place place;
     const struct hash *ids; /* The leaf hash of each entry. */
+    /* If roots are checked: that of each subtree of TILE_WIDTH entries that the group completes. */
+    const struct hash *bundle_roots;
+    size_t bundle_count;
     /* Its tree is the group's, but its signature is unchecked. It is empty only for a last group
      * that is not signed yet: an auditor ignores that batch. */
     struct bytes checkpoint;
     struct place checkpoint_place;
     uint64_t time_ms; /* When it was signed, as the log says. */
+    double progress;  /* How far the scan has come, from 0 to 1. */
 };
 
 /* Reads everything, rebuilding the tree: each batch's root is the one that the entries so far
@@ -52,6 +56,9 @@ struct scan_start {
 MUST_CHECK enum status scan_open_at(const char *folder, const struct scan_start *start,
                                     struct scan **out, struct error *err);
 
+/* For a long scan, before its first scan_next(): lets a second thread read and decompress. */
+void scan_read_ahead(struct scan *scan);
+
 /* Sets *out, or NULL at the end. ST_INVALID is damage, with file and offset in the message: a bad
  * record that is no torn tail, a root that the entries do not give, a gap, or segments that end
  * before `head` or disagree with it. ST_NEWER: a later format. */
@@ -67,8 +74,6 @@ struct scan_end {                 /* Once scan_next() has given NULL. */
 struct scan_end scan_end(const struct scan *scan);
 /* The file `head`, signature unchecked; empty if there is none. */
 struct bytes scan_head(const struct scan *scan);
-/* How far it has come, from 0 to 1. */
-double scan_progress(const struct scan *scan);
 void scan_close(struct scan *scan); /* Accepts NULL. */
 
 #endif
