@@ -40,7 +40,7 @@ void post_commits(void *context, struct request *request)
     submission->finish = finish;
     submission->context = request;
     if (log_prepare(api->log, request_body(request), submission))
-        sequencer_submit(api->sequencer, submission);
+        sequencer_submit(api->sequencer, submission, request_came_alone(request));
     else
         finish(submission);
 }

@@ -13,7 +13,7 @@
 
 #define BUCKET_LEASE_MS 5000
 
-struct bucket; /* For the sequencer's thread, but where struct shared_store says otherwise. */
+struct bucket; /* For the sequencer, but where struct shared_store says otherwise. */
 
 /* Probes the store, checks that it holds a log of one of these keys, and sets config->shared.
  * Borrows the address and the config. The caller owns *out, also after a failure. */

@@ -1,6 +1,7 @@
 /* The log: admits commits, makes them durable, signs the tree and answers questions about it.
  *
- * One thread, the sequencer's, makes the calls that change it. Any thread may make the others. */
+ * Only the sequencer makes the calls that change it, one at a time. Any thread may make the others.
+ */
 #ifndef NIGHTLOG_LOG_LOG_H
 #define NIGHTLOG_LOG_LOG_H
 
@@ -45,7 +46,7 @@ void log_commit(struct log *log, struct submission *first);
 #define LOG_MAINTAIN_MS 100
 void log_maintain(struct log *log);
 
-/* For the shared store, which the sequencer's thread calls. */
+/* For the shared store, which the sequencer calls. */
 
 /* Stores and signs what the log lacks of a group that is in the shared store for good. Its
  * locations are places in `pack`. ST_INVALID if it does not extend the log. */

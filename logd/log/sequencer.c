@@ -12,6 +12,7 @@ struct sequencer {
     pthread_mutex_t lock;
     pthread_cond_t filled;
     struct submission *first, *last;
+    bool busy; /* A thread has the turn, and alone may change the log. */
     bool stopping;
 };
 
@@ -31,27 +32,38 @@ static struct submission *take_group(struct sequencer *sequencer)
     return first;
 }
 
+/* The caller holds the lock, and nobody has the turn. */
+static void take_turn(struct sequencer *sequencer)
+{
+    struct submission *group = take_group(sequencer);
+    sequencer->busy = true;
+    pthread_mutex_unlock(&sequencer->lock);
+    if (group != NULL)
+        log_commit(sequencer->log, group);
+    for (struct submission *next; group != NULL; group = next) {
+        next = group->next;
+        group->finish(group);
+    }
+    log_maintain(sequencer->log);
+    pthread_mutex_lock(&sequencer->lock);
+    sequencer->busy = false;
+}
+
 static void *sequence(void *context)
 {
     struct sequencer *sequencer = context;
-    for (bool stopping = false; !stopping;) {
+    pthread_mutex_lock(&sequencer->lock);
+    for (bool done = false; !done;) {
         uint64_t until_ms = clock_steady_ms() + LOG_MAINTAIN_MS;
         struct timespec until = {(time_t)(until_ms / 1000), (long)(until_ms % 1000) * 1000000};
-        pthread_mutex_lock(&sequencer->lock);
-        if (sequencer->first == NULL && !sequencer->stopping)
+        if (sequencer->busy || (sequencer->first == NULL && !sequencer->stopping))
             pthread_cond_clockwait(&sequencer->filled, &sequencer->lock, CLOCK_MONOTONIC, &until);
-        struct submission *group = take_group(sequencer);
-        stopping = sequencer->stopping && group == NULL;
-        pthread_mutex_unlock(&sequencer->lock);
-
-        if (group != NULL)
-            log_commit(sequencer->log, group);
-        for (struct submission *next; group != NULL; group = next) {
-            next = group->next;
-            group->finish(group);
-        }
-        log_maintain(sequencer->log);
+        if (sequencer->busy)
+            continue;
+        done = sequencer->stopping && sequencer->first == NULL;
+        take_turn(sequencer);
     }
+    pthread_mutex_unlock(&sequencer->lock);
     return NULL;
 }
 
@@ -70,14 +82,18 @@ enum status sequencer_start(struct log *log, struct sequencer **out, struct erro
     return error_system(err, code, "start the sequencer");
 }
 
-void sequencer_submit(struct sequencer *sequencer, struct submission *submission)
+void sequencer_submit(struct sequencer *sequencer, struct submission *submission, bool alone)
 {
     submission->next = NULL;
     pthread_mutex_lock(&sequencer->lock);
     *(sequencer->first == NULL ? &sequencer->first : &sequencer->last->next) = submission;
     sequencer->last = submission;
+    if (alone && !sequencer->busy)
+        take_turn(sequencer);
+    bool wakes = !sequencer->busy && sequencer->first != NULL;
     pthread_mutex_unlock(&sequencer->lock);
-    pthread_cond_signal(&sequencer->filled);
+    if (wakes)
+        pthread_cond_signal(&sequencer->filled);
 }
 
 void sequencer_stop(struct sequencer *sequencer)

@@ -114,6 +114,7 @@ static enum MHD_Result handle_whole(struct request *request)
         connection_enter(request->server, request->connection, CONNECTION_WORKING, 0);
         MHD_suspend_connection(request->handle);
         request->suspended = true;
+        request->came_alone = request->server->requests == 1;
         workers_submit(request);
         return MHD_YES;
     } else {

@@ -41,7 +41,7 @@ struct request {
     struct buffer body;
     size_t charged;   /* To the server's bytes in flight. */
     unsigned refusal; /* The status for a body that is being thrown away. */
-    bool suspended;
+    bool suspended, came_alone;
     unsigned status; /* Set, with what follows, by whichever thread replies. */
     struct buffer reply;
     const char *headers[REPLY_MAX_HEADERS][2];

@@ -62,6 +62,11 @@ bool request_accepts_gzip(const struct request *request)
     return false;
 }
 
+bool request_came_alone(const struct request *request)
+{
+    return request->came_alone;
+}
+
 void reply_header(struct request *request, const char *name, const char *value)
 {
     if (request->header_count == REPLY_MAX_HEADERS)

@@ -20,6 +20,8 @@ MUST_CHECK enum status request_number(const struct request *request, const char 
 /* Whether Content-Type is this one, parameters aside. */
 bool request_has_type(const struct request *request, const char *type);
 bool request_accepts_gzip(const struct request *request);
+/* For a slow route: whether the server had no other request when it handed this one over. */
+bool request_came_alone(const struct request *request);
 
 /* Before the reply. Both strings must outlive it. Unless they are set, Cache-Control is no-store
  * and Content-Security-Policy lets a browser run nothing. */
