@@ -171,6 +171,25 @@ paths:
         "404": {$ref: "#/components/responses/Problem"}
         "410": {$ref: "#/components/responses/Problem"}
         "503": {$ref: "#/components/responses/Later"}
+  /v1/blobs:
+    get:
+      summary: Up to 100 blobs in one reply, which is never cached
+      description: |
+        A CBOR sequence with one item for each hash, in order: the blob as a byte string, salt
+        included, or null. Null proves nothing; /v1/blobs/{hash} gives the blob or the reason. It
+        stands for a blob that the log cannot give, and for every one after the reply has reached 1 MiB.
+        A mirror may lack this route, so readers fall back on the other.
+      security: [{}, {readToken: []}]
+      parameters:
+        - {name: hashes, in: query, required: true, description: "64 hex digits each, with commas between", schema: {type: string}}
+      responses:
+        "200":
+          description: The blobs
+          content:
+            application/cbor-seq: {}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "503": {$ref: "#/components/responses/Later"}
   /v1/runs:
     get:
       summary: The runs, the one that began last first. `admin` is the last of all.

@@ -2,6 +2,7 @@
 
 #include "client/clock.h"
 #include "client/log_client.h"
+#include "lib/blob_batch.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -75,6 +76,14 @@ static enum status make_path(const struct request *request, struct buffer *path,
         buffer_printf(path, "%c%s=%" PRIu64, separator, names[i], value);
         separator = '&';
     }
+    const char *hashes = request_query(request, "hashes");
+    if (hashes != NULL) {
+        struct blob_batch batch;
+        if (blob_batch_parse_query(bytes_str(hashes), &batch, err) != ST_OK)
+            return error_status(err);
+        buffer_printf(path, "%chashes=", separator);
+        blob_batch_encode_query(&batch, path);
+    }
     return buffer_check(path, err);
 }
 
@@ -82,7 +91,8 @@ static enum status make_path(const struct request *request, struct buffer *path,
 static const char *harmless_type(const char *type)
 {
     static const char *const known[] = {"application/json", "application/problem+json",
-                                        "application/cose", "text/plain; charset=utf-8"};
+                                        "application/cose", "application/cbor-seq",
+                                        "text/plain; charset=utf-8"};
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (strncmp(type, known[i], strcspn(known[i], ";")) == 0)
             return known[i];

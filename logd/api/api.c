@@ -21,6 +21,7 @@ static const struct route routes[] = {
     {"GET", "/tile/", OPEN | ROUTE_PREFIX | ROUTE_SLOW, get_tile, 0},
     {"GET", "/v1/entries/", CONTENT | ROUTE_PREFIX, get_entry, 0},
     {"GET", "/v1/blobs/", CONTENT | ROUTE_PREFIX, get_blob, 0},
+    {"GET", "/v1/blobs", CONTENT, get_blobs, 0},
     {"GET", "/v1/runs", CONTENT, get_runs, 0},
     {"GET", "/v1/runs/", CONTENT | ROUTE_PREFIX, get_run, 0},
     {"GET", "/", 0, assets_get_page, 0},

@@ -1,5 +1,7 @@
 /* Tiles, entries and blobs. */
 #include "api/internal.h"
+#include "lib/blob_batch.h"
+#include "lib/dcbor.h"
 
 #define ZLIB_CONST
 #include <zlib.h>
@@ -64,6 +66,29 @@ static enum status read_blob(const struct log_view *view, struct reading *readin
     return view_blob(view, &hash, &reading->body, err);
 }
 
+/* Why a blob is left out, damage included, is for its own route to say. */
+static enum status read_blobs(const struct log_view *view, struct reading *reading,
+                              struct error *err)
+{
+    const char *hashes = request_query(reading->request, "hashes");
+    struct blob_batch batch;
+    struct buffer blob = {0};
+    if (hashes == NULL)
+        return error_set(err, ST_MALFORMED, "the parameter \"hashes\" is missing");
+    if (blob_batch_parse_query(bytes_str(hashes), &batch, err) != ST_OK)
+        return error_status(err);
+    for (size_t i = 0; i < batch.count; i++) {
+        if (reading->body.len < BLOB_BATCH_BYTES &&
+            view_blob(view, &batch.hashes[i], &blob, err) == ST_OK)
+            dcbor_put_bytes(&reading->body, buffer_view(&blob));
+        else
+            dcbor_put_null(&reading->body);
+    }
+    buffer_free(&blob);
+    reading->type = "application/cbor-seq";
+    return buffer_check(&reading->body, err);
+}
+
 void get_tile(void *api, struct request *request)
 {
     api_read(api, request, read_tile);
@@ -77,4 +102,9 @@ void get_entry(void *api, struct request *request)
 void get_blob(void *api, struct request *request)
 {
     api_read(api, request, read_blob);
+}
+
+void get_blobs(void *api, struct request *request)
+{
+    api_read(api, request, read_blobs);
 }

@@ -35,7 +35,7 @@ typedef void handler_fn(void *api, struct request *request);
 
 handler_fn post_commits;                                                            /* append.c */
 handler_fn get_checkpoint, get_latest, get_inclusion, get_consistency, get_receipt; /* proofs.c */
-handler_fn get_tile, get_entry, get_blob;                                           /* content.c */
+handler_fn get_tile, get_entry, get_blob, get_blobs;                                /* content.c */
 handler_fn get_runs, get_run, get_checkpoints;                                      /* lists.c */
 handler_fn get_info, get_health, get_metrics;                                       /* status.c */
 

@@ -225,6 +225,7 @@ def test_the_log_is_passed_through_with_its_own_token(home, make_log):
         *("/v1/runs?limit=1&before=2", "/v1/runs/a..b?from=0", "/v1/runs/none", "/v1/receipts/2"),
         *("/v1/proof/inclusion?index=0&size=3", "/v1/proof/consistency?old=1&new=2"),
         *("/v1/proof/inclusion", f"/v1/blobs/{commit.blob_hashes['page'].hex()}"),
+        f"/v1/blobs?hashes={commit.blob_hashes['page'].hex()},{commit.id.hex()}",
     ]:
         direct, passed = log.client.get(path), service.request("GET", "/log" + path)
         assert (passed.status, passed.body) == (direct.status, direct.body), path

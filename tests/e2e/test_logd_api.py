@@ -9,7 +9,14 @@ from support import client, logs, openapi, programs
 SIZE = 600
 HUGE = 2**64 - 1
 TOKEN = "a-read-token"
-CONTENT = ["/tile/entries/000.p/1", "/v1/entries/0", "/v1/runs", "/v1/runs/admin"]
+UNKNOWN = "ab" * 32
+CONTENT = [
+    "/tile/entries/000.p/1",
+    "/v1/entries/0",
+    "/v1/runs",
+    "/v1/runs/admin",
+    f"/v1/blobs?hashes={UNKNOWN}",
+]
 OPEN = [
     "/checkpoint",
     "/v1/checkpoints/latest",
@@ -67,6 +74,9 @@ def test_every_route_answers_as_described(full):
             *[f"/tile/{x}" for x in ("0/0", "0/000.p/0", "0/000.p/256", "64/000", "0/x000/001")],
             "/tile/entries/00",
             "/v1/blobs/abc",
+            "/v1/blobs",
+            *[f"/v1/blobs?hashes={x}" for x in ("", "abc", f"{blob},", f"{blob};{blob}", blob * 2)],
+            "/v1/blobs?hashes=" + ",".join([blob] * 101),
             "/v1/receipts/abc",
             "/v1/proof/inclusion?index=1",
             "/v1/proof/inclusion?index=5&size=5",

@@ -57,6 +57,21 @@ def withheld_blob(server):
     server.lies["/v1/blobs/.*"] = lambda blob: 410
 
 
+def changed_batch(server):
+    server.history.add(*server.history.night())
+    server.lies["/v1/blobs"] = lambda blobs: flipped(blobs, -1)
+
+
+def no_batches(server):
+    server.history.add(*server.history.night())
+    server.lies["/v1/blobs"] = lambda blobs: 404
+
+
+def a_page_for_a_batch(server):
+    server.history.add(*server.history.night())
+    server.lies["/v1/blobs"] = lambda blobs: "<html>Index of /v1/blobs"
+
+
 def hidden_commit(server):
     server.history.add(*server.history.night())
     server.runs = server.history.runs()
@@ -107,6 +122,9 @@ CASES = [
     (bad_checkpoint_signature, "failed", "the checkpoint: the signature of"),
     (changed_blob, "failed", "does not match its hash"),
     (withheld_blob, "incomplete", "no proved erasure"),
+    (changed_batch, "failed", "does not match its hash"),
+    (no_batches, "verified", "authentic and whole"),
+    (a_page_for_a_batch, "verified", "authentic and whole"),
     (hidden_commit, "failed", "its seq is 3, where 2 is due"),
     (hidden_end, "incomplete", "has no seal"),
     (another_run, "failed", "not of the run night"),
@@ -224,6 +242,17 @@ def test_a_long_run_is_shown_before_its_verdict(viewer, serve):
     finally:
         release.set()
     assert viewer.verdict() == "failed" and not viewer.texts(".timeline")
+
+
+def test_blobs_come_in_batches(viewer, serve):
+    history = History()
+    run = history.run("night")
+    history.add(*[run.commit("note", blobs={"text": b"%d" % i}) for i in range(250)], run.seal())
+    server = serve(history)
+    assert viewer.open(f"{server.url}/#/run/night").verdict() == "verified"
+    batches = [path.count(",") + 1 for path in server.requests if "hashes=" in path]
+    assert batches == [100, 100, 50]
+    assert f"/v1/blobs/{history.blob_hashes(200)[0].hex()}" not in server.requests
 
 
 def test_a_key_taken_at_first_sight_is_kept(viewer, serve):

@@ -3,14 +3,20 @@
 #include "cli/audit.h"
 
 #include "cli/remote.h"
+#include "cli/remote_blobs.h"
 
 #include <inttypes.h>
 
-static enum status read_blob(void *client, size_t i, const struct hash *hash, struct buffer *out,
+static enum status read_blob(void *blobs, size_t i, const struct hash *hash, struct buffer *out,
                              struct error *err)
 {
-    (void)i;
-    return remote_blob(client, hash, out, err);
+    struct bytes blob;
+    enum status st = remote_blobs_get(blobs, i, hash, &blob, err);
+    if (st != ST_OK)
+        return st;
+    buffer_clear(out);
+    buffer_append(out, blob);
+    return buffer_check(out, err);
 }
 
 static enum status choose_checkpoint(struct audit *audit, struct log_client *client,
@@ -38,7 +44,7 @@ static void reach_since(struct audit *audit)
     }
 }
 
-static enum status check_entries(struct audit *audit, struct log_client *client,
+static enum status check_entries(struct audit *audit, struct remote_blobs *blobs,
                                  struct tiles *tiles, const struct remote_entries *bundle,
                                  struct error *err)
 {
@@ -49,8 +55,10 @@ static enum status check_entries(struct audit *audit, struct log_client *client,
         if (!hash_equal(&id, &signed_id))
             return error_set(err, ST_INVALID, "entry %" PRIu64 " is not the one in the signed tree",
                              bundle->first_index + i);
+        blobs->entries = &bundle->entries[i];
+        blobs->entry_count = bundle->count - i;
         if (!audit->tree_only && replay_entry(&audit->replay, bundle->entries[i],
-                                              (struct blob_store){read_blob, client}, err) != ST_OK)
+                                              (struct blob_store){read_blob, blobs}, err) != ST_OK)
             return error_status(err);
     }
     return ST_OK;
@@ -60,15 +68,17 @@ static enum status walk(struct audit *audit, struct log_client *client, struct e
 {
     const struct tree_head *tree = &audit->under.verified.checkpoint.tree;
     struct remote_entries bundle = {0};
+    struct remote_blobs blobs = {.client = client};
     struct tiles *tiles;
     enum status st = tiles_open(remote_tiles(client), tree, &tiles, err);
     for (uint64_t index = 0; st == ST_OK && index < tree->size; index += bundle.count) {
         audit->progress(audit, (double)index / (double)tree->size);
         st = remote_entries(client, index, tree->size, &bundle, err);
         if (st == ST_OK)
-            st = check_entries(audit, client, tiles, &bundle, err);
+            st = check_entries(audit, &blobs, tiles, &bundle, err);
     }
     buffer_free(&bundle.raw);
+    remote_blobs_free(&blobs);
     tiles_close(tiles);
     return remote_promised(st, err);
 }

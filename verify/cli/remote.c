@@ -1,10 +1,5 @@
 #include "cli/remote.h"
 
-#include "client/files.h"
-#include "lib/blob.h"
-
-#include <stdio.h>
-
 enum status remote_checkpoint(struct log_client *client, const char *route,
                               const struct policy *policy, struct buffer *text,
                               struct verified_checkpoint *out, struct error *err)
@@ -95,14 +90,6 @@ enum status remote_entries(struct log_client *client, uint64_t index, uint64_t s
         return error_set(err, ST_INVALID, "%s does not hold exactly %u entries",
                          tile_path(&tile).text, tile.width);
     return ST_OK;
-}
-
-enum status remote_blob(struct log_client *client, const struct hash *hash, struct buffer *out,
-                        struct error *err)
-{
-    char route[96];
-    snprintf(route, sizeof route, "/v1/blobs/%s", hash_hex(hash).text);
-    return log_get(client, route, BLOB_MAX_BYTES, out, err);
 }
 
 enum status remote_promised(enum status st, struct error *err)

@@ -37,10 +37,6 @@ struct remote_entries { /* Starts as {0}, and may be used again. The caller free
 MUST_CHECK enum status remote_entries(struct log_client *client, uint64_t index, uint64_t size,
                                       struct remote_entries *out, struct error *err);
 
-/* ST_GONE or ST_NOT_FOUND if the log does not hand it over. */
-MUST_CHECK enum status remote_blob(struct log_client *client, const struct hash *hash,
-                                   struct buffer *out, struct error *err);
-
 /* For a read that a checkpoint of this log promises: turns ST_NOT_FOUND into ST_INVALID. */
 MUST_CHECK enum status remote_promised(enum status st, struct error *err);
 

@@ -2,6 +2,7 @@
 #include "cli/source.h"
 
 #include "cli/remote.h"
+#include "cli/remote_blobs.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -23,7 +24,9 @@ struct log_source {
     struct index_list admin, commits;
     size_t served;
     struct remote_entries bundle;
-    struct buffer single, blob;
+    struct bytes wanted[TILE_WIDTH]; /* The bundle's entries that are on the list. */
+    struct buffer single;
+    struct remote_blobs blobs;
     struct source_entry entry;
 };
 
@@ -204,6 +207,17 @@ static enum status survey(struct log_source *self, const struct policy *policy, 
     return ST_OK;
 }
 
+/* Tells the blobs' fetcher of the entries of the list, from its `i`th on, that the bundle holds. */
+static void foresee_bundle(struct log_source *self, const struct index_list *list, size_t i)
+{
+    size_t count = 0;
+    for (; i < list->count && index_at(list, i) - self->bundle.first_index < self->bundle.count;
+         i++)
+        self->wanted[count++] = self->bundle.entries[index_at(list, i) % TILE_WIDTH];
+    self->blobs.entries = self->wanted;
+    self->blobs.entry_count = count;
+}
+
 static enum status next(struct source *source, const struct source_entry **out, struct error *err)
 {
     struct log_source *self = (struct log_source *)source;
@@ -228,6 +242,12 @@ static enum status next(struct source *source, const struct source_entry **out, 
                                                       : buffer_view(&self->single),
                                         true, index, i + 1 == list->count};
     *out = &self->entry;
+    if (held || dense) {
+        foresee_bundle(self, list, i);
+    } else {
+        self->blobs.entries = &self->entry.entry;
+        self->blobs.entry_count = 1;
+    }
     return st;
 }
 
@@ -242,12 +262,7 @@ static enum status blob(struct source *source, size_t i, const struct hash *hash
                         struct error *err)
 {
     struct log_source *self = (struct log_source *)source;
-    (void)i;
-    if (out == NULL)
-        return ST_OK;
-    enum status st = remote_blob(self->client, hash, &self->blob, err);
-    *out = buffer_view(&self->blob);
-    return st;
+    return out != NULL ? remote_blobs_get(&self->blobs, i, hash, out, err) : ST_OK;
 }
 
 static enum status link_to(struct source *source, const struct tree_head *other,
@@ -267,7 +282,7 @@ static void close_source(struct source *source)
     buffer_free(&self->commits.values);
     buffer_free(&self->bundle.raw);
     buffer_free(&self->single);
-    buffer_free(&self->blob);
+    remote_blobs_free(&self->blobs);
     free(self);
 }
 
@@ -283,6 +298,7 @@ enum status source_open_log(const struct options *options, const struct policy *
     enum status st = log_client_open(options, &self->client, err);
     if (st != ST_OK)
         return st;
+    self->blobs.client = self->client;
     if (query->commit != NULL)
         st = find_commit(self, policy, query->commit, err);
     else if (query->run == NULL)

@@ -176,7 +176,8 @@ def write_folder(history, folder, checkpoint=None):
 
 class Server(http.server.ThreadingHTTPServer):
     """Answers from `history`. `runs` replaces its lists, and `lies` maps a regular expression for
-    a path to a function from the honest body to another one, or to an HTTP status."""
+    a path to a function from the honest body to another one, or to an HTTP status. A lie
+    about a blob is also told in a batch."""
 
     def __init__(self, history):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -185,6 +186,10 @@ class Server(http.server.ThreadingHTTPServer):
 
     def honest(self, path, query):
         history = self.history
+        if path == "/v1/blobs":
+            names = query["hashes"][0].split(",")
+            blobs = [self.body(f"/v1/blobs/{name}", {}) for name in names]
+            return b"".join(encode(blob if isinstance(blob, bytes) else None) for blob in blobs)
         number = {name: int(values[0]) for name, values in query.items()}
         name = path.rpartition("/")[2]
         if path in ("/checkpoint", "/v1/checkpoints/latest"):
@@ -205,12 +210,16 @@ class Server(http.server.ThreadingHTTPServer):
             return {"runs": [{"run": run} for run in reversed(runs)], "next": None}
         return {"indexes": runs[name], "next": None} if name in runs else None
 
+    def body(self, path, query):
+        body = self.honest(path, query)
+        for pattern, lie in self.lies.items():
+            body = lie(body) if re.fullmatch(pattern, path) else body
+        return body
+
     def answer(self, target):
         self.requests.append(target)
         url = urlsplit(target)
-        body = self.honest(url.path, parse_qs(url.query))
-        for pattern, lie in self.lies.items():
-            body = lie(body) if re.fullmatch(pattern, url.path) else body
+        body = self.body(url.path, parse_qs(url.query))
         if body is None or isinstance(body, int):
             return body or 404, b""
         body = json.dumps(body) if isinstance(body, dict) else body

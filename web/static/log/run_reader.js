@@ -5,7 +5,8 @@ import { RUN_NAME } from "../verify/commit.js";
 import { mapPooled } from "../verify/pool.js";
 import { need, within } from "../verify/refusal.js";
 import { contentOf, verifyEntry, verifyRun } from "../verify/run.js";
-import { Unavailable, orNull } from "./http.js";
+import { Blobs } from "./blobs.js";
+import { Unavailable } from "./http.js";
 import { TILE_WIDTH, Tiles } from "./tiles.js";
 
 /** @import {Head} from "../verify/checkpoint.js" */
@@ -58,14 +59,17 @@ export class RunReader {
     await this.fetchCommits([...admin, ...own], head, tiles, progress);
     const isEnd = (/** @type {number} */ seq) => seq === 0 || seq === own.length - 1;
     const proved = this.run === ADMIN_RUN ? admin : own;
+    const blobs = new Blobs(this.log.http);
     const source = {
       head,
       run: this.run,
       admin: await Promise.all(admin.map((index) => this.place(index, tiles))),
       commits: await Promise.all(own.map((at, seq) => this.place(at, isEnd(seq) ? tiles : null))),
       content: (/** @type {BlobRef} */ ref) => this.content(ref),
+      expect: (/** @type {BlobRef[]} */ refs) =>
+        blobs.expect(refs.filter((ref) => !this.blobs.has(blobKey(ref)))),
       has: async (/** @type {BlobRef} */ ref) =>
-        this.blobs.has(blobKey(ref)) || (await this.content(ref)) !== null,
+        this.blobs.has(blobKey(ref)) || (await this.content(ref, blobs)) !== null,
       prove: (/** @type {Commit} */ { seq }) =>
         new Tiles(this.log.http, head.size).inclusion(BigInt(proved[seq])),
     };
@@ -112,11 +116,10 @@ export class RunReader {
   }
 
   /** @param {BlobRef} ref */
-  async content(ref) {
+  async content(ref, blobs = new Blobs(this.log.http)) {
     const kept = this.blobs.get(blobKey(ref));
     if (kept) return kept;
-    const blob = await orNull(this.log.http.bytes(`v1/blobs/${hex(ref.hash)}`), 404, 410);
-    const content = await contentOf(ref, blob);
+    const content = await contentOf(ref, await blobs.get(ref));
     if (content) this.blobs.set(blobKey(ref), content.length <= KEPT_BLOB_BYTES ? content : null);
     return content;
   }

@@ -22,6 +22,7 @@ import { Refusal, need, within } from "./refusal.js";
  * @property {Placed[]} admin
  * @property {Placed[]} commits Empty for the run `admin`.
  * @property {(ref: BlobRef) => Promise<Uint8Array | null>} content Checked with verifyBlob().
+ * @property {(refs: BlobRef[]) => void} [expect] Is told what has() will be asked for.
  * @property {(ref: BlobRef) => Promise<boolean>} has Whether content() has given, or gives, it.
  * @property {(commit: Commit) => Promise<Inclusion | null>} prove
  */
@@ -117,6 +118,7 @@ async function checkBlobs(source, authority, progress) {
     [...commit.blobs.values()].map((ref) => ({ commit, ref })),
   );
   const kept = named.filter(({ ref }) => !authority.erasures.has(hex(ref.hash)));
+  source.expect?.(kept.map(({ ref }) => ref));
   const present = await mapPooled(
     kept,
     BLOBS_AT_ONCE,
