@@ -1,6 +1,7 @@
 #include "lib/merkle.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 struct hash merkle_leaf_hash(struct bytes entry)
 {
@@ -10,8 +11,10 @@ struct hash merkle_leaf_hash(struct bytes entry)
 
 struct hash merkle_node_hash(const struct hash *left, const struct hash *right)
 {
-    struct bytes parts[] = {bytes_of("\x01", 1), hash_view(left), hash_view(right)};
-    return hash_parts(parts, COUNT_OF(parts));
+    uint8_t node[1 + 2 * HASH_BYTES] = {0x01}; /* One piece hashes faster than three. */
+    memcpy(node + 1, left->bytes, HASH_BYTES);
+    memcpy(node + 1 + HASH_BYTES, right->bytes, HASH_BYTES);
+    return hash_bytes(bytes_of(node, sizeof node));
 }
 
 static struct hash empty_root(void)
