@@ -34,10 +34,10 @@ def _peer(measure: Measure) -> Side:
     return Side(measure, peer=True)
 
 
-def _compiling(goal: str, once: bool) -> dict[str, Side]:
+def _compiling(goal: str) -> dict[str, Side]:
     return {
-        "a step of make": Side(partial(steps.compile_as_step, goal), once=once),
-        "outside": Side(partial(steps.compile_outside, goal), peer=True, once=once),
+        "a step of make": Side(partial(steps.compile_as_step, goal)),
+        "outside": _peer(partial(steps.compile_outside, goal)),
     }
 
 
@@ -83,7 +83,7 @@ GROUPS: Groups = [
         "an empty handler": _peer(ours.empty_handler),
     },
     {"a step": Side(steps.true_steps), "docker run": _peer(steps.docker_run)},
-    _compiling("build/bin/nightlog-verify", once=False),
+    _compiling("build/bin/nightlog-verify"),
     {"an agent's run": Side(steps.bytes_on_disk, once=True)},
 ]
 
@@ -123,7 +123,7 @@ SCALE_GROUPS: Groups = [
     {f"appends, {name}": Side(partial(ours.busy_daemon, shape)) for name, shape in SHAPES.items()},
     {f"audit, {n}": Side(partial(ours.audit, shape, []), once=True) for n, shape in SHAPES.items()},
     {"run --dir": Side(ours.morning_from_folder)},
-    _compiling("all", once=True),
+    _compiling("all"),
 ]
 
 
