@@ -50,7 +50,8 @@ bool kernel_write(int folder, const char *name, const char *format, ...)
     char text[128];
     FORMAT_INTO(text, format);
     int fd = openat(folder, name, O_WRONLY | O_CLOEXEC);
-    bool written = fd >= 0 && write(fd, text, strlen(text)) >= 0;
+    /* Cgroup v1 refuses a memory limit while any signal is pending, even with SA_RESTART. */
+    bool written = fd >= 0 && TEMP_FAILURE_RETRY(write(fd, text, strlen(text))) >= 0;
     close_fd(&fd);
     return written;
 }
