@@ -177,8 +177,8 @@ paths:
       description: |
         A CBOR sequence with one item for each hash, in order: the blob as a byte string, salt
         included, or null. Null proves nothing; /v1/blobs/{hash} gives the blob or the reason. It
-        stands for a blob that the log cannot give, and for every one after the reply has reached 1 MiB.
-        A mirror may lack this route, so readers fall back on the other.
+        stands for a blob that the log cannot give, for every one after a damaged one, and for every one
+        after the reply has reached 1 MiB. A mirror may lack this route, so readers fall back on the other.
       security: [{}, {readToken: []}]
       parameters:
         - {name: hashes, in: query, required: true, description: "64 hex digits each, with commas between", schema: {type: string}}

@@ -66,7 +66,8 @@ static enum status read_blob(const struct log_view *view, struct reading *readin
     return view_blob(view, &hash, &reading->body, err);
 }
 
-/* Why a blob is left out, damage included, is for its own route to say. */
+/* Why a blob is left out is for its own route to say. A damaged one ends the reading, since it can
+ * cost much to read and adds nothing to the reply's size. */
 static enum status read_blobs(const struct log_view *view, struct reading *reading,
                               struct error *err)
 {
@@ -77,9 +78,11 @@ static enum status read_blobs(const struct log_view *view, struct reading *readi
         return error_set(err, ST_MALFORMED, "the parameter \"hashes\" is missing");
     if (blob_batch_parse_query(bytes_str(hashes), &batch, err) != ST_OK)
         return error_status(err);
+    enum status st = ST_OK;
     for (size_t i = 0; i < batch.count; i++) {
-        if (reading->body.len < BLOB_BATCH_BYTES &&
-            view_blob(view, &batch.hashes[i], &blob, err) == ST_OK)
+        bool reads_on = st == ST_OK || st == ST_NOT_FOUND || st == ST_GONE;
+        if (reads_on && reading->body.len < BLOB_BATCH_BYTES &&
+            (st = view_blob(view, &batch.hashes[i], &blob, err)) == ST_OK)
             dcbor_put_bytes(&reading->body, buffer_view(&blob));
         else
             dcbor_put_null(&reading->body);

@@ -18,16 +18,16 @@ def sequence(*items):
     return b"".join(map(client.encode, items))
 
 
-def test_a_batch_holds_null_for_what_is_erased_damaged_or_unknown(log):
+def test_a_batch_holds_null_for_what_is_erased_or_unknown_and_from_damage_on(log):
     run = log.run("night")
     commits = [run.commit("note", blobs={"text": os.urandom(64)}) for _ in range(3)]
     log.client.append(*commits)
     damaged, erased, whole = (commit.blob_hashes["text"] for commit in commits)
     logs.order(log, "erase", erased.hex(), "--reason", "asked for").ok()
     logs.flip(log.dir / "blobs/0000000000.pack", 30)
-    reply = batch(log, [whole, damaged, erased, commits[0].id, whole])
+    reply = batch(log, [whole, erased, commits[0].id, whole, damaged, whole])
     blob = commits[2].blobs["text"]
-    assert reply.body == sequence(blob, None, None, None, blob)
+    assert reply.body == sequence(blob, None, None, blob, None, None)
     assert reply.headers["Cache-Control"] == "no-store"
 
 

@@ -65,7 +65,7 @@ export class Blobs {
     if (batch) {
       batch.reply ??= this.fetchBatch(batch.hashes);
       const blob = (await batch.reply)[batch.hashes.indexOf(hash)];
-      if (blob) return blob;
+      if (blob?.length) return blob;
     }
     return orNull(this.http.bytes(`v1/blobs/${hash}`), 404, 410);
   }
