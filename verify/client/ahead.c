@@ -117,7 +117,7 @@ static bool next_parcel(struct ahead *ahead)
     if (ahead->holds_parcel) {
         struct buffer *used = &ahead->parcels[ahead->released++ % PARCELS];
         ahead->bytes -= used->len;
-        (used->len > AHEAD_BYTES ? buffer_free : buffer_clear)(used);
+        (used->len > AHEAD_BYTES / PARCELS ? buffer_free : buffer_clear)(used);
         pthread_cond_signal(&ahead->changed);
     }
     while (ahead->released == ahead->filled && !ahead->ended)
