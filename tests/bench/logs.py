@@ -6,7 +6,7 @@ import os
 import shutil
 import urllib.request
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.processes import Server, require, run, serving
@@ -71,17 +71,18 @@ class Shape:
     runs: int
     run_length: int
     blobs: bool = False
+    group: int = 1_000  # Commits under each checkpoint.
 
     def scaled(self, rig: Rig) -> "Shape":
         if self.runs == 1:
-            return Shape(1, max(2, rig.scaled(self.run_length)), self.blobs)
-        return Shape(rig.scaled(self.runs), self.run_length, self.blobs)
+            return replace(self, run_length=max(2, rig.scaled(self.run_length)))
+        return replace(self, runs=rig.scaled(self.runs))
 
 
 MILLION = Shape(1_000, 1_000)
 TEN_MILLION = Shape(10_000, 1_000)
 MILLION_RUNS = Shape(1_000_000, 1)
-NIGHT = Shape(1, 100_000, blobs=True)
+NIGHT = Shape(1, 100_000, blobs=True, group=1)  # An agent waits for each receipt.
 
 
 def require_room(folder: Path, commits: int) -> None:
@@ -102,14 +103,14 @@ def drafted(folder: Path) -> Iterator[Path]:
 def kept_log(rig: Rig, shape: Shape) -> Log:
     """Only for reading with --dir: a daemon would change it."""
     shape = shape.scaled(rig)
-    folder = rig.logs / f"{shape.runs}x{shape.run_length}{'-blobs' * shape.blobs}"
+    folder = rig.logs / f"{shape.runs}x{shape.run_length}-by-{shape.group}{'-blobs' * shape.blobs}"
     if not folder.exists():
         say(f"building {folder}")
         with drafted(folder) as draft:
             require_room(draft, shape.runs * shape.run_length)
             log = new_log(rig, draft)
             flags = [f"--runs={shape.runs}", f"--run-length={shape.run_length}"]
-            flags += ["--blobs"] * shape.blobs
+            flags += [f"--group={shape.group}", *["--blobs"] * shape.blobs]
             run([rig.program("bench"), "fill", "--dir", log.data, "--key", log.key, *flags])
     return Log(rig, folder)
 

@@ -5,6 +5,7 @@ import os
 import secrets
 import statistics
 from dataclasses import dataclass
+from pathlib import Path
 
 from bench.logs import NIGHT, ORIGIN, Log, Shape, get, large_log, new_log
 from bench.processes import Server, require, run, serving, timed
@@ -16,6 +17,11 @@ STARTS = 5
 # Commits are signed beforehand, enough for these rates. A faster server ends its load early.
 RATE_PER_CORE = 14_000
 RATE_PER_CLIENT = 6_000
+# The daemon writes its index about every 52,000 commits, and a shorter load would not pay for it.
+PAST_A_FLUSH = 64_000
+PAST_MANY_FLUSHES = 320_000
+NO_DEADLINE = "--milliseconds=3600000"
+LIMIT_SHARE = 3  # It is held against work that takes far longer than a load.
 
 
 @dataclass(frozen=True)
@@ -24,25 +30,29 @@ class Appends:
     batch: int = 1
     blobs: bool = False
     slow_sync: bool = False
+    commits: int = 0  # If given, the load lasts for at least so many, however long they take.
 
     def flags(self, rig: Rig, log: Log, share: float = 1) -> list[object]:
         rate = min(
             RATE_PER_CORE * len(os.sched_getaffinity(0)),
             RATE_PER_CLIENT * self.clients * self.batch,
         )
+        commits = max(rig.scaled(self.commits), round(rate * rig.duration_s * share))
         return [
             f"--key={log.key}",
             f"--origin={ORIGIN}",
             f"--prefix=load-{secrets.token_hex(4)}",
             f"--clients={self.clients}",
             f"--batch={self.batch}",
-            f"--commits={max(1, round(rate * rig.duration_s * share))}",
-            rig.milliseconds(share),
+            f"--commits={commits}",
+            NO_DEADLINE if self.commits else rig.milliseconds(share),
             *["--blobs"] * self.blobs,
         ]
 
-    def check_pace(self, figures: Sample) -> None:
-        slowed = figures["p50_ms"] >= SLOW_SYNC_MS
+    def check_pace(self, server: Server, figures: Sample) -> None:
+        """Many clients wait that long anyway, so the shim must also be seen in the server."""
+        loaded = "slow_sync.so" in Path(f"/proc/{server.pid}/maps").read_text()
+        slowed = loaded and figures["p50_ms"] >= SLOW_SYNC_MS
         require(slowed or not self.slow_sync, "the slow sync had no effect")
 
 
@@ -63,9 +73,9 @@ def appends(load: Appends, rig: Rig) -> Sample:
         before = log.size()
         with log.served(preload) as server:
             figures = _append(log, server, load) | {"peak_mib": server.peak_mib()}
+            load.check_pace(server, figures)
         require(log.size() - before == figures["operations"], "the log's size is wrong")
         log.audit()
-    load.check_pace(figures)
     return figures
 
 
@@ -74,7 +84,7 @@ def busy_daemon(shape: Shape, rig: Rig) -> Sample:
     log = large_log(rig, shape)
     before = log.size()
     with log.served() as server:
-        figures = _append(log, server, Appends(64))
+        figures = _append(log, server, Appends(64, commits=PAST_MANY_FLUSHES))
         _prove(log, server, PROOF_CLIENTS, share=0.5)
         get(f"{server.url}/v1/runs")
         figures["peak_mib"] = server.peak_mib()
@@ -126,7 +136,8 @@ def morning_over_http(rig: Rig) -> Sample:
 
 
 def limit(rig: Rig) -> Sample:
-    return sample(**json.loads(run([rig.program("bench"), "limit", rig.milliseconds()])))
+    command = [rig.program("bench"), "limit", rig.milliseconds(LIMIT_SHARE)]
+    return sample(**json.loads(run(command)))
 
 
 def empty_handler(rig: Rig) -> Sample:

@@ -86,11 +86,12 @@ class Cluster:
             cpu_seconds = server.cpu_seconds() - before
             lines = next(folder.glob("pgbench_log.*")).read_text().splitlines()
             rows = int(self.query("select count(*) from audit"))
-        require(lines, "pgbench spent all its time connecting; raise DURATION")
-        require(rows == len(lines), "the table does not hold what was acknowledged")
-        latencies = sorted(int(line.split()[2]) / 1e3 for line in lines)
+            require(lines, "pgbench spent all its time connecting; raise DURATION")
+            require(rows == len(lines), "the table does not hold what was acknowledged")
+            latencies = sorted(int(line.split()[2]) / 1e3 for line in lines)
+            percentiles = {"p50_ms": latencies[rows // 2], "p99_ms": latencies[rows * 99 // 100]}
+            load.check_pace(server, percentiles)
         rate = float(re.findall(r"tps = ([\d.]+)", report)[0])
-        percentiles = {"p50_ms": latencies[rows // 2], "p99_ms": latencies[rows * 99 // 100]}
         return sample(rows, rows / rate, cpu_seconds) | percentiles
 
 
@@ -103,6 +104,4 @@ def _warm_cluster(rig: Rig) -> Cluster:
 
 
 def inserts(load: Appends, rig: Rig) -> Sample:
-    figures = _warm_cluster(rig).insert(load, rig.duration_s)
-    load.check_pace(figures)
-    return figures
+    return _warm_cluster(rig).insert(load, rig.duration_s)

@@ -44,14 +44,18 @@ def _follow_plan(log: Log, commands: list[str], flags: list[object]) -> Sample:
         timing = timed([*rig.wrap, *command, *log.trust, *flags])
         figures = sample_of(timing, len(steps), server.cpu_seconds() - before)
     check = [rig.program("verify"), "run", "latest", "--json", "--require-done"]
-    commits = json.loads(run([*check, "--dir", log.data, *log.trust]))["commits"]
-    require(commits > 2 * len(steps), "the record lacks steps")
-    return figures | {"commits": commits}
+    record = json.loads(run([*check, "--dir", log.data, *log.trust]))
+    require(record["commits"] > 2 * len(steps), "the record lacks steps")
+    limited = record["sandbox"]["level"] == "full"
+    return figures | {"commits": record["commits"], "limited": int(limited)}
 
 
 def true_steps(rig: Rig) -> Sample:
     with scratch_folder() as folder:
-        return _follow_plan(new_log(rig, folder), ["true"] * TRUE_STEPS, [*LIMITS, "--pids=256"])
+        figures = _follow_plan(new_log(rig, folder), ["true"] * TRUE_STEPS, [*LIMITS, "--pids=256"])
+    if not figures["limited"]:
+        raise Unavailable("without a cgroup, the sandbox does not have Docker's limits")
+    return figures
 
 
 def _docker_true(engine: Engine) -> Sample:

@@ -31,10 +31,10 @@ def _key_source(rig: Rig) -> Log:
     return new_log(rig, rig.lasting_folder())
 
 
-def _append(rig: Rig, clients: int, settings: str, trial: bool = False) -> Sample:
+def _append(rig: Rig, load: Appends, settings: str, trial: bool = False) -> Sample:
     with scratch_folder() as store:
         command = [_program(rig), "serve", "-dir", store, *settings.split()]
-        flags = Appends(clients).flags(rig, _key_source(rig), TRIAL_SHARE if trial else 1)
+        flags = load.flags(rig, _key_source(rig), TRIAL_SHARE if trial else 1)
         with serving(command, stop=signal.SIGKILL if trial else signal.SIGTERM) as server:
             figures = rig.load(server, "append", "--bare-index", *flags)
         if not trial:
@@ -49,15 +49,16 @@ def _best_batching(rig: Rig, clients: int) -> str:
     sizes = sorted({max(1, clients // 4), max(1, clients // 2), clients})
     ages = ["1ms", "4ms", "20ms"] if clients > 1 else ["1ms"]
     choices = [f"-batch-size={size} -batch-age={age}" for size in sizes for age in ages]
-    rates = {choice: _append(rig, clients, choice, trial=True)["rate"] for choice in choices}
+    load = Appends(clients)
+    rates = {choice: _append(rig, load, choice, trial=True)["rate"] for choice in choices}
     finalists = sorted(rates, key=rates.__getitem__)[-2:]
-    best = max(finalists, key=lambda c: rates[c] + _append(rig, clients, c, trial=True)["rate"])
+    best = max(finalists, key=lambda c: rates[c] + _append(rig, load, c, trial=True)["rate"])
     rig.notes[f"Tessera's best batching at {clients}"] = best
     return best
 
 
-def appends(clients: int, rig: Rig) -> Sample:
-    return _append(rig, clients, _best_batching(rig, clients))
+def appends(load: Appends, rig: Rig) -> Sample:
+    return _append(rig, load, _best_batching(rig, load.clients))
 
 
 def slow_appends(_: Rig) -> Sample:
