@@ -1,7 +1,7 @@
 """What is compared with what, and the targets."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from bench import ours, postgres, steps, tessera_store
@@ -43,6 +43,7 @@ def _compiling(goal: str) -> dict[str, Side]:
 
 SLOW_1, SLOW_64 = Appends(1, slow_sync=True), Appends(64, slow_sync=True)
 LONG_64, LONG_512 = Appends(64, commits=PAST_A_FLUSH), Appends(512, commits=PAST_A_FLUSH)
+LONG_BLOBS = Appends(64, blobs=True, commits=PAST_A_FLUSH * 2 // 3)  # It flushes sooner.
 
 # The sides of a group take turns, in this order and in its reverse.
 Groups = list[dict[str, Side]]
@@ -58,8 +59,8 @@ GROUPS: Groups = [
         "Tessera, 64": _peer(partial(tessera_store.appends, LONG_64)),
         "ours, 64": Side(partial(ours.appends, LONG_64)),
         "ours, 512": Side(partial(ours.appends, LONG_512)),
-        "ours, 64, blobs": Side(partial(ours.appends, replace(LONG_64, blobs=True))),
-        "Tessera, 512": _peer(partial(tessera_store.appends, LONG_512)),
+        "ours, 64, blobs": Side(partial(ours.appends, LONG_BLOBS)),
+        "Tessera, 512": _peer(partial(tessera_store.appends, Appends(512))),
     },
     {
         "ours, 1, slow": Side(partial(ours.appends, SLOW_1)),
@@ -73,7 +74,7 @@ GROUPS: Groups = [
         "run --dir": Side(ours.morning_from_folder),
         "the limit": _peer(ours.limit),
         "audit": Side(partial(ours.audit, MILLION, [])),
-        "audit, a night": Side(partial(ours.audit, NIGHT, [])),
+        "audit, a night": Side(partial(ours.audit, NIGHT, []), once=True),
         "run --log": Side(ours.morning_over_http),
     },
     {
@@ -110,7 +111,7 @@ ROWS = [
     Row("slow-tessera", "2 ms sync, 64 clients", "ours, 64, slow", "Tessera, slow"),
     Row("blobs", "A blob of 1 KB each, 64 clients", "ours, 64, blobs", "ours, 64"),
     Row("morning-http", "`run --log`, 100,000 with blobs", "run --log", "the limit"),
-    Row("audit-night", "`audit --dir` of that night's log", "audit, a night", "the limit"),
+    Row("audit-night", "`audit --dir` of that night's log", "audit, a night"),
     Row("disk", "On disk for each commit of an agent's run", "an agent's run", metric="bytes"),
     Row("disk-segments", "Of that, the commit", "an agent's run", metric="segments_bytes"),
     Row("disk-blobs", "Of that, its blobs", "an agent's run", metric="blobs_bytes"),

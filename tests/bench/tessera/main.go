@@ -99,9 +99,15 @@ func parseBundle(raw []byte) ([][]byte, error) {
 func copyLog() {
 	appender, shutdown := create()
 	source := must(client.NewHTTPFetcher(must(url.Parse(*from)), nil))
+	bundles := make(chan []byte, 64)
+	go func() {
+		for part := range layout.Range(0, *entries, *entries) {
+			bundles <- must(source.ReadEntryBundle(ctx, part.Index, part.Partial))
+		}
+		close(bundles)
+	}()
 	var last tessera.IndexFuture
-	for part := range layout.Range(0, *entries, *entries) {
-		raw := must(source.ReadEntryBundle(ctx, part.Index, part.Partial))
+	for raw := range bundles {
 		for _, entry := range must(parseBundle(raw)) {
 			last = appender.Add(ctx, tessera.NewEntry(entry))
 		}
