@@ -26,7 +26,7 @@ bool utf8_take(struct bytes *in, uint32_t *code_point)
     return true;
 }
 
-bool utf8_valid(struct bytes in)
+static size_t leading_ascii(struct bytes in)
 {
     size_t ascii = 0;
     for (uint64_t word; in.len - ascii >= sizeof word; ascii += sizeof word) {
@@ -36,12 +36,16 @@ bool utf8_valid(struct bytes in)
     }
     while (ascii < in.len && in.ptr[ascii] < 0x80)
         ascii++;
+    return ascii;
+}
+
+bool utf8_valid(struct bytes in)
+{
     struct bytes skipped;
     uint32_t code_point;
-    bool valid = bytes_take(&in, ascii, &skipped);
-    while (valid && in.len > 0)
-        valid = utf8_take(&in, &code_point);
-    return valid;
+    while (bytes_take(&in, leading_ascii(in), &skipped) && utf8_take(&in, &code_point))
+        continue;
+    return in.len == 0;
 }
 
 struct bytes utf8_cut(struct bytes in, size_t max_len)

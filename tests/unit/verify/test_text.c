@@ -19,6 +19,8 @@ static void utf8_is_valid_only_in_its_shortest_form(void **state)
         REQUIRE(!utf8_valid(exact_hex(invalid[i])), "%s", invalid[i]);
         REQUIRE(repaired.len > 0 && utf8_valid(exact_take(&repaired)), "%s", invalid[i]);
     }
+    assert_true(utf8_valid(exact_copy(bytes_str("— a long run of ASCII — and another"))));
+    assert_false(utf8_valid(exact_copy(bytes_str("— a long run of ASCII \xff and another"))));
 }
 
 static void a_cut_keeps_whole_characters(void **state)
