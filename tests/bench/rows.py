@@ -70,12 +70,13 @@ GROUPS: Groups = [
         "Tessera, slow": _peer(tessera_store.slow_appends),
     },
     {
+        # The short ones stand next to the limit, since a machine's speed drifts.
+        "run --log": Side(ours.morning_over_http),
         "ours, batches": Side(partial(ours.appends, Appends(8, batch=100, commits=PAST_A_FLUSH))),
-        "run --dir": Side(ours.morning_from_folder),
         "the limit": _peer(ours.limit),
+        "run --dir": Side(ours.morning_from_folder),
         "audit": Side(partial(ours.audit, MILLION, [])),
         "audit, a night": Side(partial(ours.audit, NIGHT, []), once=True),
-        "run --log": Side(ours.morning_over_http),
     },
     {
         "audit --tree-only": Side(partial(ours.audit, MILLION, ["--tree-only"])),

@@ -98,7 +98,8 @@ func parseBundle(raw []byte) ([][]byte, error) {
 
 func copyLog() {
 	appender, shutdown := create()
-	source := must(client.NewHTTPFetcher(must(url.Parse(*from)), nil))
+	withoutGzip := &http.Client{Transport: &http.Transport{DisableCompression: true}}
+	source := must(client.NewHTTPFetcher(must(url.Parse(*from)), withoutGzip))
 	bundles := make(chan []byte, 64)
 	go func() {
 		for part := range layout.Range(0, *entries, *entries) {
