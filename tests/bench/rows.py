@@ -42,8 +42,7 @@ def _compiling(goal: str) -> dict[str, Side]:
 
 
 SLOW_1, SLOW_64 = Appends(1, slow_sync=True), Appends(64, slow_sync=True)
-LONG_64, LONG_512 = Appends(64, commits=PAST_A_FLUSH), Appends(512, commits=PAST_A_FLUSH)
-LONG_BLOBS = Appends(64, blobs=True, commits=PAST_A_FLUSH * 2 // 3)  # It flushes sooner.
+LONG_64 = Appends(64, commits=PAST_A_FLUSH)
 
 # The sides of a group take turns, in this order and in its reverse.
 Groups = list[dict[str, Side]]
@@ -58,9 +57,12 @@ GROUPS: Groups = [
         "PostgreSQL, 64": _peer(partial(postgres.inserts, Appends(64))),
         "Tessera, 64": _peer(partial(tessera_store.appends, LONG_64)),
         "ours, 64": Side(partial(ours.appends, LONG_64)),
-        "ours, 512": Side(partial(ours.appends, LONG_512)),
-        "ours, 64, blobs": Side(partial(ours.appends, LONG_BLOBS)),
+    },
+    {
         "Tessera, 512": _peer(partial(tessera_store.appends, Appends(512))),
+        "ours, 512": Side(partial(ours.appends, Appends(512))),
+        "ours, 64, short": Side(partial(ours.appends, Appends(64))),
+        "ours, 64, blobs": Side(partial(ours.appends, Appends(64, blobs=True))),
     },
     {
         "ours, 1, slow": Side(partial(ours.appends, SLOW_1)),
@@ -96,7 +98,7 @@ ROWS = [
     Row("append-64", "Single appends, 64 clients", "ours, 64", "Tessera, 64", at_least=2),
     Row("append-64-p99", "Their p99", "ours, 64", "Tessera, 64", "p99_ms", at_most=1),
     Row("postgres-64", "Single appends, 64 clients", "ours, 64", "PostgreSQL, 64", at_least=0.6),
-    Row("append-512", "Single appends, 512 clients", "ours, 512", "ours, 64", at_least=0.9),
+    Row("append-512", "Single appends, 512 clients", "ours, 512", "ours, 64, short", at_least=0.9),
     Row("batch", "Batches of 100, 8 clients", "ours, batches", "the limit", at_least=0.65),
     Row("audit", "`audit --dir`, 1 million commits", "audit", "the limit", at_least=0.75),
     Row("tree", "`audit --tree-only` of those", "audit --tree-only", "Tessera's fsck", at_least=2),
@@ -110,7 +112,7 @@ ROWS = [
     Row("slow-1", "2 ms sync, 1 client", "ours, 1, slow", "PostgreSQL, 1, slow"),
     Row("slow-64", "2 ms sync, 64 clients", "ours, 64, slow", "PostgreSQL, 64, slow"),
     Row("slow-tessera", "2 ms sync, 64 clients", "ours, 64, slow", "Tessera, slow"),
-    Row("blobs", "A blob of 1 KB each, 64 clients", "ours, 64, blobs", "ours, 64"),
+    Row("blobs", "A blob of 1 KB each, 64 clients", "ours, 64, blobs", "ours, 64, short"),
     Row("morning-http", "`run --log`, 100,000 with blobs", "run --log", "the limit"),
     Row("audit-night", "`audit --dir` of that night's log", "audit, a night"),
     Row("disk", "On disk for each commit of an agent's run", "an agent's run", metric="bytes"),
