@@ -1,6 +1,7 @@
 // Fetches blobs from a log, many to a request. Nothing here is verified.
 import { hex } from "../verify/bytes.js";
 import { CborReader } from "../verify/cbor.js";
+import { SALT_BYTES } from "../verify/commit.js";
 import { Refusal } from "../verify/refusal.js";
 import { Unavailable, orNull } from "./http.js";
 
@@ -10,7 +11,7 @@ import { Unavailable, orNull } from "./http.js";
 
 const BATCH_BLOBS = 100;
 const BATCH_BYTES = 1 << 20;
-const BYTES_BESIDE_CONTENT = 16 + 5; // The salt, and the head of a byte string.
+const BYTES_BESIDE_CONTENT = SALT_BYTES + 5; // With the head of a byte string.
 
 export class Blobs {
   /** @type {Map<string, Batch>} By hash, until that blob is asked for. */ planned = new Map();

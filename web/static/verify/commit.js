@@ -29,7 +29,7 @@ const CONTENT_TYPE = "application/vnd.nightlog.commit+cbor";
 const SIGNATURE_CONTEXT = concat([[0x84, 0x6a], utf8("Signature1")]);
 const MAX_ENTRY_BYTES = 65535;
 const MAX_CONTENT_BYTES = 8 << 20;
-const SALT_BYTES = 16;
+export const SALT_BYTES = 16;
 const SEAL_STATUSES = ["done", "failed", "cancelled", "interrupted"];
 
 /** @param {Uint8Array} entry */
