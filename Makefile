@@ -54,8 +54,8 @@ $(BUILD)/obj/%.o: %.c
 	$(CC) $(call source_flags,$<) $(WARNINGS) $(MODE_FLAGS) $(OBJECT_FLAGS) $(CPPFLAGS) $(CFLAGS) \
 		-fPIE -pthread -MMD -MP -c -o $@ $<
 
-$(BUILD)/base.a: $(call objects,$(call sources,verify/lib verify/client))
-$(BUILD)/verify.a: $(call objects,$(filter-out %/main.c,$(call sources,verify/cli)))
+$(BUILD)/base.a: $(call objects,$(call sources,verify/core verify/base))
+$(BUILD)/verify.a: $(call objects,$(filter-out %/main.c,$(call sources,verify/source verify/cli)))
 $(BUILD)/server.a: $(call objects,$(call sources,web/server))
 $(BUILD)/logd.a: $(call objects,$(filter-out %/main.c,$(call sources,logd)))
 $(BUILD)/agent.a: $(call objects,$(filter-out %/main.c,$(AGENT_SOURCES)))

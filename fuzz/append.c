@@ -1,6 +1,6 @@
-#include "lib/append.h"
+#include "base/append.h"
+#include "core/dcbor.h"
 #include "fuzz.h"
-#include "lib/dcbor.h"
 
 #include <sodium.h>
 

@@ -1,4 +1,4 @@
-#include "lib/blob_batch.h"
+#include "base/blob_batch.h"
 #include "fuzz.h"
 
 #include <strings.h>

@@ -1,4 +1,4 @@
-#include "lib/bundle.h"
+#include "core/bundle.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

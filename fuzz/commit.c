@@ -1,8 +1,9 @@
-#include "lib/commit.h"
-#include "client/row.h"
+#include "core/commit.h"
+#include "base/row.h"
+#include "base/signer.h"
+#include "core/admission.h"
+#include "core/text.h"
 #include "fuzz.h"
-#include "lib/admission.h"
-#include "lib/text.h"
 
 #include <sodium.h>
 

@@ -2,6 +2,7 @@
 #ifndef NIGHTLOG_FUZZ_DATA_FOLDER_H
 #define NIGHTLOG_FUZZ_DATA_FOLDER_H
 
+#include "base/signer.h"
 #include "fuzz.h"
 #include "log/log.h"
 

@@ -1,4 +1,4 @@
-#include "lib/dcbor.h"
+#include "core/dcbor.h"
 #include "fuzz.h"
 
 static void encode_again(struct bytes value, struct buffer *out)

@@ -1,4 +1,4 @@
-#include "client/envfile.h"
+#include "base/envfile.h"
 #include "fuzz.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_FUZZ_FUZZ_H
 #define NIGHTLOG_FUZZ_FUZZ_H
 
-#include "lib/buffer.h"
+#include "core/buffer.h"
 
 #include <stdio.h>
 #include <stdlib.h>

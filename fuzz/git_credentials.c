@@ -1,7 +1,7 @@
 #include "fuzz.h"
 
-#include "patch/credentials.h"
-#include "patch/tree.h"
+#include "workspace/credentials.h"
+#include "workspace/tree.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "lib/group.h"
+#include "base/group.h"
 #include "fuzz.h"
 
 static void check_round_trip(const struct group *group)

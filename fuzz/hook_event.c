@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "reported/event.h"
+#include "drivers/reported/event.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

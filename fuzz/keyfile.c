@@ -1,5 +1,6 @@
+#include "base/key_import.h"
+#include "base/signer.h"
 #include "fuzz.h"
-#include "lib/key_import.h"
 
 #include <sodium.h>
 #include <string.h>

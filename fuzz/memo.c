@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "reported/memo.h"
+#include "drivers/reported/memo.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,7 +1,7 @@
 /* A model server's reply: as the body of a success and of an error, and as the model's own text. */
 #include "fuzz.h"
 
-#include "lib/text.h"
+#include "core/text.h"
 #include "model/envelope.h"
 #include "model/fault.h"
 #include "model/reply.h"

@@ -1,5 +1,5 @@
-#include "cli/trust.h"
 #include "fuzz.h"
+#include "source/trust.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

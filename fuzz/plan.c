@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "run/plan.h"
+#include "drivers/plan.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,6 +1,6 @@
-#include "lib/policy.h"
+#include "core/policy.h"
+#include "core/text.h"
 #include "fuzz.h"
-#include "lib/text.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "proxy/message.h"
+#include "sandbox/proxy/message.h"
 
 static void check_one_head(struct buffer *forwarded)
 {

@@ -1,4 +1,4 @@
-#include "lib/receipt.h"
+#include "core/receipt.h"
 #include "trust.h"
 
 #define FIRST_LINE "c2sp.org/tlog-proof@v1\n"

@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "patch/verified.h"
+#include "apply/verified.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

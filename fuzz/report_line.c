@@ -1,9 +1,9 @@
 /* JSON Lines, from the stream to the body of a commit. */
 #include "fuzz.h"
 
-#include "lib/dcbor.h"
-#include "reported/line.h"
-#include "reported/splitter.h"
+#include "core/dcbor.h"
+#include "drivers/reported/line.h"
+#include "drivers/reported/splitter.h"
 
 #define SHORT_LIMIT 2048 /* So that inputs reach it. */
 

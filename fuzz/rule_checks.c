@@ -1,6 +1,6 @@
 /* Any text can be checked as shell, as Python and as output. */
 #include "fuzz.h"
-#include "heuristics/rules.h"
+#include "rules/rules.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

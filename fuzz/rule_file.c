@@ -1,6 +1,6 @@
 /* A user's rule file is taken whole or not at all. */
 #include "fuzz.h"
-#include "heuristics/rules.h"
+#include "rules/rules.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

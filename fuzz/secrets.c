@@ -1,8 +1,8 @@
 /* No value survives masking, and a stream comes out as the whole does. The first byte is the size
  * of the stream's pieces. */
-#include "heuristics/secrets.h"
+#include "rules/secrets.h"
 #include "fuzz.h"
-#include "heuristics/words.h"
+#include "rules/words.h"
 
 static const char *const values[] = {"open sesame", "sesame seeds", "abababab"};
 

@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "recorder/spool.h"
+#include "record/spool.h"
 
 static void check(struct bytes file)
 {

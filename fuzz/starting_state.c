@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "patch/snapshot.h"
+#include "workspace/snapshot.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,5 +1,5 @@
 /* The input is a target, a command and an output, parted by line ends. */
-#include "heuristics/taint.h"
+#include "rules/taint.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,4 +1,4 @@
-#include "lib/tile.h"
+#include "base/tile.h"
 #include "fuzz.h"
 
 /* The input is read as a path, and as an entry bundle. */

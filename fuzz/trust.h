@@ -2,8 +2,8 @@
 #ifndef NIGHTLOG_FUZZ_TRUST_H
 #define NIGHTLOG_FUZZ_TRUST_H
 
+#include "core/policy.h"
 #include "fuzz.h"
-#include "lib/policy.h"
 
 #include <sodium.h>
 

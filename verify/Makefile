@@ -3,7 +3,7 @@
 BUILD ?= build
 include flags.mk
 
-OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard lib/*.c client/*.c cli/*.c))
+OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard core/*.c base/*.c source/*.c cli/*.c))
 PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(VERIFY_PACKAGES)))
 
 .PHONY: packages clean

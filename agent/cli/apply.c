@@ -1,15 +1,16 @@
 /* nightlog-agent apply */
 #include "commands.h"
 
-#include "client/embedded.h"
-#include "client/keyfile.h"
-#include "client/log_client.h"
-#include "client/program.h"
-#include "lib/text.h"
-#include "patch/install.h"
-#include "patch/patch.h"
-#include "patch/verified.h"
-#include "patch/withheld.h"
+#include "apply/install.h"
+#include "apply/verified.h"
+#include "base/embedded.h"
+#include "base/keyfile.h"
+#include "base/log_client.h"
+#include "base/program.h"
+#include "base/signer.h"
+#include "core/text.h"
+#include "workspace/patch.h"
+#include "workspace/withheld.h"
 
 #include <jansson.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* The commands of nightlog-agent, one to a file. */
-#ifndef NIGHTLOG_AGENT_CLI_COMMANDS_H
-#define NIGHTLOG_AGENT_CLI_COMMANDS_H
+#ifndef NIGHTLOG_CLI_COMMANDS_H
+#define NIGHTLOG_CLI_COMMANDS_H
 
-#include "client/program.h"
+#include "base/program.h"
 
 #define EXIT_USAGE 2
 

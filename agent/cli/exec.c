@@ -1,6 +1,6 @@
 #include "commands.h"
 
-#include "recorder/destination.h"
+#include "record/destination.h"
 #include "run/cancel.h"
 #include "run/words.h"
 #include "summary.h"

@@ -1,8 +1,8 @@
 #include "commands.h"
 
-#include "reported/conversation.h"
-#include "reported/courier.h"
-#include "reported/hook_config.h"
+#include "drivers/reported/conversation.h"
+#include "drivers/reported/courier.h"
+#include "drivers/reported/hook_config.h"
 
 #include <stdio.h>
 #include <unistd.h>

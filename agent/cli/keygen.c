@@ -1,6 +1,7 @@
 #include "commands.h"
 
-#include "client/keyfile.h"
+#include "base/keyfile.h"
+#include "base/signer.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "commands.h"
 
-#include "reported/courier.h"
-#include "reported/feed.h"
+#include "drivers/reported/courier.h"
+#include "drivers/reported/feed.h"
 #include "run/cancel.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "commands.h"
 
-#include "client/files.h"
-#include "recorder/destination.h"
-#include "run/conduct.h"
+#include "base/files.h"
+#include "drivers/drive.h"
+#include "record/destination.h"
 #include "summary.h"
 
 #include <string.h>
@@ -61,8 +61,8 @@ static int run_task_or_plan(const struct options *options)
     if (st == ST_OK)
         st = run_open(&settings, &run, &err);
     if (st == ST_OK)
-        st = task != NULL ? conduct_task(run, planner, bytes_str(task), &err)
-                          : conduct_plan(run, &plan, &err);
+        st = task != NULL ? drive_task(run, planner, bytes_str(task), &err)
+                          : drive_plan(run, &plan, &err);
     if (run != NULL && run_ending(run).sealed)
         summary_print(run, &settings);
     int exit_status = st == ST_OK ? run_ending(run).status != RUN_DONE

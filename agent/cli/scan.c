@@ -1,8 +1,8 @@
 #include "commands.h"
 
-#include "client/files.h"
-#include "heuristics/secrets.h"
-#include "lib/text.h"
+#include "base/files.h"
+#include "core/text.h"
+#include "rules/secrets.h"
 #include "run/settings.h"
 
 #include <inttypes.h>

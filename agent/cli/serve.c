@@ -1,10 +1,11 @@
 #include "commands.h"
 
-#include "client/variables.h"
-#include "lib/key.h"
-#include "planner/planner.h"
-#include "recorder/destination.h"
-#include "sandbox/strings.h"
+#include "base/signer.h"
+#include "base/strings.h"
+#include "base/variables.h"
+#include "core/key.h"
+#include "drivers/loop/planner.h"
+#include "record/destination.h"
 #include "service/routes.h"
 #include "service/worker.h"
 

@@ -1,7 +1,7 @@
 #include "summary.h"
 
-#include "client/files.h"
-#include "lib/text.h"
+#include "base/files.h"
+#include "core/text.h"
 #include "run/words.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* What the user is told once a run has ended. */
-#ifndef NIGHTLOG_AGENT_CLI_SUMMARY_H
-#define NIGHTLOG_AGENT_CLI_SUMMARY_H
+#ifndef NIGHTLOG_CLI_SUMMARY_H
+#define NIGHTLOG_CLI_SUMMARY_H
 
 #include "run/run.h"
 

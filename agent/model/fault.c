@@ -1,6 +1,6 @@
 #include "model/fault.h"
 
-#include "lib/text.h"
+#include "core/text.h"
 #include "model/search.h"
 
 #include <ctype.h>

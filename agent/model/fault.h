@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_MODEL_FAULT_H
 #define NIGHTLOG_MODEL_FAULT_H
 
-#include "client/http.h"
+#include "base/http.h"
 #include "model/json_text.h"
 
 enum fault_kind { /* One for each way to react. */

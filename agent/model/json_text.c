@@ -1,6 +1,6 @@
 #include "model/json_text.h"
 
-#include "lib/text.h"
+#include "core/text.h"
 
 json_t *json_text_parse(struct bytes in, json_error_t *error)
 {

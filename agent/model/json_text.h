@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_MODEL_JSON_TEXT_H
 #define NIGHTLOG_MODEL_JSON_TEXT_H
 
-#include "lib/buffer.h"
+#include "core/buffer.h"
 
 #include <jansson.h>
 

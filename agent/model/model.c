@@ -1,6 +1,6 @@
 #include "model/model.h"
 
-#include "client/clock.h"
+#include "base/clock.h"
 #include "model/envelope.h"
 
 #include <inttypes.h>

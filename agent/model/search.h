@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_MODEL_SEARCH_H
 #define NIGHTLOG_MODEL_SEARCH_H
 
-#include "lib/bytes.h"
+#include "core/bytes.h"
 
 /* Takes up to the first `needle`, which is dropped, or returns false and leaves *in alone. */
 MUST_CHECK bool search_take_until(struct bytes *in, const char *needle, struct bytes *before);

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_MODEL_SERVER_H
 #define NIGHTLOG_MODEL_SERVER_H
 
-#include "client/options.h"
+#include "base/options.h"
 
 #define SERVER_URL_VARIABLE "OPENAI_BASE_URL"
 #define SERVER_URL_BYTES 2048

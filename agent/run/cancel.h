@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_RUN_CANCEL_H
 #define NIGHTLOG_RUN_CANCEL_H
 
-#include "lib/bytes.h"
+#include "core/bytes.h"
 
 /* SIGHUP is left alone if it is ignored, as under nohup. */
 MUST_CHECK enum status cancel_install(struct error *err);

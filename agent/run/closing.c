@@ -1,9 +1,9 @@
 #include "run/closing.h"
 
-#include "client/program.h"
-#include "patch/patch.h"
-#include "patch/snapshot.h"
-#include "patch/withheld.h"
+#include "base/program.h"
+#include "workspace/patch.h"
+#include "workspace/snapshot.h"
+#include "workspace/withheld.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,8 @@
 #ifndef NIGHTLOG_RUN_CLOSING_H
 #define NIGHTLOG_RUN_CLOSING_H
 
-#include "recorder/recorder.h"
+#include "record/recorder.h"
+#include "rules/secrets.h"
 
 struct saved_patch {
     uint64_t files;

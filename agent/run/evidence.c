@@ -1,7 +1,7 @@
 #include "run/evidence.h"
 
-#include "lib/dcbor.h"
-#include "lib/text.h"
+#include "core/dcbor.h"
+#include "core/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>

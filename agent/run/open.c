@@ -1,9 +1,9 @@
 /* Sets a run up, checking first what needs no change on disk; and takes it down. */
 #include "run/state.h"
 
-#include "client/program.h"
-#include "recorder/masking.h"
+#include "base/program.h"
 #include "run/cancel.h"
+#include "run/masking.h"
 #include "run/recovery.h"
 #include "sandbox/survey.h"
 #include "workspace/workspace.h"
@@ -79,67 +79,6 @@ static enum status load_files(struct run *run, const struct sandbox_config *conf
     return st == ST_OK ? taint_open(TAINT_DEFAULT_BUDGET_BYTES, &run->taint, err) : st;
 }
 
-static enum status reach_log(struct run *run, struct error *err)
-{
-    const struct options *options = run->settings->options;
-    const struct patience patience = {run->settings->log_wait_ms, false, cancel_requested};
-    sandbox_claim_cgroup(run->settings->backend); /* The embedded log is a child that lasts. */
-    enum status st = destination_open(options, &run->destination, err);
-    if (st == ST_OK)
-        st = masking_open(options, destination_signer(run->destination), &run->secrets, err);
-    if (st == ST_OK)
-        st = destination_check(run->destination, &patience, err);
-    if (st == ST_UNAVAILABLE)
-        return error_wrap(err, "nothing was run, as the log is down (--log-wait waits longer)");
-    return st == ST_OK ? recovery_finish_runs(run->destination, run->secrets, &patience, err) : st;
-}
-
-void run_make_up_name(char *out, size_t size)
-{
-    time_t now = time(NULL);
-    struct tm local = {0};
-    localtime_r(&now, &local);
-    size_t len = strftime(out, size, "%Y%m%d-%H%M%S", &local);
-    snprintf(out + len, size - len, "-%08x", (unsigned)randombytes_random());
-}
-
-static enum status claim_name(struct run *run, struct error *err)
-{
-    char made_up[RUN_NAME_MAX_BYTES];
-    const char *name = run->settings->name;
-    if (name == NULL) {
-        run_make_up_name(made_up, sizeof made_up);
-        name = made_up;
-    } else if (destination_has_run(run->destination, name)) {
-        return error_set(err, ST_USAGE, "--run-id is taken: the log already has a run %s", name);
-    }
-    const struct recorder_config config = {run->destination, run->secrets, &io_system, name,
-                                           RECORDER_BEGIN};
-    enum status st = recorder_open(&config, &run->recorder, err);
-    return st == ST_CONFLICT ? error_set(err, ST_USAGE, "--run-id is taken: %s", err->message) : st;
-}
-
-static enum status copy_workspace(struct run *run, const struct sandbox_config *sandbox,
-                                  struct error *err)
-{
-    const struct patch_config config = {
-        .source = run->settings->workspace,
-        .run_folder = recorder_folder(run->recorder),
-        .base = run->settings->base,
-        .root = options_get(run->settings->options, "workspace-root"),
-        .sandbox = sandbox,
-    };
-    /* It is by the spool that a later start finds the copy, should this process die. */
-    enum status st = recorder_sync(run->recorder, err);
-    if (st == ST_OK)
-        st = patch_begin(&config, &run->start, err);
-    struct bytes notes = buffer_view(&run->start.notes);
-    struct bytes line;
-    while (st == ST_OK && bytes_take_line(&notes, &line))
-        program_say("%.*s", (int)line.len, (const char *)line.ptr);
-    return st;
-}
-
 static enum status open_sandbox(struct run *run, struct sandbox_config *config, struct error *err)
 {
     config->workspace = run->start.workspace;
@@ -181,11 +120,11 @@ enum status run_open(const struct run_settings *settings, struct run **out, stru
     if (st == ST_OK)
         st = cancel_install(err);
     if (st == ST_OK)
-        st = reach_log(run, err);
+        st = run_reach_log(run, err);
     if (st == ST_OK)
-        st = claim_name(run, err);
+        st = run_claim_name(run, err);
     if (st == ST_OK && settings->workspace != NULL)
-        st = copy_workspace(run, &confinement.config, err);
+        st = run_copy_workspace(run, &confinement.config, err);
     if (st == ST_OK)
         st = open_sandbox(run, &confinement.config, err);
     if (cancel_requested())
@@ -199,18 +138,6 @@ enum status run_open(const struct run_settings *settings, struct run **out, stru
     return st;
 }
 
-/* The copy of a run whose seal could not be spooled stays, for the next start to make its patch. */
-static void release_workspace(struct run *run)
-{
-    struct error err;
-    bool began = recorder_chain(run->recorder)->commits > 0 && !run->rejected;
-    if (began && !run->ended)
-        return;
-    if (patch_discard(recorder_folder(run->recorder), &err) != ST_OK ||
-        workspace_destroy(run->start.workspace, &err) != ST_OK)
-        program_say("warning: %s", err.message);
-}
-
 void run_close(struct run *run)
 {
     if (run == NULL)
@@ -218,7 +145,7 @@ void run_close(struct run *run)
     sandbox_close(run->sandbox);
     proxy_close(run->proxy);
     if (run->start.workspace != NULL)
-        release_workspace(run);
+        run_release_workspace(run);
     if (run->rejected)
         recorder_discard(run->recorder);
     patch_start_free(&run->start);

@@ -1,9 +1,10 @@
 #include "run/recovery.h"
 
-#include "client/program.h"
-#include "patch/patch.h"
-#include "recorder/forward.h"
+#include "base/program.h"
+#include "record/forward.h"
 #include "run/closing.h"
+#include "run/masking.h"
+#include "workspace/patch.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -11,12 +12,12 @@
 /* What file_create() and file_replace() leave if they are cut short. */
 static void remove_drafts(const char *folder)
 {
-    struct names drafts = {0};
+    struct strings drafts = {0};
     struct error ignored;
     if (folder_list(folder, FILE_DRAFT_SUFFIX, &drafts, &ignored) == ST_OK)
         for (size_t i = 0; i < drafts.count; i++)
             unlink(path_join(folder, drafts.items[i]).text);
-    names_free(&drafts);
+    strings_free(&drafts);
 }
 
 static enum status seal_interrupted(struct recorder *recorder, struct secrets *secrets,
@@ -61,8 +62,8 @@ static enum status finish_sandboxed(struct recorder *recorder, struct secrets *s
     return st;
 }
 
-static enum status finish_run(const struct recorder_config *config, const struct patience *patience,
-                              struct error *err)
+static enum status finish_run(const struct recorder_config *config, struct secrets *secrets,
+                              const struct patience *patience, struct error *err)
 {
     struct recorder *recorder;
     enum status st = recorder_open(config, &recorder, err);
@@ -72,7 +73,7 @@ static enum status finish_run(const struct recorder_config *config, const struct
         return st;
     bool reported = recorder_chain(recorder)->reported;
     if (!reported)
-        st = finish_sandboxed(recorder, config->secrets, patience, err);
+        st = finish_sandboxed(recorder, secrets, patience, err);
     recorder_close(recorder);
     if (reported)
         st = forward_run(config->destination, config->run, patience, err);
@@ -83,18 +84,18 @@ enum status recovery_finish_runs(struct destination *destination, struct secrets
                                  const struct patience *patience, struct error *err)
 {
     struct path folder = path_join(destination_home(destination), RECORDER_SPOOL_FOLDER);
-    struct names names = {0};
+    struct strings names = {0};
     enum status st = path_exists(folder.text) ? folder_list(folder.text, "", &names, err) : ST_OK;
     for (size_t i = 0; st == ST_OK && i < names.count; i++) {
-        const struct recorder_config config = {destination, secrets, &io_system, names.items[i],
-                                               RECORDER_ADOPT};
-        st = finish_run(&config, patience, err);
+        const struct recorder_config config = {destination, masking_masker(secrets), &io_system,
+                                               names.items[i], RECORDER_ADOPT};
+        st = finish_run(&config, secrets, patience, err);
         if (st != ST_OK && st != ST_UNAVAILABLE && st != ST_INVALID) {
             program_say("left in %s: %s", folder.text, err->message);
             st = ST_OK;
         }
     }
-    names_free(&names);
+    strings_free(&names);
     struct secret_uses of_other_runs;
     secrets_take_uses(secrets, &of_other_runs);
     return st;

@@ -2,7 +2,8 @@
 #ifndef NIGHTLOG_RUN_RECOVERY_H
 #define NIGHTLOG_RUN_RECOVERY_H
 
-#include "recorder/recorder.h"
+#include "record/recorder.h"
+#include "rules/secrets.h"
 
 /* Delivers every spooled run that no live process has. A sandboxed one that has no seal first gets
  * its patch so far and the seal `interrupted`; a reported one stays open. Trouble with one run is

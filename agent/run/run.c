@@ -1,9 +1,9 @@
-/* What the rest of a run builds on: masking, saving, delivering, and talking to the user. */
+/* What the rest of a run builds on: masking, waiting and talking to the user. */
 #include "run/state.h"
 
-#include "client/clock.h"
-#include "client/program.h"
-#include "lib/text.h"
+#include "base/clock.h"
+#include "base/program.h"
+#include "core/text.h"
 #include "run/cancel.h"
 
 #include <poll.h>
@@ -105,39 +105,4 @@ void run_say(struct run *run, const char *format, ...)
     }
     buffer_free(&masked);
     free(line);
-}
-
-enum status run_save(struct run *run, struct error *err)
-{
-    enum status st =
-        run->scripted ? recorder_spool(run->recorder, err) : recorder_sync(run->recorder, err);
-    struct bytes rows = buffer_view(recorder_rows(run->recorder));
-    struct bytes shown;
-    struct bytes row;
-    if (bytes_take(&rows, run->rows_shown, &shown))
-        run->rows_shown += rows.len;
-    while (!run->settings->quiet && bytes_take_line(&rows, &row))
-        fprintf(stderr, "  %.*s\n", (int)row.len, (const char *)row.ptr);
-    if (run->settings->watch != NULL)
-        run->settings->watch(run);
-    return st;
-}
-
-enum status run_deliver(struct run *run, const struct patience *patience, struct error *err)
-{
-    enum status st = recorder_deliver(run->recorder, patience, err);
-    if (run->settings->watch != NULL)
-        run->settings->watch(run);
-    if (st == ST_OK || st == ST_UNAVAILABLE)
-        return st;
-    run->log_failed = true;
-    run->rejected =
-        recorder_delivered(run->recorder) == 0 && (st == ST_CONFLICT || st == ST_DENIED);
-    if (run->rejected && st == ST_CONFLICT)
-        return error_set(err, ST_USAGE, "--run-id is taken: the log already has a run %s",
-                         run_name(run));
-    if (st == ST_DENIED)
-        return error_wrap(err, "the log refuses the key %s",
-                          vkey_text(signer_public(destination_signer(run->destination))).text);
-    return st;
 }

@@ -1,8 +1,8 @@
 #include "run/settings.h"
 
-#include "client/files.h"
-#include "recorder/masking.h"
-#include "recorder/recorder.h"
+#include "base/files.h"
+#include "record/recorder.h"
+#include "run/masking.h"
 
 #include <errno.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #ifndef NIGHTLOG_RUN_SETTINGS_H
 #define NIGHTLOG_RUN_SETTINGS_H
 
-#include "client/options.h"
-#include "heuristics/rules.h"
+#include "base/options.h"
+#include "rules/rules.h"
 #include "sandbox/sandbox.h"
 
 struct run;

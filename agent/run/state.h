@@ -2,11 +2,11 @@
 #ifndef NIGHTLOG_RUN_STATE_H
 #define NIGHTLOG_RUN_STATE_H
 
-#include "heuristics/taint.h"
-#include "patch/patch.h"
-#include "proxy/proxy.h"
-#include "recorder/recorder.h"
+#include "record/recorder.h"
+#include "rules/taint.h"
 #include "run/run.h"
+#include "sandbox/proxy/proxy.h"
+#include "workspace/patch.h"
 
 struct run {
     const struct run_settings *settings;
@@ -33,6 +33,13 @@ struct run {
     struct buffer reason;
     struct buffer answer;
 };
+
+/* Parts of run_open() and run_close(). */
+MUST_CHECK enum status run_reach_log(struct run *run, struct error *err);
+MUST_CHECK enum status run_claim_name(struct run *run, struct error *err);
+MUST_CHECK enum status run_copy_workspace(struct run *run, const struct sandbox_config *sandbox,
+                                          struct error *err);
+void run_release_workspace(struct run *run);
 
 /* As recorder_deliver(), with messages for the user, and setting `rejected` and `log_failed`. */
 MUST_CHECK enum status run_deliver(struct run *run, const struct patience *patience,

@@ -1,12 +1,12 @@
 /* One step: record it, check it, wait for the receipt, run it, and record what came of it. */
 #include "run/state.h"
 
-#include "lib/dcbor.h"
-#include "lib/text.h"
+#include "base/strings.h"
+#include "core/dcbor.h"
+#include "core/text.h"
 #include "run/cancel.h"
 #include "run/evidence.h"
 #include "run/words.h"
-#include "sandbox/strings.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* What a run was asked and how it is set up, for the record and for a model; and its plans. */
 #include "run/state.h"
 
-#include "client/program.h"
-#include "lib/dcbor.h"
-#include "lib/text.h"
+#include "base/program.h"
+#include "core/dcbor.h"
+#include "core/text.h"
 #include "run/cancel.h"
 #include "run/evidence.h"
 

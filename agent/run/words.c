@@ -1,6 +1,6 @@
 #include "run/words.h"
 
-#include "lib/text.h"
+#include "core/text.h"
 
 #include <string.h>
 

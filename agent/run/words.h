@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_RUN_WORDS_H
 #define NIGHTLOG_RUN_WORDS_H
 
-#include "lib/buffer.h"
+#include "core/buffer.h"
 
 /* As a JSON array that loses nothing: a byte that is not UTF-8 becomes \udc80 to \udcff. */
 void words_append_json(struct buffer *out, const char *const *argv);

@@ -1,10 +1,10 @@
 /* The bubblewrap back end. It needs bubblewrap 0.8. */
 #include "sandbox/backend.h"
 
+#include "base/path.h"
 #include "sandbox/inside/protocol.h"
 #include "sandbox/payload.h"
 #include "sandbox/view.h"
-#include "workspace/path.h"
 #include "workspace/workspace.h"
 
 #include <glob.h>

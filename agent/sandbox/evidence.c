@@ -1,6 +1,6 @@
 #include "sandbox/evidence.h"
 
-#include "client/clock.h"
+#include "base/clock.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_SANDBOX_KERNEL_H
 #define NIGHTLOG_SANDBOX_KERNEL_H
 
-#include "lib/buffer.h"
+#include "core/buffer.h"
 
 #include <limits.h>
 

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_SANDBOX_PAYLOAD_H
 #define NIGHTLOG_SANDBOX_PAYLOAD_H
 
-#include "lib/bytes.h"
+#include "core/bytes.h"
 
 struct bytes payload_init(void);
 struct bytes payload_nss(void);

@@ -1,6 +1,6 @@
 #include "sandbox/sandbox.h"
 
-#include "client/clock.h"
+#include "base/clock.h"
 #include "sandbox/backend.h"
 #include "sandbox/docker/meeting.h"
 #include "sandbox/inside/protocol.h"

@@ -11,7 +11,7 @@
 #ifndef NIGHTLOG_SANDBOX_SANDBOX_H
 #define NIGHTLOG_SANDBOX_SANDBOX_H
 
-#include "lib/buffer.h"
+#include "core/buffer.h"
 
 /* Paths and names as a step sees them. */
 #define SANDBOX_USER "agent"

@@ -1,8 +1,8 @@
 #include "sandbox/settings.h"
 
+#include "base/path.h"
 #include "sandbox/inside/protocol.h"
 #include "sandbox/survey.h"
-#include "workspace/path.h"
 #include "workspace/workspace.h"
 
 #include <errno.h>

@@ -2,8 +2,8 @@
 #ifndef NIGHTLOG_SANDBOX_SETTINGS_H
 #define NIGHTLOG_SANDBOX_SETTINGS_H
 
+#include "base/strings.h"
 #include "sandbox/sandbox.h"
-#include "sandbox/strings.h"
 
 #include <limits.h>
 

@@ -2,8 +2,8 @@
 #ifndef NIGHTLOG_SANDBOX_SPAWN_H
 #define NIGHTLOG_SANDBOX_SPAWN_H
 
+#include "base/strings.h"
 #include "sandbox/limits/cgroup.h"
-#include "sandbox/strings.h"
 
 #include <sys/types.h>
 

@@ -1,6 +1,6 @@
 #include "sandbox/supervise.h"
 
-#include "client/clock.h"
+#include "base/clock.h"
 #include "sandbox/limits/census.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_SANDBOX_SURVEY_H
 #define NIGHTLOG_SANDBOX_SURVEY_H
 
-#include "sandbox/strings.h"
+#include "base/strings.h"
 
 /* Adds the files that have further hard links, down to the depth of a log's segments in the
  * agent's home. Once they are hidden by name, their other names can be found. */

@@ -1,8 +1,8 @@
 #include "sandbox/view.h"
 
+#include "base/path.h"
 #include "sandbox/observe/credentials.h"
 #include "sandbox/observe/dns.h"
-#include "workspace/path.h"
 
 #include <stdio.h>
 #include <stdlib.h>

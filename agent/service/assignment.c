@@ -1,8 +1,8 @@
 #include "service/assignment.h"
 
-#include "client/files.h"
+#include "base/files.h"
+#include "base/path.h"
 #include "tools/user_json.h"
-#include "workspace/path.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -48,7 +48,7 @@ static enum status resolve_workspace(const struct ceiling *ceiling, const char *
 
 void ceiling_list_workspaces(const struct ceiling *ceiling, json_t *array)
 {
-    struct names names = {0};
+    struct strings names = {0};
     struct error ignored;
     char real[PATH_MAX];
     if (ceiling->workspace_root != NULL &&
@@ -58,7 +58,7 @@ void ceiling_list_workspaces(const struct ceiling *ceiling, json_t *array)
                 resolve_workspace(ceiling, names.items[i], real, &ignored) == ST_OK)
                 json_array_append_new(array, json_string(names.items[i]));
     }
-    names_free(&names);
+    strings_free(&names);
 }
 
 static enum status read_workspace(const json_t *value, const struct ceiling *ceiling,

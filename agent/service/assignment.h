@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_SERVICE_ASSIGNMENT_H
 #define NIGHTLOG_SERVICE_ASSIGNMENT_H
 
-#include "run/plan.h"
+#include "drivers/plan.h"
 
 #define ASSIGNMENT_MAX_BYTES PLAN_MAX_BYTES
 

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_SERVICE_CHILD_H
 #define NIGHTLOG_SERVICE_CHILD_H
 
-#include "lib/buffer.h"
+#include "core/buffer.h"
 
 #include <sys/types.h>
 

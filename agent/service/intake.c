@@ -1,7 +1,7 @@
 #include "service/intake.h"
 
-#include "reported/courier.h"
-#include "reported/post.h"
+#include "drivers/reported/courier.h"
+#include "drivers/reported/post.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

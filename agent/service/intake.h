@@ -3,7 +3,7 @@
 #ifndef NIGHTLOG_SERVICE_INTAKE_H
 #define NIGHTLOG_SERVICE_INTAKE_H
 
-#include "client/options.h"
+#include "base/options.h"
 #include "server/request.h"
 
 struct intake; /* One a process. Threads may share it. */

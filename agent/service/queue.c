@@ -1,8 +1,8 @@
 #include "service/queue.h"
 
-#include "client/clock.h"
-#include "client/program.h"
-#include "recorder/recorder.h"
+#include "base/clock.h"
+#include "base/program.h"
+#include "record/recorder.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -64,14 +64,14 @@ uint64_t queue_count(const struct queue *queue, enum task_phase phase)
 static void forget_run(const char *home, const char *id)
 {
     struct path folder = path_format("%s/" RECORDER_RUNS_FOLDER "/%s", home, id);
-    struct names names = {0};
+    struct strings names = {0};
     struct error ignored;
     if (!path_exists(path_format("%s/" RECORDER_SPOOL_FOLDER "/%s", home, id).text) &&
         folder_list(folder.text, "", &names, &ignored) == ST_OK && names.count <= 1) {
         unlink(path_join(folder.text, RECORDER_PROVENANCE_FILE).text);
         rmdir(folder.text);
     }
-    names_free(&names);
+    strings_free(&names);
 }
 
 static json_int_t finished_ms(const struct task *task)
@@ -211,7 +211,7 @@ static enum status load(struct queue *queue, char *name, struct error *err)
 
 static enum status load_all(struct queue *queue, const char *folder, struct error *err)
 {
-    struct names drafts = {0}, names = {0};
+    struct strings drafts = {0}, names = {0};
     enum status st = folder_list(folder, FILE_DRAFT_SUFFIX, &drafts, err);
     for (size_t i = 0; st == ST_OK && i < drafts.count; i++)
         unlink(path_join(folder, drafts.items[i]).text);
@@ -219,8 +219,8 @@ static enum status load_all(struct queue *queue, const char *folder, struct erro
         st = folder_list(folder, TASK_FILE_SUFFIX, &names, err);
     for (size_t i = 0; st == ST_OK && i < names.count; i++)
         st = load(queue, names.items[i], err);
-    names_free(&drafts);
-    names_free(&names);
+    strings_free(&drafts);
+    strings_free(&names);
     return st;
 }
 

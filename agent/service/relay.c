@@ -1,8 +1,8 @@
 #include "service/relay.h"
 
-#include "client/clock.h"
-#include "client/log_client.h"
-#include "lib/blob_batch.h"
+#include "base/blob_batch.h"
+#include "base/clock.h"
+#include "base/log_client.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>

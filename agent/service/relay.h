@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_SERVICE_RELAY_H
 #define NIGHTLOG_SERVICE_RELAY_H
 
-#include "client/options.h"
+#include "base/options.h"
 #include "server/request.h"
 
 /* Requests at once. Beyond them it says 503, so that a log that hangs cannot hold every thread. */

@@ -1,8 +1,8 @@
 #include "service/routes.h"
 
-#include "client/program.h"
-#include "lib/commit.h"
-#include "reported/line.h"
+#include "base/program.h"
+#include "core/commit.h"
+#include "drivers/reported/line.h"
 #include "server/assets.h"
 #include "tools/user_json.h"
 

@@ -1,10 +1,10 @@
 #include "service/service.h"
 
-#include "client/embedded.h"
-#include "client/program.h"
-#include "planner/planner.h"
-#include "recorder/destination.h"
-#include "recorder/masking.h"
+#include "base/embedded.h"
+#include "base/program.h"
+#include "drivers/loop/planner.h"
+#include "record/destination.h"
+#include "run/masking.h"
 
 #include <sys/stat.h>
 

@@ -2,8 +2,8 @@
 #ifndef NIGHTLOG_SERVICE_SERVICE_H
 #define NIGHTLOG_SERVICE_SERVICE_H
 
-#include "client/keyfile.h"
-#include "heuristics/secrets.h"
+#include "base/keyfile.h"
+#include "rules/secrets.h"
 #include "service/assignment.h"
 #include "service/intake.h"
 #include "service/queue.h"

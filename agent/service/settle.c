@@ -2,11 +2,12 @@
  * and the run may have been sealed before its worker died, so the log is asked how it ended. */
 #include "service/worker.h"
 
-#include "client/clock.h"
-#include "client/program.h"
-#include "lib/dcbor.h"
-#include "recorder/masking.h"
+#include "base/clock.h"
+#include "base/program.h"
+#include "base/signer.h"
+#include "core/dcbor.h"
 #include "run/cancel.h"
+#include "run/masking.h"
 #include "run/recovery.h"
 #include "run/run.h"
 

@@ -1,8 +1,8 @@
 #include "service/supervisor.h"
 
-#include "client/clock.h"
-#include "client/program.h"
-#include "sandbox/strings.h"
+#include "base/clock.h"
+#include "base/program.h"
+#include "base/strings.h"
 #include "service/child.h"
 #include "service/worker.h"
 

@@ -1,8 +1,8 @@
 #include "service/task.h"
 
-#include "client/clock.h"
-#include "lib/text.h"
-#include "recorder/recorder.h"
+#include "base/clock.h"
+#include "core/text.h"
+#include "record/recorder.h"
 #include "server/request.h"
 #include "service/assignment.h"
 

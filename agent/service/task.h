@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_SERVICE_TASK_H
 #define NIGHTLOG_SERVICE_TASK_H
 
-#include "client/files.h"
+#include "base/files.h"
 
 #include <jansson.h>
 

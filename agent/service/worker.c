@@ -1,10 +1,10 @@
 #include "service/worker.h"
 
-#include "client/clock.h"
-#include "client/program.h"
-#include "recorder/destination.h"
+#include "base/clock.h"
+#include "base/program.h"
+#include "drivers/drive.h"
+#include "record/destination.h"
 #include "run/cancel.h"
-#include "run/conduct.h"
 #include "service/assignment.h"
 
 #include <stdio.h>
@@ -114,8 +114,8 @@ static enum worker_exit conduct(const struct assignment *assignment, struct plan
                    ? WORKER_HALT
                    : refuse(&err);
     if (st == ST_OK)
-        st = assignment->has_plan ? conduct_plan(run, &assignment->plan, &err)
-                                  : conduct_task(run, planner, bytes_str(assignment->task), &err);
+        st = assignment->has_plan ? drive_plan(run, &assignment->plan, &err)
+                                  : drive_task(run, planner, bytes_str(assignment->task), &err);
     if (run != NULL && run_ending(run).sealed)
         report_ending(run);
     run_close(run);

@@ -4,7 +4,7 @@
 #ifndef NIGHTLOG_SERVICE_WORKER_H
 #define NIGHTLOG_SERVICE_WORKER_H
 
-#include "client/options.h"
+#include "base/options.h"
 #include "service/task.h"
 
 #define WORKER_COMMAND "serve-worker"

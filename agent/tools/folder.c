@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-enum status tool_folder_list(const char *folder, struct path *real, struct names *names,
+enum status tool_folder_list(const char *folder, struct path *real, struct strings *names,
                              struct error *err)
 {
-    *names = (struct names){0};
+    *names = (struct strings){0};
     if (realpath(folder, real->text) == NULL)
         return error_system(err, errno, "--tools %s", folder);
     enum status st = folder_list(real->text, ".json", names, err);

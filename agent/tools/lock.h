@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_TOOLS_LOCK_H
 #define NIGHTLOG_TOOLS_LOCK_H
 
-#include "client/files.h"
+#include "base/files.h"
 #include "tools/schema.h"
 #include "tools/tools.h"
 

@@ -1,10 +1,10 @@
 /* Makes a tools folder's lock file. */
-#include "lib/text.h"
+#include "base/path.h"
+#include "core/text.h"
 #include "tools/definition.h"
 #include "tools/folder.h"
 #include "tools/lock.h"
 #include "tools/user_json.h"
-#include "workspace/path.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -123,7 +123,7 @@ static void describe(const struct pin *pin, struct buffer *report)
 enum status tools_pin(const char *folder, struct buffer *report, struct error *err)
 {
     struct path real;
-    struct names names;
+    struct strings names;
     struct lock lock = {0};
     struct buffer text = {0};
     enum status st = tool_folder_list(folder, &real, &names, err);
@@ -144,6 +144,6 @@ enum status tools_pin(const char *folder, struct buffer *report, struct error *e
         describe(&lock.pins[i], report);
     buffer_free(&text);
     free(lock.pins);
-    names_free(&names);
+    strings_free(&names);
     return st;
 }

@@ -3,7 +3,7 @@
 #ifndef NIGHTLOG_TOOLS_SCHEMA_H
 #define NIGHTLOG_TOOLS_SCHEMA_H
 
-#include "lib/bytes.h"
+#include "core/bytes.h"
 
 #include <jansson.h>
 

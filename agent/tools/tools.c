@@ -1,10 +1,10 @@
 #include "tools/tools.h"
 
+#include "base/path.h"
 #include "tools/definition.h"
 #include "tools/folder.h"
 #include "tools/lock.h"
 #include "tools/user_json.h"
-#include "workspace/path.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -134,7 +134,7 @@ static enum status add_pinned(struct tools *tools, const struct pin *pin, struct
     return st;
 }
 
-static enum status require_pins(const struct lock *lock, const struct names *names,
+static enum status require_pins(const struct lock *lock, const struct strings *names,
                                 const char *folder, struct error *err)
 {
     for (size_t i = 0; i < names->count; i++) {
@@ -151,7 +151,7 @@ static enum status require_pins(const struct lock *lock, const struct names *nam
 
 static enum status load_folder(struct tools *tools, const char *folder, struct error *err)
 {
-    struct names names;
+    struct strings names;
     struct buffer file = {0};
     enum status st = tool_folder_list(folder, &tools->folder, &names, err);
     struct path lock_path = path_join(tools->folder.text, TOOLS_LOCK_FILE);
@@ -167,7 +167,7 @@ static enum status load_folder(struct tools *tools, const char *folder, struct e
                  ? add_pinned(tools, &tools->lock.pins[i], err)
                  : error_set(err, ST_MALFORMED, "%s names a built-in tool", lock_path.text);
     buffer_free(&file);
-    names_free(&names);
+    strings_free(&names);
     return st == ST_OK ? ST_OK : error_recast(err, ST_USAGE);
 }
 

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_TOOLS_TOOLS_H
 #define NIGHTLOG_TOOLS_TOOLS_H
 
-#include "lib/hash.h"
+#include "core/hash.h"
 
 #include <jansson.h>
 

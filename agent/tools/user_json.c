@@ -1,6 +1,6 @@
 #include "tools/user_json.h"
 
-#include "lib/text.h"
+#include "core/text.h"
 
 #include <string.h>
 

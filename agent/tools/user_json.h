@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_TOOLS_USER_JSON_H
 #define NIGHTLOG_TOOLS_USER_JSON_H
 
-#include "lib/buffer.h"
+#include "core/buffer.h"
 
 #include <jansson.h>
 

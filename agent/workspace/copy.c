@@ -1,6 +1,6 @@
 #include "workspace/copy.h"
 
-#include "lib/buffer.h"
+#include "core/buffer.h"
 
 #include <dirent.h>
 #include <errno.h>

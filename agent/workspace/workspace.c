@@ -1,8 +1,8 @@
 #include "workspace/workspace.h"
 
+#include "base/path.h"
+#include "base/walk.h"
 #include "workspace/copy.h"
-#include "workspace/path.h"
-#include "workspace/walk.h"
 
 #include <errno.h>
 #include <fcntl.h>

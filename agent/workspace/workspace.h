@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_WORKSPACE_WORKSPACE_H
 #define NIGHTLOG_WORKSPACE_WORKSPACE_H
 
-#include "lib/bytes.h"
+#include "core/bytes.h"
 
 #include <sys/types.h>
 

@@ -1,6 +1,6 @@
 #include "api/internal.h"
 
-#include "client/program.h"
+#include "base/program.h"
 #include "server/assets.h"
 
 #include <string.h>

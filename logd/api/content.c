@@ -1,7 +1,7 @@
 /* Tiles, entries and blobs. */
 #include "api/internal.h"
-#include "lib/blob_batch.h"
-#include "lib/dcbor.h"
+#include "base/blob_batch.h"
+#include "core/dcbor.h"
 
 #define ZLIB_CONST
 #include <zlib.h>

@@ -1,6 +1,7 @@
 /* /v1/info, /health and /metrics. */
 #include "api/internal.h"
-#include "client/program.h"
+#include "base/program.h"
+#include "base/signer.h"
 
 #include <inttypes.h>
 

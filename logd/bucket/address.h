@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_BUCKET_ADDRESS_H
 #define NIGHTLOG_BUCKET_ADDRESS_H
 
-#include "client/options.h"
+#include "base/options.h"
 
 struct address {      /* Borrows from the options. */
     char name[640];   /* s3://bucket/prefix, with no slash at the end. */

@@ -1,7 +1,8 @@
 /* Opening a bucket, and its side of struct shared_store. */
+#include "base/clock.h"
+#include "base/program.h"
+#include "base/signer.h"
 #include "bucket/internal.h"
-#include "client/clock.h"
-#include "client/program.h"
 
 #include <sodium.h>
 #include <stdio.h>

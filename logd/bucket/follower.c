@@ -1,7 +1,8 @@
 /* Following the head, and noticing that its writer has fallen silent. */
+#include "base/clock.h"
+#include "base/signer.h"
 #include "bucket/internal.h"
-#include "client/clock.h"
-#include "lib/checkpoint.h"
+#include "core/checkpoint.h"
 
 #include <inttypes.h>
 #include <string.h>

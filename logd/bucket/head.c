@@ -1,6 +1,6 @@
 #include "bucket/head.h"
 
-#include "lib/text.h"
+#include "core/text.h"
 
 #include <inttypes.h>
 #include <jansson.h>

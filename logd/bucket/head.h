@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_BUCKET_HEAD_H
 #define NIGHTLOG_BUCKET_HEAD_H
 
-#include "lib/merkle.h"
+#include "core/merkle.h"
 
 #define BUCKET_HEAD "head"
 #define BUCKET_POLICY "policy"

@@ -1,6 +1,6 @@
 #include "bucket/part.h"
 
-#include "lib/tile.h"
+#include "base/tile.h"
 
 #include <inttypes.h>
 #include <sodium.h>

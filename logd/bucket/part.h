@@ -3,10 +3,10 @@
 #ifndef NIGHTLOG_BUCKET_PART_H
 #define NIGHTLOG_BUCKET_PART_H
 
-#include "lib/commit.h"
-#include "lib/group.h"
-#include "lib/segment.h"
-#include "lib/table.h"
+#include "base/group.h"
+#include "base/segment.h"
+#include "core/commit.h"
+#include "core/table.h"
 
 struct part_writer;
 

@@ -1,9 +1,9 @@
 #include "bucket/s3.h"
 
+#include "base/clock.h"
+#include "base/files.h"
 #include "bucket/xml.h"
-#include "client/clock.h"
-#include "client/files.h"
-#include "lib/hash.h"
+#include "core/hash.h"
 
 #include <ctype.h>
 #include <sodium.h>

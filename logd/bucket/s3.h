@@ -4,8 +4,8 @@
 #ifndef NIGHTLOG_BUCKET_S3_H
 #define NIGHTLOG_BUCKET_S3_H
 
+#include "base/http.h"
 #include "bucket/address.h"
-#include "client/http.h"
 
 struct s3; /* One connection, for one thread at a time. */
 

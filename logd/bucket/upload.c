@@ -1,9 +1,9 @@
 #include "bucket/upload.h"
 
+#include "base/clock.h"
+#include "base/packs.h"
 #include "bucket/bucket.h"
 #include "bucket/objects.h"
-#include "client/clock.h"
-#include "client/packs.h"
 
 struct upload {
     struct s3 *s3;

@@ -1,9 +1,9 @@
 /* The daemon that writes. Every change is one swap of the head, and one that is not known to have
  * succeeded ends its term. */
+#include "base/clock.h"
+#include "base/program.h"
 #include "bucket/internal.h"
-#include "client/clock.h"
-#include "client/program.h"
-#include "lib/policy.h"
+#include "core/policy.h"
 
 #include <inttypes.h>
 #include <string.h>

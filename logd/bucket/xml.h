@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_BUCKET_XML_H
 #define NIGHTLOG_BUCKET_XML_H
 
-#include "lib/buffer.h"
+#include "core/buffer.h"
 
 struct xml_reply { /* Starts as {0}. */
     bool is_listing;

@@ -1,8 +1,9 @@
 #include "commands/cache.h"
 
+#include "base/keyfile.h"
+#include "base/signer.h"
 #include "bucket/objects.h"
 #include "bucket/upload.h"
-#include "client/keyfile.h"
 #include "commands/folder.h"
 #include "witness/rollback.h"
 

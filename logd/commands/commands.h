@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_COMMANDS_COMMANDS_H
 #define NIGHTLOG_COMMANDS_COMMANDS_H
 
-#include "client/program.h"
+#include "base/program.h"
 
 extern const struct command init_command, serve_command, move_command, rotate_command,
     witness_command;

@@ -1,7 +1,8 @@
 #include "commands/daemon.h"
 
-#include "client/program.h"
-#include "client/variables.h"
+#include "base/program.h"
+#include "base/signer.h"
+#include "base/variables.h"
 #include "commands/folder.h"
 
 #include <sched.h>

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_COMMANDS_DAEMON_H
 #define NIGHTLOG_COMMANDS_DAEMON_H
 
-#include "client/options.h"
+#include "base/options.h"
 #include "confine/confine.h"
 #include "server/server.h"
 

@@ -1,10 +1,10 @@
 /* nightlog-logd erase */
-#include "client/files.h"
+#include "base/fields.h"
+#include "base/files.h"
 #include "commands/commands.h"
 #include "commands/remote.h"
-#include "lib/dcbor.h"
-#include "lib/fields.h"
-#include "lib/table.h"
+#include "core/dcbor.h"
+#include "core/table.h"
 
 #include <inttypes.h>
 #include <string.h>

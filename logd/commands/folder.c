@@ -1,6 +1,7 @@
 #include "commands/folder.h"
 
-#include "client/keyfile.h"
+#include "base/keyfile.h"
+#include "base/signer.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -2,6 +2,7 @@
 #ifndef NIGHTLOG_COMMANDS_FOLDER_H
 #define NIGHTLOG_COMMANDS_FOLDER_H
 
+#include "base/signer.h"
 #include "log/log.h"
 
 #define FOLDER_KEY "log.key"

@@ -1,5 +1,6 @@
 /* nightlog-logd init */
-#include "client/keyfile.h"
+#include "base/keyfile.h"
+#include "base/signer.h"
 #include "commands/cache.h"
 #include "commands/commands.h"
 #include "commands/folder.h"
@@ -26,7 +27,7 @@ struct setup {
 
 static enum status check_empty(const char *folder, struct error *err)
 {
-    struct names names;
+    struct strings names;
     enum status st = folder_list(folder, "", &names, err);
     if (st != ST_OK)
         return st == ST_NOT_FOUND ? ST_OK : st;
@@ -37,7 +38,7 @@ static enum status check_empty(const char *folder, struct error *err)
             st =
                 error_set(err, ST_CONFLICT, "%s is not empty: it holds %s", folder, names.items[i]);
     }
-    names_free(&names);
+    strings_free(&names);
     return st;
 }
 

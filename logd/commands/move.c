@@ -2,7 +2,7 @@
 #include "commands/cache.h"
 #include "commands/commands.h"
 #include "commands/folder.h"
-#include "lib/note.h"
+#include "core/note.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -1,7 +1,8 @@
 #include "commands/order.h"
 
-#include "client/clock.h"
-#include "lib/fields.h"
+#include "base/clock.h"
+#include "base/fields.h"
+#include "base/signer.h"
 
 struct order order_for_key(const char *kind, const char *field, const struct public_key *key)
 {

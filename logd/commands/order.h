@@ -2,7 +2,8 @@
 #ifndef NIGHTLOG_COMMANDS_ORDER_H
 #define NIGHTLOG_COMMANDS_ORDER_H
 
-#include "lib/admin.h"
+#include "base/signer.h"
+#include "core/admin.h"
 
 struct order {
     const char *kind;

@@ -1,9 +1,10 @@
 #include "commands/remote.h"
 
-#include "client/clock.h"
-#include "client/embedded.h"
-#include "client/keyfile.h"
-#include "client/program.h"
+#include "base/clock.h"
+#include "base/embedded.h"
+#include "base/keyfile.h"
+#include "base/program.h"
+#include "base/signer.h"
 #include "commands/folder.h"
 
 #include <stdio.h>

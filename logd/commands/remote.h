@@ -2,7 +2,8 @@
 #ifndef NIGHTLOG_COMMANDS_REMOTE_H
 #define NIGHTLOG_COMMANDS_REMOTE_H
 
-#include "client/log_client.h"
+#include "base/log_client.h"
+#include "base/signer.h"
 #include "commands/order.h"
 
 /* --policy and --root-key. */

@@ -1,5 +1,6 @@
 /* nightlog-logd rotate */
-#include "client/keyfile.h"
+#include "base/keyfile.h"
+#include "base/signer.h"
 #include "commands/commands.h"
 #include "commands/folder.h"
 #include "witness/rollback.h"

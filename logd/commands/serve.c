@@ -1,6 +1,7 @@
 /* nightlog-logd serve */
 #include "api/api.h"
-#include "client/keyfile.h"
+#include "base/keyfile.h"
+#include "base/signer.h"
 #include "commands/cache.h"
 #include "commands/commands.h"
 #include "commands/daemon.h"

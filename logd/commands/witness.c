@@ -1,6 +1,7 @@
 /* nightlog-logd witness */
-#include "client/files.h"
-#include "client/keyfile.h"
+#include "base/files.h"
+#include "base/keyfile.h"
+#include "base/signer.h"
 #include "commands/commands.h"
 #include "commands/daemon.h"
 #include "witness/cosigner.h"

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_CONFINE_CONFINE_H
 #define NIGHTLOG_CONFINE_CONFINE_H
 
-#include "lib/buffer.h"
+#include "core/buffer.h"
 
 struct confine_config {
     const char *user;   /* To become, or NULL. Needs root. */

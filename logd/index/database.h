@@ -2,8 +2,8 @@
 #ifndef NIGHTLOG_INDEX_DATABASE_H
 #define NIGHTLOG_INDEX_DATABASE_H
 
-#include "client/io.h"
-#include "lib/table.h"
+#include "base/io.h"
+#include "core/table.h"
 
 #define DATABASE_KEY_BYTES 16 /* The start of a table's key; the rest of it is zero. */
 #define DATABASE_MAPS 7

@@ -10,14 +10,14 @@
 
 static enum status empty_folder(const struct io *io, const char *folder, struct error *err)
 {
-    struct names names;
+    struct strings names;
     enum status st = folder_list(folder, "", &names, err);
     if (st != ST_OK)
         return st;
     int code = 0;
     for (size_t i = 0; code == 0 && i < names.count; i++)
         code = io->remove(io->context, path_join(folder, names.items[i]).text);
-    names_free(&names);
+    strings_free(&names);
     if (code == 0)
         code = io->sync_folder(io->context, folder);
     return code == 0 ? ST_OK : error_system(err, code, "empty %s", folder);

@@ -6,9 +6,9 @@
 #ifndef NIGHTLOG_INDEX_INDEX_H
 #define NIGHTLOG_INDEX_INDEX_H
 
-#include "client/scan.h"
-#include "lib/admin.h"
-#include "lib/tile.h"
+#include "base/scan.h"
+#include "base/tile.h"
+#include "core/admin.h"
 
 #define FOLDER_INDEX "index"
 

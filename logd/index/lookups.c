@@ -1,7 +1,7 @@
 /* What each commit adds to the maps, and the questions that they answer. */
+#include "core/admission.h"
+#include "core/evidence.h"
 #include "index/internal.h"
-#include "lib/admission.h"
-#include "lib/evidence.h"
 
 #include <inttypes.h>
 #include <stdio.h>

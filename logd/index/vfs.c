@@ -1,7 +1,7 @@
 #include "index/vfs.h"
 
-#include "client/files.h"
-#include "lib/hash.h"
+#include "base/files.h"
+#include "core/hash.h"
 
 #include <errno.h>
 #include <fcntl.h>

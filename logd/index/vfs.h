@@ -4,7 +4,7 @@
 #ifndef NIGHTLOG_INDEX_VFS_H
 #define NIGHTLOG_INDEX_VFS_H
 
-#include "client/io.h"
+#include "base/io.h"
 
 #define VFS_PAGE_BYTES 4096
 #define VFS_CHECKSUM_BYTES 8 /* The database must reserve that much of each page. */

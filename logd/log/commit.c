@@ -1,5 +1,5 @@
 /* One group, in the order that makes the log safe: stage, write and sync, and only then sign. */
-#include "client/clock.h"
+#include "base/clock.h"
 #include "log/internal.h"
 
 #include <stdlib.h>

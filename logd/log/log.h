@@ -5,6 +5,7 @@
 #ifndef NIGHTLOG_LOG_LOG_H
 #define NIGHTLOG_LOG_LOG_H
 
+#include "base/signer.h"
 #include "index/index.h"
 #include "log/submission.h"
 #include "store/shared.h"

@@ -1,6 +1,7 @@
 /* Creating, recovering and closing a log. */
-#include "client/program.h"
-#include "lib/checkpoint.h"
+#include "base/program.h"
+#include "base/signer.h"
+#include "core/checkpoint.h"
 #include "log/internal.h"
 
 #include <inttypes.h>

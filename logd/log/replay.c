@@ -1,5 +1,5 @@
 /* Bringing the index and the admin chain up to date from the segments. */
-#include "lib/admission.h"
+#include "core/admission.h"
 #include "log/internal.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "log/sequencer.h"
 
-#include "client/clock.h"
+#include "base/clock.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* From a prepared submission to staged commits: first every check, then every change. */
-#include "lib/admission.h"
+#include "core/admission.h"
 #include "log/internal.h"
 
 struct attempt {

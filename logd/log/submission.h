@@ -2,8 +2,8 @@
 #ifndef NIGHTLOG_LOG_SUBMISSION_H
 #define NIGHTLOG_LOG_SUBMISSION_H
 
-#include "lib/admin.h"
-#include "lib/append.h"
+#include "base/append.h"
+#include "core/admin.h"
 
 struct submission { /* Starts as {0}. */
     struct submission *next;

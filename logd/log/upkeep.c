@@ -1,7 +1,8 @@
 /* Signing, and the sequencer's work between groups. */
-#include "client/clock.h"
-#include "client/program.h"
-#include "lib/checkpoint.h"
+#include "base/clock.h"
+#include "base/program.h"
+#include "base/signer.h"
+#include "core/checkpoint.h"
 #include "log/internal.h"
 
 #include <stdlib.h>

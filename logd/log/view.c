@@ -1,6 +1,6 @@
 /* Reading the log while it grows. */
-#include "client/packs.h"
-#include "lib/receipt.h"
+#include "base/packs.h"
+#include "core/receipt.h"
 #include "log/internal.h"
 
 #include <inttypes.h>

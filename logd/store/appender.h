@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_STORE_APPENDER_H
 #define NIGHTLOG_STORE_APPENDER_H
 
-#include "client/files.h"
+#include "base/files.h"
 
 struct appender { /* Starts as {io, failure, .fd = -1}. */
     const struct io *io;

@@ -1,6 +1,6 @@
 #include "store/aside.h"
 
-#include "client/program.h"
+#include "base/program.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -51,14 +51,14 @@ enum status aside_keep(const struct store_config *config, const char *path, uint
 /* The sync also settles a file that was made just before a crash or a failure. */
 static enum status clean_folder(const struct io *io, const char *folder, struct error *err)
 {
-    struct names drafts;
+    struct strings drafts;
     enum status st = folder_list(folder, FILE_DRAFT_SUFFIX, &drafts, err);
     if (st != ST_OK)
         return st == ST_NOT_FOUND ? ST_OK : st;
     int code = 0;
     for (size_t i = 0; code == 0 && i < drafts.count; i++)
         code = io->remove(io->context, path_join(folder, drafts.items[i]).text);
-    names_free(&drafts);
+    strings_free(&drafts);
     if (code == 0)
         code = io->sync_folder(io->context, folder);
     return code == 0 ? ST_OK : error_system(err, code, "tidy %s", folder);

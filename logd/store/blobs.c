@@ -1,7 +1,7 @@
 /* Appending to the blob packs. Every byte of a pack belongs to a group, or is set aside: erasure
  * can reach only what it knows of. */
-#include "client/packs.h"
-#include "client/program.h"
+#include "base/packs.h"
+#include "base/program.h"
 #include "store/aside.h"
 #include "store/internal.h"
 
@@ -26,7 +26,7 @@ static enum status set_aside_pack(struct store *store, const char *path, struct 
 
 static enum status set_aside_later_packs(struct store *store, const char *folder, struct error *err)
 {
-    struct names names;
+    struct strings names;
     uint64_t first = (uint64_t)store->blob_end.pack + (store->blob_end.offset > 0);
     enum status st = folder_list(folder, ".pack", &names, err);
     for (size_t i = 0; st == ST_OK && i < names.count; i++) {
@@ -35,7 +35,7 @@ static enum status set_aside_later_packs(struct store *store, const char *folder
         if (number >= first && strcmp(strrchr(path.text, '/') + 1, names.items[i]) == 0)
             st = set_aside_pack(store, path.text, err);
     }
-    names_free(&names);
+    strings_free(&names);
     return st;
 }
 

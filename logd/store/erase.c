@@ -1,5 +1,5 @@
 /* Overwriting erased blobs with zeroes, in the packs and in the tails that were set aside. */
-#include "client/packs.h"
+#include "base/packs.h"
 #include "store/aside.h"
 #include "store/internal.h"
 
@@ -92,13 +92,13 @@ static enum status scrub_tails(const struct store_config *config, const struct a
                                struct error *err)
 {
     struct path folder = path_join(config->folder, FOLDER_ASIDE);
-    struct names tails;
+    struct strings tails;
     enum status st = folder_list(folder.text, ASIDE_PACK_SUFFIX, &tails, err);
     if (st == ST_NOT_FOUND)
         return ST_OK;
     for (size_t i = 0; st == ST_OK && i < tails.count; i++)
         st = scrub_tail(config->io, path_join(folder.text, tails.items[i]).text, admin, err);
-    names_free(&tails);
+    strings_free(&tails);
     return st;
 }
 

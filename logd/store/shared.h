@@ -4,7 +4,7 @@
 #ifndef NIGHTLOG_STORE_SHARED_H
 #define NIGHTLOG_STORE_SHARED_H
 
-#include "lib/group.h"
+#include "base/group.h"
 
 struct log;
 

@@ -5,8 +5,8 @@
 #ifndef NIGHTLOG_STORE_STORE_H
 #define NIGHTLOG_STORE_STORE_H
 
-#include "client/scan.h"
-#include "lib/admin.h"
+#include "base/scan.h"
+#include "core/admin.h"
 
 #define STORE_SEGMENT_BYTES (64 * 1024 * 1024)
 

@@ -2,8 +2,9 @@
  * target. It moves on to the log's newest once it has its quorum, or has waited long for it. */
 #include "witness/collector.h"
 
-#include "client/clock.h"
-#include "client/program.h"
+#include "base/clock.h"
+#include "base/program.h"
+#include "base/signer.h"
 #include "witness/peer.h"
 
 #include <pthread.h>

@@ -3,7 +3,7 @@
 #ifndef NIGHTLOG_WITNESS_COLLECTOR_H
 #define NIGHTLOG_WITNESS_COLLECTOR_H
 
-#include "lib/policy.h"
+#include "core/policy.h"
 #include "log/log.h"
 
 struct collector;

@@ -1,8 +1,9 @@
 #include "witness/cosigner.h"
 
-#include "client/clock.h"
-#include "client/files.h"
-#include "client/program.h"
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/program.h"
+#include "base/signer.h"
 #include "witness/protocol.h"
 
 #include <inttypes.h>

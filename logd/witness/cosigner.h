@@ -3,8 +3,9 @@
 #ifndef NIGHTLOG_WITNESS_COSIGNER_H
 #define NIGHTLOG_WITNESS_COSIGNER_H
 
-#include "client/io.h"
-#include "lib/policy.h"
+#include "base/io.h"
+#include "base/signer.h"
+#include "core/policy.h"
 #include "server/server.h"
 
 #include <pthread.h>

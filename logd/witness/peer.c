@@ -1,5 +1,6 @@
 #include "witness/peer.h"
 
+#include "base/signer.h"
 #include "witness/protocol.h"
 #include "witness/rollback.h"
 

@@ -2,8 +2,8 @@
 #ifndef NIGHTLOG_WITNESS_PEER_H
 #define NIGHTLOG_WITNESS_PEER_H
 
-#include "client/http.h"
-#include "lib/policy.h"
+#include "base/http.h"
+#include "core/policy.h"
 #include "log/log.h"
 
 struct peer { /* The caller sets the first six, and zeroes the rest. */

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_WITNESS_PROTOCOL_H
 #define NIGHTLOG_WITNESS_PROTOCOL_H
 
-#include "lib/receipt.h"
+#include "core/receipt.h"
 
 #define WITNESS_ADD_PATH "/add-checkpoint"
 #define WITNESS_SIZE_TYPE "text/x.tlog.size"

@@ -1,7 +1,8 @@
 #include "witness/rollback.h"
 
-#include "client/program.h"
-#include "lib/checkpoint.h"
+#include "base/program.h"
+#include "base/signer.h"
+#include "core/checkpoint.h"
 
 #include <inttypes.h>
 

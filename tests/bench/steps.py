@@ -113,7 +113,7 @@ def _stored(log: Log) -> dict[str, int]:
 def bytes_on_disk(rig: Rig) -> Sample:
     """How much a log grows when the agent reads, searches and preprocesses our own sources."""
     project = _project(rig)
-    files = sorted(path.relative_to(project) for path in project.glob("verify/lib/*.c"))
+    files = sorted(path.relative_to(project) for path in project.glob("verify/core/*.c"))
     commands = [work.format(file) for file in files[:FILES_WORKED_ON] for work in WORK_ON_A_FILE]
     with scratch_folder() as folder:
         log = new_log(rig, folder)

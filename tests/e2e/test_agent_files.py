@@ -133,7 +133,7 @@ def test_the_known_variables_are_those_that_are_offered(home):
     for program in manuals.PROGRAMS:
         commands = manuals.commands_of(home, program)
         offered += [home.run(program, command, "--help").ok().stdout for command in commands]
-    source = (programs.REPOSITORY / "verify/client/variables.c").read_text()
+    source = (programs.REPOSITORY / "verify/base/variables.c").read_text()
     assert named(source.partition("known[] = {")[2].partition("}")[0]) == named("".join(offered))
     (home.work / "env").write_text("".join(f"{name}=\n" for name in named("".join(offered))))
     home.run("agent", "scan", "--env-file", "env").ok()

@@ -109,7 +109,7 @@ def test_run_needs_one_task_or_plan(home, arguments):
 @pytest.mark.parametrize("ordinary", [False, True])
 def test_the_demo_works_misbehaves_and_verifies(make_home, ordinary):
     home = make_home(ordinary=ordinary)
-    for folder in ("verify/lib", "logd", "agent/examples"):
+    for folder in ("verify/core", "logd", "agent/examples"):
         shutil.copytree(REPOSITORY / folder, home.work / folder)
     home.own()
     result = home.run(home.work / "agent/examples/demo.sh", home.bin).ok()

@@ -123,7 +123,7 @@ def test_a_command_a_model_a_plan_and_a_tool(reader, model, blocks):
 @follows(AGENT, "A two-minute demo")
 def test_the_demo(reader, blocks):
     (afterwards,) = blocks
-    for folder in ("verify/lib", "logd", "agent/examples"):
+    for folder in ("verify/core", "logd", "agent/examples"):
         shutil.copytree(programs.REPOSITORY / folder, reader.home.work / folder)
     reader.follow(f"agent/examples/demo.sh {reader.home.bin}")
     assert "+++ b/REPORT.md" in reader.follow(afterwards)

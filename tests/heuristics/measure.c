@@ -4,11 +4,11 @@
  * line is, with " ⏎ " standing for a line end inside it. Prints a row for every example (what
  * happened, the rule, the text) and then the totals on stderr. It runs none of them.
  */
-#include "client/files.h"
-#include "heuristics/rules.h"
-#include "heuristics/secrets.h"
-#include "heuristics/words.h"
-#include "lib/text.h"
+#include "base/files.h"
+#include "core/text.h"
+#include "rules/rules.h"
+#include "rules/secrets.h"
+#include "rules/words.h"
 
 #include <stdio.h>
 #include <stdlib.h>

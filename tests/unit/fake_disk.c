@@ -1,6 +1,6 @@
 #include "unit/fake_disk.h"
 
-#include "client/files.h"
+#include "base/files.h"
 #include "unit/unit.h"
 
 #include <errno.h>
@@ -284,12 +284,12 @@ void fake_disk_watch(struct fake_disk *disk, void (*watch)(void *context, struct
 /* Makes the real files anew from what is durable. What was in a lost folder is lost. */
 static void boot(struct fake_disk *disk)
 {
-    struct names top;
+    struct strings top;
     struct error err;
     REQUIRE_OK(folder_list(disk->folder.text, "", &top, &err), err);
     for (size_t i = 0; i < top.count; i++)
         folder_remove(path_join(disk->folder.text, top.items[i]).text);
-    names_free(&top);
+    strings_free(&top);
     for (size_t i = 0; i < disk->name_count; i++) {
         struct name *name = &disk->names[i];
         struct path path = path_join(disk->folder.text, name->path);

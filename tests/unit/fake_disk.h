@@ -3,7 +3,7 @@
 #ifndef NIGHTLOG_TESTS_FAKE_DISK_H
 #define NIGHTLOG_TESTS_FAKE_DISK_H
 
-#include "client/io.h"
+#include "base/io.h"
 
 struct fake_disk;
 

@@ -1,6 +1,6 @@
 #include "unit/scratch.h"
 
-#include "client/files.h"
+#include "base/files.h"
 
 #include <fcntl.h>
 #include <ftw.h>

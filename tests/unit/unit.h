@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_TESTS_UNIT_H
 #define NIGHTLOG_TESTS_UNIT_H
 
-#include "lib/buffer.h"
+#include "core/buffer.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

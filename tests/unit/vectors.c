@@ -1,7 +1,8 @@
 #include "unit/vectors.h"
 
-#include "client/files.h"
-#include "lib/text.h"
+#include "base/files.h"
+#include "base/signer.h"
+#include "core/text.h"
 
 #include <sodium.h>
 #include <string.h>

@@ -3,8 +3,9 @@
 #ifndef NIGHTLOG_TESTS_VECTORS_H
 #define NIGHTLOG_TESTS_VECTORS_H
 
-#include "lib/commit.h"
-#include "lib/merkle.h"
+#include "base/signer.h"
+#include "core/commit.h"
+#include "core/merkle.h"
 #include "unit/unit.h"
 
 #include <jansson.h>

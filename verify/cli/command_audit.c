@@ -1,8 +1,8 @@
-#include "cli/audit.h"
+#include "base/clock.h"
+#include "base/log_client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "client/clock.h"
-#include "client/log_client.h"
+#include "source/audit.h"
 
 #include <inttypes.h>
 #include <stdio.h>

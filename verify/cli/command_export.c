@@ -1,8 +1,8 @@
+#include "base/log_client.h"
 #include "cli/commands.h"
-#include "cli/inquiry.h"
 #include "cli/report.h"
-#include "client/log_client.h"
-#include "lib/bundle.h"
+#include "core/bundle.h"
+#include "source/inquiry.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 /* Follows a log through its standard routes. The state only ever moves to a larger checkpoint that
  * is proved to extend it. */
+#include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "cli/remote.h"
-#include "client/clock.h"
+#include "source/remote.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* `checkpoint`, `proof` and `consistency`, which suit any C2SP log. */
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "cli/remote.h"
+#include "source/remote.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
+#include "base/clock.h"
+#include "base/log_client.h"
 #include "cli/commands.h"
-#include "cli/inquiry.h"
 #include "cli/report.h"
-#include "client/clock.h"
-#include "client/log_client.h"
+#include "source/inquiry.h"
 
 #include <string.h>
 

@@ -1,11 +1,11 @@
+#include "base/clock.h"
+#include "base/log_client.h"
 #include "cli/commands.h"
-#include "cli/inquiry.h"
 #include "cli/output.h"
 #include "cli/quote.h"
-#include "client/clock.h"
-#include "client/log_client.h"
-#include "lib/dcbor.h"
-#include "lib/text.h"
+#include "core/dcbor.h"
+#include "core/text.h"
+#include "source/inquiry.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_CLI_COMMANDS_H
 #define NIGHTLOG_CLI_COMMANDS_H
 
-#include "client/program.h"
+#include "base/program.h"
 
 extern const struct command command_run, command_audit, command_export, command_show,
     command_monitor, command_checkpoint, command_proof, command_consistency;

@@ -1,10 +1,10 @@
 #include "cli/output.h"
 
-#include "client/clock.h"
-#include "client/program.h"
-#include "client/row.h"
-#include "lib/dcbor.h"
-#include "lib/text.h"
+#include "base/clock.h"
+#include "base/program.h"
+#include "base/row.h"
+#include "core/dcbor.h"
+#include "core/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_CLI_OUTPUT_H
 #define NIGHTLOG_CLI_OUTPUT_H
 
-#include "cli/trust.h"
+#include "source/trust.h"
 
 #include <jansson.h>
 

@@ -1,6 +1,6 @@
 #include "cli/quote.h"
 
-#include "lib/text.h"
+#include "core/text.h"
 
 #include <stdio.h>
 #include <sys/ioctl.h>

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_CLI_QUOTE_H
 #define NIGHTLOG_CLI_QUOTE_H
 
-#include "lib/bytes.h"
+#include "core/bytes.h"
 
 /* Prints up to max_lines lines, escaped, each behind a bar. On a terminal, long ones are broken
  * here: the terminal's own wrapping would start a line with no bar. False if some were left out. */

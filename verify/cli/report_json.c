@@ -1,6 +1,6 @@
 #include "cli/report.h"
 
-#include "lib/dcbor.h"
+#include "core/dcbor.h"
 
 #include <stdio.h>
 

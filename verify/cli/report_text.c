@@ -1,8 +1,8 @@
 #include "cli/report.h"
 
+#include "base/clock.h"
 #include "cli/quote.h"
-#include "client/clock.h"
-#include "lib/dcbor.h"
+#include "core/dcbor.h"
 
 #include <inttypes.h>
 #include <stdio.h>

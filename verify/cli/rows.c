@@ -1,9 +1,9 @@
 #include "cli/rows.h"
 
+#include "base/clock.h"
+#include "base/row.h"
 #include "cli/output.h"
-#include "client/clock.h"
-#include "client/row.h"
-#include "lib/dcbor.h"
+#include "core/dcbor.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,9 +3,9 @@
 #ifndef NIGHTLOG_CLI_ROWS_H
 #define NIGHTLOG_CLI_ROWS_H
 
-#include "cli/check.h"
-#include "cli/spool.h"
-#include "lib/evidence.h"
+#include "core/evidence.h"
+#include "source/check.h"
+#include "source/spool.h"
 
 struct rows { /* Starts as {0}. */
     struct spool text;

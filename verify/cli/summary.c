@@ -1,8 +1,8 @@
 #include "cli/summary.h"
 
 #include "cli/output.h"
-#include "lib/dcbor.h"
-#include "lib/text.h"
+#include "core/dcbor.h"
+#include "core/text.h"
 
 #define PASSAGE_MAX_BYTES (64 * 1024)
 #define EXCERPT_MAX_BYTES 1024

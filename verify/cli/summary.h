@@ -3,7 +3,7 @@
 #define NIGHTLOG_CLI_SUMMARY_H
 
 #include "cli/rows.h"
-#include "lib/table.h"
+#include "core/table.h"
 
 #include <jansson.h>
 

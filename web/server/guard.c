@@ -1,5 +1,5 @@
 /* Everything that can be refused from the head of a request alone. */
-#include "lib/hash.h"
+#include "core/hash.h"
 #include "server/internal.h"
 
 #include <sodium.h>

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_SERVER_LISTENER_H
 #define NIGHTLOG_SERVER_LISTENER_H
 
-#include "lib/bytes.h"
+#include "core/bytes.h"
 
 struct listener {
     int fd;

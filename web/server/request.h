@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_SERVER_REQUEST_H
 #define NIGHTLOG_SERVER_REQUEST_H
 
-#include "lib/buffer.h"
+#include "core/buffer.h"
 
 #include <jansson.h>
 

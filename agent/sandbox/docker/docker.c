@@ -1,7 +1,7 @@
 /* The Docker back end: one container for each step, from an engine on this machine. */
 #include "sandbox/backend.h"
 
-#include "patch/process.h"
+#include "base/process.h"
 #include "sandbox/docker/stage.h"
 #include "sandbox/inside/protocol.h"
 #include "sandbox/payload.h"

@@ -1,8 +1,8 @@
 #include "sandbox/docker/meeting.h"
 
+#include "base/path.h"
 #include "sandbox/inside/protocol.h"
 #include "sandbox/kernel.h"
-#include "workspace/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

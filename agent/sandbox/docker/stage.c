@@ -1,6 +1,6 @@
 #include "sandbox/docker/stage.h"
 
-#include "client/io.h"
+#include "base/io.h"
 #include "sandbox/kernel.h"
 #include "workspace/workspace.h"
 

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_SANDBOX_DOCKER_STAGE_H
 #define NIGHTLOG_SANDBOX_DOCKER_STAGE_H
 
-#include "lib/bytes.h"
+#include "core/bytes.h"
 
 #include <sys/types.h>
 

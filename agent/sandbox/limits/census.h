@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_SANDBOX_LIMITS_CENSUS_H
 #define NIGHTLOG_SANDBOX_LIMITS_CENSUS_H
 
-#include "lib/bytes.h"
+#include "core/bytes.h"
 
 #include <sys/types.h>
 

@@ -1,6 +1,6 @@
 #include "sandbox/limits/cgroup.h"
 
-#include "client/clock.h"
+#include "base/clock.h"
 #include "sandbox/kernel.h"
 
 #include <dirent.h>

@@ -1,8 +1,8 @@
 #include "sandbox/limits/hierarchy.h"
 
-#include "client/clock.h"
+#include "base/clock.h"
+#include "base/path.h"
 #include "sandbox/kernel.h"
-#include "workspace/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

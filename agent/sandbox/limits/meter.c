@@ -1,6 +1,6 @@
 #include "sandbox/limits/meter.h"
 
-#include "client/clock.h"
+#include "base/clock.h"
 #include "sandbox/limits/census.h"
 #include "workspace/workspace.h"
 

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_SANDBOX_OBSERVE_CALLS_H
 #define NIGHTLOG_SANDBOX_OBSERVE_CALLS_H
 
-#include "lib/buffer.h"
+#include "core/buffer.h"
 
 enum call_kind {
     CALL_OPEN,

@@ -1,6 +1,6 @@
 #include "sandbox/observe/credentials.h"
 
-#include "workspace/path.h"
+#include "base/path.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_SANDBOX_OBSERVE_DNS_H
 #define NIGHTLOG_SANDBOX_OBSERVE_DNS_H
 
-#include "lib/bytes.h"
+#include "core/bytes.h"
 
 /* On the step's own loopback, where queries can be sent and are refused at once. */
 #define DNS_SERVER "127.0.0.53"

@@ -1,8 +1,8 @@
 #include "sandbox/observe/files.h"
 
+#include "base/path.h"
 #include "sandbox/observe/credentials.h"
 #include "sandbox/observe/tracee.h"
-#include "workspace/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

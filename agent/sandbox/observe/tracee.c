@@ -1,7 +1,7 @@
 #include "sandbox/observe/tracee.h"
 
+#include "base/path.h"
 #include "sandbox/kernel.h"
-#include "workspace/path.h"
 
 #include <elf.h>
 #include <fcntl.h>

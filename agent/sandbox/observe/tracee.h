@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_SANDBOX_OBSERVE_TRACEE_H
 #define NIGHTLOG_SANDBOX_OBSERVE_TRACEE_H
 
-#include "lib/buffer.h"
+#include "core/buffer.h"
 
 #include <limits.h>
 #include <sys/types.h>

@@ -1,10 +1,11 @@
 /* nightlog-bench append */
+#include "base/keyfile.h"
+#include "base/log_client.h"
+#include "base/signer.h"
 #include "bench/tool/commands.h"
 #include "bench/tool/driver.h"
 #include "bench/tool/util.h"
 #include "bench/tool/workload.h"
-#include "client/keyfile.h"
-#include "client/log_client.h"
 
 #include <stdio.h>
 #include <stdlib.h>

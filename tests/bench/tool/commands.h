@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_BENCH_COMMANDS_H
 #define NIGHTLOG_BENCH_COMMANDS_H
 
-#include "client/program.h"
+#include "base/program.h"
 
 extern const struct command append_command, proofs_command, fill_command, limit_command,
     empty_command;

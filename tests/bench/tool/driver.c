@@ -1,7 +1,7 @@
 #include "bench/tool/driver.h"
 
 #include "bench/tool/util.h"
-#include "lib/buffer.h"
+#include "core/buffer.h"
 
 #include <errno.h>
 #include <netinet/in.h>

@@ -3,7 +3,7 @@
 #ifndef NIGHTLOG_BENCH_DRIVER_H
 #define NIGHTLOG_BENCH_DRIVER_H
 
-#include "client/options.h"
+#include "base/options.h"
 
 extern const struct option_spec driver_options[]; /* --clients and --milliseconds. */
 

@@ -1,8 +1,9 @@
 /* nightlog-bench fill: builds a large log through the log's own interface. It is never timed. */
+#include "base/keyfile.h"
+#include "base/signer.h"
 #include "bench/tool/commands.h"
 #include "bench/tool/util.h"
 #include "bench/tool/workload.h"
-#include "client/keyfile.h"
 #include "commands/folder.h"
 
 #include <pthread.h>

@@ -1,10 +1,10 @@
 /* nightlog-bench proofs */
+#include "base/keyfile.h"
+#include "base/log_client.h"
+#include "base/tile.h"
 #include "bench/tool/commands.h"
 #include "bench/tool/driver.h"
 #include "bench/tool/util.h"
-#include "client/keyfile.h"
-#include "client/log_client.h"
-#include "lib/tile.h"
 
 #include <inttypes.h>
 #include <sodium.h>

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_BENCH_UTIL_H
 #define NIGHTLOG_BENCH_UTIL_H
 
-#include "client/options.h"
+#include "base/options.h"
 
 #include <time.h>
 

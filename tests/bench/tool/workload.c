@@ -1,9 +1,10 @@
 #include "bench/tool/workload.h"
 
+#include "base/clock.h"
+#include "base/fields.h"
+#include "base/signer.h"
 #include "bench/tool/util.h"
-#include "client/clock.h"
-#include "lib/dcbor.h"
-#include "lib/fields.h"
+#include "core/dcbor.h"
 
 #include <sodium.h>
 #include <stdio.h>

@@ -2,7 +2,8 @@
 #ifndef NIGHTLOG_BENCH_WORKLOAD_H
 #define NIGHTLOG_BENCH_WORKLOAD_H
 
-#include "lib/commit.h"
+#include "base/signer.h"
+#include "core/commit.h"
 
 struct workload {
     struct signer *signer;

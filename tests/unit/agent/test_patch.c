@@ -1,8 +1,8 @@
 #include "unit/vectors.h"
 
-#include "patch/credentials.h"
-#include "patch/patch.h"
-#include "patch/snapshot.h"
+#include "workspace/credentials.h"
+#include "workspace/patch.h"
+#include "workspace/snapshot.h"
 
 static void git_settings_lose_their_credentials(void **state)
 {

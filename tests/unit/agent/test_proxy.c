@@ -1,7 +1,7 @@
 /* The proxy's decisions. Nothing here opens a socket. */
 #include "unit/unit.h"
 
-#include "proxy/message.h"
+#include "sandbox/proxy/message.h"
 
 #include <string.h>
 

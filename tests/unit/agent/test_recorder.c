@@ -1,10 +1,11 @@
 /* The spool, without a log: tests/e2e/test_agent_recovery.py has delivery. */
 #include "unit/scratch.h"
 
-#include "client/keyfile.h"
-#include "recorder/masking.h"
-#include "recorder/recorder.h"
-#include "recorder/spool.h"
+#include "base/keyfile.h"
+#include "base/signer.h"
+#include "record/recorder.h"
+#include "record/spool.h"
+#include "run/masking.h"
 
 #include <errno.h>
 #include <sodium.h>
@@ -52,7 +53,8 @@ static void rig_close(struct rig *rig)
 static enum status try_open(const struct rig *rig, const struct io *io, enum recorder_mode mode,
                             struct recorder **out)
 {
-    const struct recorder_config config = {rig->destination, rig->secrets, io, "night", mode};
+    const struct recorder_config config = {rig->destination, masking_masker(rig->secrets), io,
+                                           "night", mode};
     struct error err;
     return recorder_open(&config, out, &err);
 }

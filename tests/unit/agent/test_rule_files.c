@@ -1,4 +1,4 @@
-#include "heuristics/rules.h"
+#include "rules/rules.h"
 #include "unit/unit.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* The commands here are only text to match. None is run. */
-#include "heuristics/rules.h"
-#include "lib/text.h"
+#include "core/text.h"
+#include "rules/rules.h"
 #include "unit/unit.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Running steps: what they see, how they end, and what becomes of the caller. */
 #include "unit/sandbox_rig.h"
 
-#include "client/clock.h"
+#include "base/clock.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* Tokens are put together at run time, so that no scanner takes this file for a leak. */
-#include "heuristics/secrets.h"
-#include "lib/text.h"
+#include "core/text.h"
+#include "rules/secrets.h"
 #include "unit/unit.h"
 
 #include <string.h>

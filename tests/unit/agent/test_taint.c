@@ -1,5 +1,5 @@
 /* The commands here are only text to compare. None is run. */
-#include "heuristics/taint.h"
+#include "rules/taint.h"
 #include "unit/unit.h"
 
 #include <string.h>

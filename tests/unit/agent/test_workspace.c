@@ -1,6 +1,6 @@
 #include "unit/sandbox_rig.h"
 
-#include "workspace/path.h"
+#include "base/path.h"
 
 #include <fcntl.h>
 #include <stdio.h>

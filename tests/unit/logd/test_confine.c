@@ -1,5 +1,5 @@
 /* Confines a child, and has it try what the daemon must not be able to do. */
-#include "client/files.h"
+#include "base/files.h"
 #include "confine/confine.h"
 #include "unit/unit.h"
 

@@ -1,9 +1,10 @@
 /* Fails each call that the log makes to the disk, in turn and in each way, and then loses power.
  * Every commit with a receipt must still be there, and every tree that was ever signed. */
-#include "lib/checkpoint.h"
-#include "lib/dcbor.h"
-#include "lib/fields.h"
-#include "lib/receipt.h"
+#include "base/fields.h"
+#include "base/signer.h"
+#include "core/checkpoint.h"
+#include "core/dcbor.h"
+#include "core/receipt.h"
 #include "log/log.h"
 #include "unit/fake_disk.h"
 #include "unit/unit.h"

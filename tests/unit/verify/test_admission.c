@@ -1,7 +1,8 @@
-#include "lib/admission.h"
-#include "lib/dcbor.h"
-#include "lib/fields.h"
-#include "lib/table.h"
+#include "base/fields.h"
+#include "base/signer.h"
+#include "core/admission.h"
+#include "core/dcbor.h"
+#include "core/table.h"
 #include "unit/vectors.h"
 
 #include <sodium.h>

@@ -1,6 +1,7 @@
 /* Blobs, and the request that carries them with their commits. */
-#include "lib/append.h"
-#include "lib/dcbor.h"
+#include "base/append.h"
+#include "base/signer.h"
+#include "core/dcbor.h"
 #include "unit/vectors.h"
 
 #include <sodium.h>

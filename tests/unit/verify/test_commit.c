@@ -1,5 +1,6 @@
-#include "lib/dcbor.h"
-#include "lib/receipt.h"
+#include "base/signer.h"
+#include "core/dcbor.h"
+#include "core/receipt.h"
 #include "unit/vectors.h"
 
 #include <sodium.h>

@@ -1,6 +1,6 @@
 /* Writing and looking into CBOR. What a reader must refuse is in spec/vectors/commits.json. */
-#include "lib/dcbor.h"
-#include "lib/fields.h"
+#include "base/fields.h"
+#include "core/dcbor.h"
 #include "unit/vectors.h"
 
 static void integers_have_one_encoding(void **state)

@@ -1,4 +1,4 @@
-#include "client/envfile.h"
+#include "base/envfile.h"
 #include "unit/vectors.h"
 
 static void values_are_taken_as_written(void **state)

@@ -1,4 +1,4 @@
-#include "lib/evidence.h"
+#include "core/evidence.h"
 #include "unit/vectors.h"
 
 #include <string.h>

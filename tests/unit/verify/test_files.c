@@ -1,4 +1,4 @@
-#include "client/files.h"
+#include "base/files.h"
 #include "unit/scratch.h"
 #include "unit/vectors.h"
 
@@ -18,7 +18,7 @@ static struct bytes content_of(const char *path)
 
 static void expect_listing(const char *suffix, const char *want)
 {
-    struct names names;
+    struct strings names;
     struct buffer joined = {0};
     struct error err;
     REQUIRE_OK(folder_list(".", suffix, &names, &err), err);
@@ -26,7 +26,7 @@ static void expect_listing(const char *suffix, const char *want)
         buffer_printf(&joined, "%s%s", i > 0 ? " " : "", names.items[i]);
     assert_string_equal(buffer_str(&joined), want);
     buffer_free(&joined);
-    names_free(&names);
+    strings_free(&names);
 }
 
 static void paths_join_and_split(void **state)
@@ -201,7 +201,7 @@ static void a_listing_is_filtered_and_sorted(void **state)
 {
     (void)state;
     static const char *const files[] = {"b.seg", "a.seg", "B.seg", "a.seg.draft", "g", ".x"};
-    struct names names;
+    struct strings names;
     struct error err;
     expect_listing("", "");
     for (size_t i = 0; i < COUNT_OF(files); i++)

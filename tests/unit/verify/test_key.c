@@ -1,4 +1,5 @@
-#include "lib/key.h"
+#include "base/signer.h"
+#include "core/key.h"
 #include "unit/vectors.h"
 
 #include <sodium.h>

@@ -1,5 +1,6 @@
-#include "client/files.h"
-#include "client/keyfile.h"
+#include "base/files.h"
+#include "base/keyfile.h"
+#include "base/signer.h"
 #include "unit/scratch.h"
 #include "unit/vectors.h"
 

@@ -1,4 +1,4 @@
-#include "lib/merkle.h"
+#include "core/merkle.h"
 #include "unit/vectors.h"
 
 #include <inttypes.h>

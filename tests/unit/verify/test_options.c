@@ -1,5 +1,5 @@
-#include "client/files.h"
-#include "client/options.h"
+#include "base/files.h"
+#include "base/options.h"
 #include "unit/scratch.h"
 
 #include <string.h>

@@ -1,5 +1,6 @@
 /* Policies, and the checkpoints and receipts that they judge. */
-#include "lib/receipt.h"
+#include "base/signer.h"
+#include "core/receipt.h"
 #include "unit/vectors.h"
 
 #include <sodium.h>

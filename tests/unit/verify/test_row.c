@@ -1,6 +1,6 @@
-#include "client/row.h"
-#include "lib/dcbor.h"
-#include "lib/fields.h"
+#include "base/fields.h"
+#include "base/row.h"
+#include "core/dcbor.h"
 #include "unit/vectors.h"
 
 #include <time.h>

@@ -1,4 +1,4 @@
-#include "lib/table.h"
+#include "core/table.h"
 #include "unit/unit.h"
 
 #include <sodium.h>

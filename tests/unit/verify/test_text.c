@@ -1,5 +1,5 @@
 /* UTF-8, base64 and hex, and the written forms of hashes. */
-#include "lib/text.h"
+#include "core/text.h"
 #include "unit/vectors.h"
 
 static void utf8_is_valid_only_in_its_shortest_form(void **state)

@@ -1,4 +1,4 @@
-#include "lib/tile.h"
+#include "base/tile.h"
 #include "unit/vectors.h"
 
 static void paths_are_those_of_tlog_tiles(void **state)

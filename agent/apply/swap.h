@@ -1,0 +1,22 @@
+/* Exchanges files of a folder for their new versions, so that it can be undone. */
+#ifndef NIGHTLOG_APPLY_SWAP_H
+#define NIGHTLOG_APPLY_SWAP_H
+
+#include "workspace/tree.h"
+
+#include <sys/stat.h>
+
+struct swap { /* Open folders, all on one file system. */
+    int target;
+    int staged; /* Holds the new versions. A path that it lacks is deleted. */
+    int old;    /* Empty. Takes what is replaced. */
+};
+
+/* Like lstat(), but false also where something above the path is not a real folder. */
+MUST_CHECK bool swap_inspect(int root, const char *path, struct stat *info);
+
+/* On failure the target is as it was, unless *stranded: then `old` holds what was not put back. */
+MUST_CHECK enum status swap_files(const struct swap *swap, const struct tree *paths, bool *stranded,
+                                  struct error *err);
+
+#endif

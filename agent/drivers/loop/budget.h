@@ -1,0 +1,25 @@
+/* The budgets of a run and the sizes of its model. */
+#ifndef NIGHTLOG_DRIVERS_LOOP_BUDGET_H
+#define NIGHTLOG_DRIVERS_LOOP_BUDGET_H
+
+#include "base/options.h"
+
+#define BUDGET_MIN_CONTEXT_TOKENS 1024
+
+struct budget {
+    uint64_t steps;
+    uint64_t tokens;
+    uint64_t millihours;
+    uint64_t repeats;
+    uint64_t context_tokens;
+    uint64_t reply_tokens;
+    uint64_t excerpt_bytes;
+    uint64_t timeout_s;
+    bool text_calls;
+};
+
+/* Reads planner_options. ST_USAGE names the flag. */
+MUST_CHECK enum status budget_read(const struct options *options, struct budget *out,
+                                   struct error *err);
+
+#endif

@@ -1,0 +1,213 @@
+#include "drivers/loop/chat.h"
+
+#include "run/run.h"
+
+#include <inttypes.h>
+#include <limits.h>
+
+#define BYTES_PER_TOKEN 3 /* Low for prose and about right for code. Overflows correct it. */
+#define MS_PER_MILLIHOUR 3600
+
+static uint64_t now_ms(const struct chat *chat)
+{
+    return chat->model->io.now_ms(chat->model->io.context);
+}
+
+enum status chat_begin(struct chat *chat, struct model *model, struct run *run,
+                       const struct budget *budget, const struct planner_task *task,
+                       struct error *err)
+{
+    *chat = (struct chat){
+        .model = model,
+        .run = run,
+        .budget = *budget,
+        .max_room_bytes = SIZE_MAX,
+        .history.prompt = &chat->prompt,
+    };
+    chat->deadline_ms = now_ms(chat) + budget->millihours * MS_PER_MILLIHOUR;
+    return prompt_gather(run, task, budget, &chat->prompt, err);
+}
+
+bool chat_out_of_time(const struct chat *chat)
+{
+    return now_ms(chat) >= chat->deadline_ms;
+}
+
+static bool wait_in_run(void *run, const char *why, uint64_t ms)
+{
+    run_say(run, "model server: %s; asking again in %" PRIu64 " s", why, (ms + 999) / 1000);
+    return run_sleep(run, ms);
+}
+
+static bool is_cancelled(void *run)
+{
+    return run_cancelled(run);
+}
+
+static size_t request_bytes(const struct model_request *request)
+{
+    return turn_json_bytes(request->messages) + turn_json_bytes(request->tools);
+}
+
+static size_t room_bytes(const struct chat *chat)
+{
+    size_t room = (chat->budget.context_tokens - chat->budget.reply_tokens) * BYTES_PER_TOKEN;
+    return room < chat->max_room_bytes ? room : chat->max_room_bytes;
+}
+
+static size_t three_quarters_of_least(size_t a, size_t b)
+{
+    return (a < b ? a : b) / 4 * 3;
+}
+
+/* Each overflow makes something smaller, so they cannot go on. Where the context's size is known
+ * and right, the text was denser than estimated, as columns of digits are. */
+static bool shrink(struct chat *chat, const struct fault *fault, size_t sent_bytes)
+{
+    struct budget *budget = &chat->budget;
+    uint64_t context = budget->context_tokens;
+    if (fault->context_tokens == 0)
+        context =
+            three_quarters_of_least(context, sent_bytes / BYTES_PER_TOKEN + budget->reply_tokens);
+    else if (fault->context_tokens < context)
+        context = fault->context_tokens;
+    else if (budget->reply_tokens <= context / 4)
+        chat->max_room_bytes = three_quarters_of_least(room_bytes(chat), sent_bytes);
+    if (context < BUDGET_MIN_CONTEXT_TOKENS)
+        return false;
+    budget->context_tokens = context;
+    if (budget->reply_tokens > context / 4)
+        budget->reply_tokens = context / 4;
+    run_say(chat->run, "the model's context overflowed; sending less, with --context %" PRIu64,
+            context);
+    return true;
+}
+
+/* Whether the request is worth making again in another shape. */
+static bool adapt(struct chat *chat, const struct fault *fault, const struct model_request *request)
+{
+    if (fault->kind == FAULT_OVERFLOW)
+        return shrink(chat, fault, request_bytes(request));
+    if (fault->kind != FAULT_NO_TOOLS || chat->budget.text_calls)
+        return false;
+    chat->budget.text_calls = true;
+    run_say(chat->run, "model server: %s; going on with --text-calls", fault->message);
+    return true;
+}
+
+static enum status ask(struct chat *chat, bool patient, struct model_request *request,
+                       struct model_response *response, struct error *err)
+{
+    const struct budget *budget = &chat->budget;
+    unsigned max_waits = chat->model->on_trial ? MODEL_BRIEF_WAITS : UINT_MAX;
+    const struct model_waiter waiter = {
+        .deadline_ms = chat->deadline_ms,
+        .max_waits = patient ? max_waits : 0,
+        .wait = wait_in_run,
+        .cancelled = is_cancelled,
+        .context = chat->run,
+    };
+    const struct layout layout = {
+        .text_calls = budget->text_calls,
+        .room_bytes = room_bytes(chat),
+        .excerpt_bytes = budget->excerpt_bytes,
+    };
+    json_decref(request->messages);
+    *request = (struct model_request){
+        .tools = budget->text_calls ? NULL : chat->prompt.tools,
+        .max_tokens = budget->reply_tokens,
+    };
+    enum status st = history_lay_out(&chat->history, &layout, &request->messages, err);
+    return st == ST_OK ? model_ask(chat->model, request, &waiter, response, err) : st;
+}
+
+static enum status record(struct chat *chat, const struct model_response *response,
+                          const struct reply *reply, struct error *err)
+{
+    struct buffer sent = {0};
+    history_take_new(&chat->history, &sent);
+    const struct run_turn turn = {
+        .prompt_tokens = reply->prompt_tokens,
+        .completion_tokens = reply->completion_tokens,
+        .finish = reply->finish[0] ? reply->finish : NULL,
+        .sent = buffer_view(&sent),
+        .reply = buffer_view(&response->http.body),
+        .text = buffer_view(&reply->text),
+    };
+    enum status st = buffer_check(&sent, err);
+    if (st == ST_OK)
+        st = run_record_turn(chat->run, &turn, err);
+    buffer_free(&sent);
+    return st;
+}
+
+/* llama.cpp silently drops the tools if the model's template has no place for them, and would drop
+ * the calls in the history too. The sign is a model that falls back on the prompt's plain form. */
+static void learn_from(struct chat *chat, const struct reply *reply)
+{
+    struct budget *budget = &chat->budget;
+    if (reply->flaw == REPLY_CUT_OFF)
+        budget->reply_tokens = budget->reply_tokens < budget->context_tokens / 4
+                                   ? 2 * budget->reply_tokens
+                                   : budget->context_tokens / 2;
+    if (json_array_size(reply->calls) == 0 || budget->text_calls || chat->tools_work)
+        return;
+    chat->tools_work = !reply->plain_calls;
+    budget->text_calls = reply->plain_calls;
+    if (budget->text_calls)
+        run_say(chat->run, "the model writes its calls as text; going on with --text-calls");
+}
+
+static enum status receive(struct chat *chat, const struct model_request *request,
+                           const struct model_response *response, struct reply *reply,
+                           struct error *err)
+{
+    const struct budget *budget = &chat->budget;
+    const struct reply_expectation expected = {chat->prompt.tool_names, budget->text_calls,
+                                               request->max_tokens};
+    enum status st = reply_read(response->body, &expected, reply, err);
+    if (st != ST_OK)
+        return st;
+    chat->spent_tokens +=
+        reply->prompt_tokens ? reply->prompt_tokens : request_bytes(request) / BYTES_PER_TOKEN;
+    chat->spent_tokens += reply->completion_tokens
+                              ? reply->completion_tokens
+                              : turn_json_bytes(response->body) / BYTES_PER_TOKEN;
+    chat->model->on_trial = false;
+    learn_from(chat, reply);
+    return record(chat, response, reply, err);
+}
+
+enum status chat_next(struct chat *chat, bool patient, struct reply *reply, struct error *trouble,
+                      struct error *err)
+{
+    struct model_request request = {0};
+    struct model_response response = {0};
+    enum status st;
+    *trouble = (struct error){0};
+    do
+        st = ask(chat, patient, &request, &response, err);
+    while (st == ST_OK && adapt(chat, &response.fault, &request));
+
+    if (response.fault.kind == FAULT_OVERFLOW && (st == ST_OK || st == ST_TOO_BIG))
+        error_format(trouble, ST_TOO_BIG,
+                     "the model's context is too small for the task; give the server a larger one "
+                     "and set --context: %s",
+                     response.fault.message);
+    else if (st == ST_TOO_BIG)
+        error_format(trouble, st, "%s in a context of %" PRIu64 " tokens; raise --context",
+                     err->message, chat->budget.context_tokens);
+    else if (st == ST_OK && response.fault.kind != FAULT_NONE)
+        model_explain(chat->model, &response.fault, trouble);
+    else if (st == ST_OK)
+        st = receive(chat, &request, &response, reply, err);
+    json_decref(request.messages);
+    model_response_free(&response);
+    return trouble->status != ST_OK ? ST_OK : st;
+}
+
+void chat_free(struct chat *chat)
+{
+    history_free(&chat->history);
+    prompt_free(&chat->prompt);
+}

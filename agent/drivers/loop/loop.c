@@ -1,0 +1,262 @@
+#include "drivers/loop/loop.h"
+
+#include "core/text.h"
+#include "drivers/loop/streak.h"
+#include "model/calls.h"
+#include "run/run.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define WARN_AT_REPEATS 2
+
+struct loop {
+    struct chat *chat;
+    struct run *run;
+    struct streak streak;
+    struct run_result last; /* What a retry links to. */
+    uint64_t steps;
+    bool ended;
+    bool wants_summary; /* It was stopped, with time and tokens left to say how far it got. */
+    struct planner_ending *ending;
+};
+
+PRINTF_LIKE(3, 4)
+static void end(struct loop *loop, enum planner_status status, const char *format, ...)
+{
+    char reason[2 * sizeof loop->ending->reason];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(reason, sizeof reason, format, args);
+    va_end(args);
+    struct bytes cut = utf8_cut(bytes_str(reason), sizeof loop->ending->reason - 1);
+    snprintf(loop->ending->reason, sizeof loop->ending->reason, "%.*s", (int)cut.len, reason);
+    loop->ending->status = status;
+    loop->ended = true;
+}
+
+/* `trouble` is what kept the model from replying, or "". */
+static bool end_if_interrupted(struct loop *loop, const char *trouble)
+{
+    if (run_cancelled(loop->run))
+        end(loop, PLANNER_CANCELLED, "cancelled by the user");
+    else if (chat_out_of_time(loop->chat))
+        end(loop, PLANNER_FAILED, "used up the budget of %g hour%s; raise --max-hours%s%s",
+            (double)loop->chat->budget.millihours / 1000,
+            loop->chat->budget.millihours == 1000 ? "" : "s", *trouble ? "; " : "", trouble);
+    return loop->ended;
+}
+
+static bool has_tokens(const struct loop *loop)
+{
+    return loop->chat->spent_tokens < loop->chat->budget.tokens;
+}
+
+static struct hash call_hash(const json_t *call, struct bytes expanded)
+{
+    const struct bytes parts[] = {json_text_field(call, "name"), bytes_str("\n"), expanded};
+    return hash_parts(parts, COUNT_OF(parts));
+}
+
+static void reject_unknown_tool(const struct loop *loop, struct reply *reply, struct bytes name)
+{
+    struct buffer names = {0};
+    for (const char *const *tool = loop->chat->prompt.tool_names; *tool; tool++)
+        buffer_printf(&names, "%s%s", names.len ? ", " : "", *tool);
+    calls_reject(reply, REPLY_MALFORMED, "there is no tool \"%.*s\"; the tools are %s",
+                 BYTES_ARG(utf8_cut(name, 64)), buffer_str(&names));
+    buffer_free(&names);
+}
+
+/* All of a reply's calls are checked before any runs, as later ones may be what makes it safe. */
+static void check_calls(const struct loop *loop, struct reply *reply, struct hash *hashes)
+{
+    for (size_t i = 0; i < json_array_size(reply->calls); i++) {
+        const json_t *call = json_array_get(reply->calls, i);
+        struct bytes name = json_text_field(call, "name");
+        const struct tool *tool = tools_find(run_tools(loop->run), (const char *)name.ptr);
+        struct buffer expanded = {0};
+        struct error wrong = {0};
+        if (!tool || !bytes_is(name, tool->name))
+            reject_unknown_tool(loop, reply, name);
+        else if (tool_expand(tool, json_object_get(call, "arguments"), &expanded, &wrong) != ST_OK)
+            calls_reject(reply, REPLY_MALFORMED, "%s", wrong.message);
+        else
+            hashes[i] = call_hash(call, buffer_view(&expanded));
+        buffer_free(&expanded);
+    }
+    if (bytes_is(buffer_view(&reply->text), TURN_STAND_IN) && json_array_size(reply->calls) == 0)
+        calls_reject(reply, REPLY_EMPTY, "it says nothing");
+}
+
+static enum status ask_again(struct loop *loop, const struct reply *reply, struct error *err)
+{
+    const struct budget *budget = &loop->chat->budget;
+    bool cut_off = reply->flaw == REPLY_CUT_OFF;
+    bool readable = reply->flaw == REPLY_UNCLEAR;
+    struct turn *turn =
+        history_add(&loop->chat->history,
+                    readable ? buffer_view(&reply->text) : bytes_str(TURN_STAND_IN), NULL);
+    if (!turn)
+        return error_no_memory(err);
+    buffer_printf(&turn->note, "Your last reply was not used, and nothing ran: %s. %s", reply->why,
+                  cut_off ? "Think and write less, and split long commands into several steps."
+                          : prompt_how_to_reply(budget->text_calls));
+    run_say(loop->run, "the model's reply was not used: %s", reply->why);
+    if (++loop->streak.repeats < budget->repeats)
+        return ST_OK;
+    end(loop, PLANNER_FAILED, "the model's replies could not be used; raise %s. The last: %s",
+        cut_off ? "--reply-tokens and --context, or --max-repeats"
+                : "--max-repeats, or try --text-calls or another --model",
+        reply->why);
+    if (readable || cut_off)
+        buffer_append(&loop->ending->answer, buffer_view(&reply->text));
+    return ST_OK;
+}
+
+/* Why the call may not run, or NULL. */
+static const char *obstacle(struct loop *loop, const struct hash *hash)
+{
+    if (loop->ended || end_if_interrupted(loop, ""))
+        return "the run has ended";
+    if (loop->steps >= loop->chat->budget.steps) {
+        end(loop, PLANNER_FAILED, "used up the budget of %" PRIu64 " step%s; raise --max-steps",
+            loop->steps, loop->steps == 1 ? "" : "s");
+        loop->wants_summary = true;
+        return "the steps are used up";
+    }
+    if (streak_allows(&loop->streak, hash))
+        return NULL;
+    loop->streak.repeats++;
+    run_say(loop->run, "not run: a call that has just failed is no new plan");
+    return "this call has just failed, and is no new plan";
+}
+
+static enum status run_one(struct loop *loop, const json_t *call, const struct hash *hash,
+                           struct outcome *outcome, struct error *err)
+{
+    uint64_t attempt = streak_attempt(&loop->streak);
+    enum status st = ST_OK;
+    if (attempt > 0 && loop->last.step > 0)
+        st = run_record_retry(loop->run, &loop->last, attempt, err);
+    run_result_free(&loop->last);
+    if (st == ST_OK)
+        st = run_call(loop->run, json_string_value(json_object_get(call, "name")),
+                      json_object_get(call, "arguments"), &loop->last, err);
+    if (st != ST_OK)
+        return st;
+    loop->steps += loop->last.step > 0;
+    outcome_of_step(outcome, &loop->last, &loop->chat->budget);
+    streak_add_step(&loop->streak, hash, &loop->last);
+    return ST_OK;
+}
+
+static void steer(struct loop *loop, struct turn *turn)
+{
+    uint64_t repeats = loop->streak.repeats;
+    if (loop->ended || end_if_interrupted(loop, ""))
+        return;
+    if (repeats >= loop->chat->budget.repeats) {
+        end(loop, PLANNER_FAILED,
+            "going round in circles: %" PRIu64 " tries in a row brought nothing new; raise "
+            "--max-repeats",
+            repeats);
+        loop->wants_summary = true;
+    } else if (streak_needs_plan(&loop->streak)) {
+        buffer_printf(&turn->note,
+                      "%d retries in a row have failed. Do not retry again: state a new plan and "
+                      "make its first call in the same reply, or give your final answer.",
+                      STREAK_MAX_RETRIES);
+    } else if (repeats >= WARN_AT_REPEATS) {
+        buffer_append_str(&turn->note, "You are repeating steps and getting the same results. "
+                                       "Do something else, or give your final answer.");
+    }
+}
+
+/* Calls that follow a failure were made without knowing of it, so they do not run. */
+static enum status run_calls(struct loop *loop, const struct reply *reply,
+                             const struct hash *hashes, struct error *err)
+{
+    struct turn *turn = history_add(&loop->chat->history, buffer_view(&reply->text), reply->calls);
+    if (!turn)
+        return error_no_memory(err);
+    bool halted = false;
+    for (size_t i = 0; i < json_array_size(turn->calls); i++) {
+        const char *why =
+            halted ? "an earlier call of this reply did not succeed" : obstacle(loop, &hashes[i]);
+        enum status st = ST_OK;
+        if (why)
+            outcome_not_run(&turn->outcomes[i], why);
+        else
+            st = run_one(loop, json_array_get(turn->calls, i), &hashes[i], &turn->outcomes[i], err);
+        if (st != ST_OK)
+            return st;
+        halted = why || loop->last.failed;
+    }
+    steer(loop, turn);
+    return ST_OK;
+}
+
+static enum status act_on(struct loop *loop, struct reply *reply, struct error *err)
+{
+    struct hash hashes[REPLY_MAX_CALLS] = {0};
+    check_calls(loop, reply, hashes);
+    if (reply->flaw != REPLY_SOUND)
+        return ask_again(loop, reply, err);
+    if (json_array_size(reply->calls) > 0)
+        return run_calls(loop, reply, hashes, err);
+    if (loop->steps == 0)
+        run_say(loop->run, "the model answered without running a step, so it has checked nothing");
+    loop->ended = true;
+    loop->ending->status = PLANNER_DONE;
+    buffer_append(&loop->ending->answer, buffer_view(&reply->text));
+    return ST_OK;
+}
+
+static enum status take_turn(struct loop *loop, struct error *err)
+{
+    if (end_if_interrupted(loop, ""))
+        return ST_OK;
+    if (!has_tokens(loop)) {
+        end(loop, PLANNER_FAILED, "used up the budget of %" PRIu64 " tokens; raise --max-tokens",
+            loop->chat->budget.tokens);
+        return ST_OK;
+    }
+    struct reply reply = {0};
+    struct error trouble;
+    enum status st = chat_next(loop->chat, true, &reply, &trouble, err);
+    if (st == ST_OK && trouble.status == ST_OK)
+        st = act_on(loop, &reply, err);
+    else if (st == ST_OK && !end_if_interrupted(loop, trouble.message))
+        end(loop, PLANNER_FAILED, "%s", trouble.message);
+    reply_free(&reply);
+    return st;
+}
+
+/* The run has failed whatever comes of this, but the night's work is worth a summary. */
+static enum status ask_for_summary(struct loop *loop, struct error *err)
+{
+    struct reply reply = {0};
+    struct error trouble;
+    buffer_append_str(&loop->chat->history.newest->note,
+                      "The run is being stopped, and no more calls will run. Give your final "
+                      "answer now: what you found and changed, and what is left to do.");
+    enum status st = chat_next(loop->chat, false, &reply, &trouble, err);
+    if (st == ST_OK && reply.flaw == REPLY_SOUND)
+        buffer_append(&loop->ending->answer, buffer_view(&reply.text));
+    reply_free(&reply);
+    return st;
+}
+
+enum status loop_run(struct chat *chat, struct planner_ending *ending, struct error *err)
+{
+    struct loop loop = {.chat = chat, .run = chat->run, .ending = ending};
+    enum status st = ST_OK;
+    while (st == ST_OK && !loop.ended)
+        st = take_turn(&loop, err);
+    if (st == ST_OK && loop.wants_summary && has_tokens(&loop))
+        st = ask_for_summary(&loop, err);
+    run_result_free(&loop.last);
+    return st == ST_OK ? buffer_check(&ending->answer, err) : st;
+}

@@ -1,0 +1,33 @@
+/* What the model is told at the start: the task, the rules of the loop, the tools and the limits.
+ */
+#ifndef NIGHTLOG_DRIVERS_LOOP_PROMPT_H
+#define NIGHTLOG_DRIVERS_LOOP_PROMPT_H
+
+#include "drivers/loop/budget.h"
+#include "drivers/loop/excerpt.h"
+#include "drivers/loop/planner.h"
+#include "tools/tools.h"
+
+struct prompt { /* All of it is masked. */
+    struct buffer task;
+    struct buffer setting; /* The sandbox and the budgets, in sentences. */
+    struct excerpt change;
+    bool change_is_suspect;
+    json_t *tools;                         /* As a request lists them. */
+    const char *tool_names[TOOLS_MAX + 3]; /* Ends with NULL. Borrowed from the run. */
+};
+
+/* Free *out in either case. */
+MUST_CHECK enum status prompt_gather(struct run *run, const struct planner_task *task,
+                                     const struct budget *budget, struct prompt *out,
+                                     struct error *err);
+
+void prompt_append_system(struct buffer *out, const struct prompt *prompt, bool text_calls);
+/* The first user message. max_bytes bounds the change to review. */
+void prompt_append_opening(struct buffer *out, const struct prompt *prompt, size_t max_bytes);
+/* One or two sentences on how to make a call and how to finish. */
+const char *prompt_how_to_reply(bool text_calls);
+
+void prompt_free(struct prompt *prompt);
+
+#endif

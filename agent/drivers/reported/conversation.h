@@ -1,0 +1,21 @@
+/* Puts the hook events of one conversation into runs: one for each time that it is taken up. */
+#ifndef NIGHTLOG_DRIVERS_REPORTED_CONVERSATION_H
+#define NIGHTLOG_DRIVERS_REPORTED_CONVERSATION_H
+
+#include "drivers/reported/event.h"
+#include "drivers/reported/memo.h"
+#include "drivers/reported/reporter.h"
+#include "run/settings.h"
+
+struct conversation_checks {
+    enum heuristics_mode mode;
+    const struct rules *rules; /* NULL if none were applied. */
+};
+
+/* Spools the event durably, beginning and sealing runs as it calls for. Sends nothing. Any number
+ * of processes may call this at once. run->word is then the name of the event's run. */
+MUST_CHECK enum status conversation_add(const struct reporter *reporter, const struct event *event,
+                                        const struct conversation_checks *checks, struct memo *run,
+                                        struct error *err);
+
+#endif

@@ -1,0 +1,82 @@
+#include "drivers/reported/hook_config.h"
+
+#include "base/files.h"
+#include "core/text.h"
+#include "run/words.h"
+
+#include <errno.h>
+#include <jansson.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Claude Code would allow SessionEnd only 1.5 s, which a busy disk can take. */
+#define TIMEOUT_SECONDS 30
+
+static const struct {
+    const char *name;
+    bool in_codex;
+} events[] = {
+    {"SessionStart", true}, {"UserPromptSubmit", true},    {"PreToolUse", true},
+    {"PostToolUse", true},  {"PostToolUseFailure", false}, {"PermissionDenied", false},
+    {"Stop", true},         {"StopFailure", false},        {"SessionEnd", true},
+};
+
+/* A hook runs in whatever folder the other agent is in, so paths are made absolute. */
+static void append_flags(const struct options *options, const struct option_spec *spec,
+                         const char *here, struct buffer *out)
+{
+    for (; spec != NULL && spec->name != NULL; spec++) {
+        if (spec->value == NULL || !options_given(options, spec->name))
+            continue;
+        bool is_path = strcmp(spec->value, "FILE") == 0 || strcmp(spec->value, "DIR") == 0;
+        for (const char *const *value = options_list(options, spec->name, NULL); *value; value++) {
+            struct path absolute = path_join(here, *value);
+            buffer_printf(out, " --%s ", spec->name);
+            word_append_quoted(out, is_path && (*value)[0] != '/' ? absolute.text : *value);
+        }
+    }
+}
+
+static enum status append_command(const struct options *options,
+                                  const struct options_syntax *syntax, struct buffer *out,
+                                  struct error *err)
+{
+    struct path self = {0};
+    struct path here;
+    if (readlink("/proc/self/exe", self.text, PATH_MAX) < 0 ||
+        getcwd(here.text, sizeof here.text) == NULL)
+        return error_system(err, errno, "find this program and the working folder");
+    word_append_quoted(out, self.text);
+    buffer_append_str(out, " hook");
+    for (size_t i = 0; i < OPTION_MAX_LISTS; i++)
+        append_flags(options, syntax->lists[i], here.text, out);
+    append_flags(options, common_options, here.text, out);
+    if (!utf8_valid(buffer_view(out)))
+        return error_set(err, ST_USAGE, "JSON cannot hold a path that is not UTF-8");
+    return buffer_check(out, err);
+}
+
+enum status hook_config_append(const char *product, const struct options *options,
+                               const struct options_syntax *syntax, struct buffer *out,
+                               struct error *err)
+{
+    bool for_codex = product != NULL && strcmp(product, "codex") == 0;
+    if (product != NULL && !for_codex && strcmp(product, "claude-code") != 0)
+        return error_set(err, ST_USAGE, "--print-config knows claude-code and codex, not \"%s\"",
+                         product);
+    struct buffer command = {0};
+    enum status st = append_command(options, syntax, &command, err);
+    json_t *groups = json_pack("[{s[{ss ss si}]}]", "hooks", "type", "command", "command",
+                               buffer_str(&command), "timeout", TIMEOUT_SECONDS);
+    char *text = json_dumps(groups, 0);
+    buffer_append_str(out, "{\"hooks\": {");
+    for (size_t i = 0; text != NULL && i < COUNT_OF(events); i++)
+        if (events[i].in_codex || !for_codex)
+            buffer_printf(out, "%s\n  \"%s\": %s", i > 0 ? "," : "", events[i].name, text);
+    buffer_append_str(out, "\n}}\n");
+    out->failed |= text == NULL;
+    free(text);
+    json_decref(groups);
+    buffer_free(&command);
+    return st == ST_OK ? buffer_check(out, err) : st;
+}

@@ -1,0 +1,186 @@
+#include "record/seen.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#define MAGIC "nightlog-checkpoint "
+#define VERSION 1
+/* The file is padded to this and rewritten in place, so that no update needs a sync of its own. */
+#define BLOCK_BYTES 4096
+#define FILE_MAX_BYTES (NOTE_MAX_BYTES + 2 * BLOCK_BYTES)
+
+void seen_init(struct seen *seen, const char *home, const struct policy *policy, const char *origin,
+               struct log_client *client)
+{
+    *seen = (struct seen){.policy = policy, .client = client};
+    const struct policy_log *log;
+    for (size_t i = 0; (log = policy_log(policy, i)) != NULL; i++) {
+        struct hash name = hash_bytes(bytes_str(vkey_text(&log->key).text));
+        struct path path = path_format("%s/" SEEN_FOLDER "/%.32s", home, hash_hex(&name).text);
+        /* While a policy lists a log's old key and its new one, the old key's file carries on. */
+        if (strcmp(log->origin, origin) == 0 && (!seen->path.text[0] || path_exists(path.text)))
+            seen->path = path;
+    }
+}
+
+static void encode(struct bytes note, struct buffer *out)
+{
+    buffer_printf(out, MAGIC "%d\n", VERSION);
+    buffer_append(out, note);
+    do
+        buffer_append_be(out, 1, 0);
+    while (!out->failed && out->len % BLOCK_BYTES != 0);
+}
+
+static enum status decode(struct bytes in, struct bytes *note, struct error *err)
+{
+    struct bytes digits;
+    uint64_t version;
+    if (!bytes_skip_prefix(&in, MAGIC) || !bytes_take_until(&in, '\n', &digits) ||
+        !bytes_to_u64(digits, &version))
+        return error_set(err, ST_MALFORMED, "not a remembered checkpoint");
+    if (version > VERSION)
+        return error_set(err, ST_NEWER, "format %" PRIu64 " needs a newer nightlog-agent", version);
+    if (!bytes_take_until(&in, '\0', note))
+        return error_set(err, ST_MALFORMED, "cut short");
+    return ST_OK;
+}
+
+static enum status adopt(struct seen *seen, struct bytes note, const struct tree_head *tree,
+                         struct error *err)
+{
+    buffer_clear(&seen->note);
+    buffer_append(&seen->note, note);
+    seen->tree = *tree;
+    return buffer_check(&seen->note, err);
+}
+
+/* Takes over what other processes have seen, from a file that the caller has locked. */
+static enum status catch_up(struct seen *seen, struct error *err)
+{
+    struct buffer file = {0};
+    struct bytes note = {0};
+    struct verified_checkpoint stored;
+    enum status st = file_read(seen->path.text, FILE_MAX_BYTES, &file, err);
+    if (st == ST_OK)
+        st = decode(buffer_view(&file), &note, err);
+    if (st == ST_OK && (note.len == 0 || !bytes_equal(note, buffer_view(&seen->note)))) {
+        st = policy_verify(seen->policy, note, &stored, err);
+        if (st == ST_OK && (seen->note.len == 0 || stored.checkpoint.tree.size > seen->tree.size))
+            st = adopt(seen, note, &stored.checkpoint.tree, err);
+    }
+    buffer_free(&file);
+    if (st == ST_INVALID || st == ST_MALFORMED)
+        return error_set(err, ST_IO, "%s is damaged (%s); remove it to trust the log as it is now",
+                         seen->path.text, err->message);
+    return st == ST_NEWER ? error_wrap(err, "%s", seen->path.text) : st;
+}
+
+static enum status create(struct seen *seen, struct bytes note, struct error *err)
+{
+    struct buffer file = {0};
+    encode(seen->note.len > 0 ? buffer_view(&seen->note) : note, &file);
+    enum status st = buffer_check(&file, err);
+    if (st == ST_OK)
+        st = folder_make(&io_system, path_parent(seen->path.text).text, 0700, err);
+    if (st == ST_OK)
+        st = file_create(&io_system, seen->path.text, buffer_view(&file), 0600, err);
+    buffer_free(&file);
+    return st == ST_CONFLICT ? ST_OK : st;
+}
+
+/* Catches up with the file. Then, if the newest is still `checked` (which may be NULL), replaces it
+ * with the note. */
+static enum status exchange(struct seen *seen, const struct tree_head *checked, struct bytes note,
+                            const struct tree_head *tree, struct error *err)
+{
+    int fd = open(seen->path.text, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return error_system(err, errno, "%s", seen->path.text);
+    int locked;
+    while ((locked = flock(fd, LOCK_EX)) != 0 && errno == EINTR)
+        continue;
+    enum status st =
+        locked == 0 ? catch_up(seen, err) : error_system(err, errno, "lock %s", seen->path.text);
+    if (st == ST_OK && checked != NULL && checked->size == seen->tree.size) {
+        struct buffer file = {0};
+        encode(note, &file);
+        int code = file.failed ? ENOMEM : io_system.write_all(NULL, fd, buffer_view(&file), 0);
+        st = code == 0 ? adopt(seen, note, tree, err)
+                       : error_system(err, code, "%s", seen->path.text);
+        seen->unsynced = true;
+        buffer_free(&file);
+    }
+    close(fd);
+    return st;
+}
+
+static bool same_tree(const struct tree_head *a, const struct tree_head *b)
+{
+    return a->size == b->size && hash_equal(&a->root, &b->root);
+}
+
+/* Keeps both signed checkpoints, which prove to anyone what the log did. */
+static enum status accuse(struct seen *seen, struct bytes note, const struct tree_head *tree,
+                          struct error *err)
+{
+    struct error ignored;
+    struct path copy = path_format("%s.conflict", seen->path.text);
+    bool kept = file_replace(&io_system, copy.text, note, 0600, &ignored) == ST_OK;
+    return error_set(err, ST_INVALID,
+                     "THE LOG %s: its checkpoint of size %" PRIu64 " is inconsistent with the one "
+                     "of size %" PRIu64 " that it signed before. That one is in %s%s. Nothing more "
+                     "is sent to this log unless you remove that file",
+                     tree->size < seen->tree.size ? "HAS LOST COMMITS THAT IT ACKNOWLEDGED"
+                                                  : "HAS REWRITTEN ITS HISTORY",
+                     tree->size, seen->tree.size, seen->path.text,
+                     kept ? ", and the new one is beside it" : "");
+}
+
+static enum status compare(struct seen *seen, struct bytes note, const struct tree_head *tree,
+                           struct error *err)
+{
+    if (tree->size == seen->tree.size)
+        return same_tree(tree, &seen->tree) ? ST_OK : accuse(seen, note, tree, err);
+    const struct tree_head *small = tree->size < seen->tree.size ? tree : &seen->tree;
+    const struct tree_head *large = small == tree ? &seen->tree : tree;
+    struct merkle_proof proof;
+    enum status st = log_get_consistency(seen->client, small->size, large->size, &proof, err);
+    if (st == ST_OK)
+        st = merkle_verify_consistency(small, large, &proof, err);
+    if (st == ST_INVALID || st == ST_NOT_FOUND)
+        return accuse(seen, note, tree, err);
+    return st == ST_OK ? ST_OK : error_wrap(err, "ask the log for a consistency proof");
+}
+
+enum status seen_observe(struct seen *seen, struct bytes note, const struct tree_head *tree,
+                         const struct tree_head *extends, struct error *err)
+{
+    enum status st = path_exists(seen->path.text) ? ST_OK : create(seen, note, err);
+    if (st == ST_OK)
+        st = exchange(seen, NULL, note, tree, err);
+    /* No lock is held while the log is asked, so another process may get ahead: then ask again. */
+    while (st == ST_OK) {
+        struct tree_head checked = seen->tree;
+        if (extends == NULL || !same_tree(extends, &checked))
+            st = compare(seen, note, tree, err);
+        if (st != ST_OK || tree->size <= checked.size)
+            break;
+        st = exchange(seen, &checked, note, tree, err);
+    }
+    return st;
+}
+
+void seen_close(struct seen *seen)
+{
+    int fd = seen->unsynced ? open(seen->path.text, O_RDWR | O_CLOEXEC) : -1;
+    if (fd >= 0) {
+        fdatasync(fd); /* If this fails, an older checkpoint is remembered, which is still true. */
+        close(fd);
+    }
+    buffer_free(&seen->note);
+}

@@ -1,0 +1,363 @@
+#include "rules/secrets.h"
+
+#include "rules/secret_forms.h"
+#include "rules/secret_shapes.h"
+#include "rules/words.h"
+
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PLACEHOLDER_START "[masked:"
+#define DIGEST_DIGITS 8
+#define MIN_REMNANT_BYTES 4 /* Less than this next to a gap is likely chance, and tells little. */
+
+struct value {
+    struct value *next;
+    struct secret_use label;
+    struct secret_forms forms;
+};
+
+struct secrets {
+    uint8_t *key; /* Guarded. */
+    struct value *values;
+    struct shapes *shapes;
+    struct secret_uses uses;
+};
+
+/* One place to mask. Places may overlap. */
+struct span {
+    struct shape_match at;
+    const struct value *value; /* NULL for a shape. */
+};
+
+struct search {
+    struct bytes text;
+    size_t from;         /* What comes before is only context. */
+    size_t settled;      /* What comes after depends on text that is still to come. */
+    struct buffer spans; /* An array of struct span. */
+};
+
+enum status secrets_open(struct bytes key, struct secrets **out, struct error *err)
+{
+    *out = NULL;
+    if (sodium_init() < 0)
+        return error_set(err, ST_IO, "libsodium cannot start");
+    struct secrets *secrets = calloc(1, sizeof *secrets);
+    if (secrets != NULL) {
+        secrets->key = sodium_malloc(crypto_generichash_KEYBYTES);
+        secrets->shapes = shapes_open();
+    }
+    if (secrets == NULL || secrets->key == NULL || secrets->shapes == NULL) {
+        secrets_close(secrets);
+        return error_no_memory(err);
+    }
+    static const uint8_t purpose[] = "nightlog placeholders 1";
+    if (key.len == 0)
+        crypto_generichash_keygen(secrets->key);
+    else
+        crypto_generichash(secrets->key, crypto_generichash_KEYBYTES, key.ptr, key.len, purpose,
+                           sizeof purpose - 1);
+    *out = secrets;
+    return ST_OK;
+}
+
+static bool is_label_byte(int c)
+{
+    return byte_is_name(c) || c == '-';
+}
+
+static struct secret_use make_label(const struct secrets *secrets, const char *name,
+                                    struct bytes secret)
+{
+    struct secret_use label = {0};
+    for (size_t i = 0; name[i] != '\0' && i + 1 < sizeof label.name; i++)
+        label.name[i] = (char)(is_label_byte(name[i]) ? name[i] : '_');
+    if (label.name[0] == '\0' || text_find(bytes_str(label.name), 0, secret) != SIZE_MAX)
+        snprintf(label.name, sizeof label.name, "secret");
+    uint8_t digest[crypto_generichash_BYTES];
+    char digits[DIGEST_DIGITS + 1];
+    crypto_generichash(digest, sizeof digest, secret.ptr, secret.len, secrets->key,
+                       crypto_generichash_KEYBYTES);
+    sodium_bin2hex(digits, sizeof digits, digest, DIGEST_DIGITS / 2);
+    char placeholder[sizeof label.placeholder] = "";
+    snprintf(placeholder, sizeof placeholder, PLACEHOLDER_START "%s:%s]", label.name, digits);
+    memcpy(label.placeholder, placeholder, sizeof placeholder);
+    return label;
+}
+
+enum status secrets_add(struct secrets *secrets, const char *name, struct bytes value,
+                        struct error *err)
+{
+    value = bytes_trim(value);
+    if (value.len < SECRETS_MIN_BYTES)
+        return error_set(err, ST_USAGE,
+                         "the secret %s is under %d bytes, too short to tell from ordinary text",
+                         name, SECRETS_MIN_BYTES);
+    if (value.len > SECRETS_MAX_BYTES)
+        return error_set(err, ST_USAGE, "the secret %s is over %d bytes", name, SECRETS_MAX_BYTES);
+    struct value **end = &secrets->values;
+    for (; *end != NULL; end = &(*end)->next) {
+        if (bytes_equal((*end)->forms.items[0], value))
+            return ST_OK;
+    }
+    struct value *added = calloc(1, sizeof *added);
+    if (added == NULL || !secret_forms_make(value, &added->forms)) {
+        free(added);
+        return error_no_memory(err);
+    }
+    added->label = make_label(secrets, name, value);
+    *end = added;
+    return ST_OK;
+}
+
+static void add_span(struct search *search, const struct value *value, struct shape_match at)
+{
+    struct span span = {at, value};
+    buffer_append(&search->spans, bytes_of(&span, sizeof span));
+}
+
+/* The length of the longest end of `before` that is also a start of `after`, up to `most`. */
+static size_t overlap(struct bytes before, struct bytes after, size_t most)
+{
+    size_t len = most < before.len ? most : before.len;
+    for (len = len < after.len ? len : after.len; len > 0; len--) {
+        if (before.ptr[before.len - len] == after.ptr[0] &&
+            bytes_equal(text_from(before, before.len - len), text_until(after, len)))
+            break;
+    }
+    return len;
+}
+
+static void find_value(struct search *search, const struct value *value, bool more)
+{
+    for (size_t i = 0; i < value->forms.count; i++) {
+        struct bytes form = value->forms.items[i];
+        size_t from = search->from;
+        for (size_t at; (at = text_find(search->text, from, form)) != SIZE_MAX;) {
+            from = at + form.len;
+            add_span(search, value, (struct shape_match){NULL, at, at, from});
+        }
+        size_t begun = more ? overlap(text_from(search->text, from), form, form.len - 1) : 0;
+        if (search->text.len - begun < search->settled)
+            search->settled = search->text.len - begun;
+    }
+}
+
+static enum status find_all(struct secrets *secrets, struct search *search, bool more,
+                            struct error *err)
+{
+    struct shape_match match = {.end = search->from};
+    enum shape_result result;
+    while ((result = shapes_find(secrets->shapes, search->text, match.end, more, &match)) ==
+           SHAPE_FOUND)
+        add_span(search, NULL, match);
+    if (result == SHAPE_FAILED)
+        return error_set(err, ST_IO, "the text could not be searched for secrets");
+    search->settled = result == SHAPE_UNDECIDED ? match.lead : search->text.len;
+    for (const struct value *value = secrets->values; value != NULL; value = value->next)
+        find_value(search, value, more);
+    return buffer_check(&search->spans, err);
+}
+
+/* By start; then the longest, which covers the others; then a value, whose name says more. */
+static int compare_spans(const void *left, const void *right)
+{
+    const struct span *a = left, *b = right;
+    if (a->at.start != b->at.start)
+        return a->at.start < b->at.start ? -1 : 1;
+    if (a->at.end != b->at.end)
+        return a->at.end > b->at.end ? -1 : 1;
+    if (a->value == NULL || b->value == NULL)
+        return (a->value == NULL) - (b->value == NULL);
+    return strcmp(a->value->label.placeholder, b->value->label.placeholder);
+}
+
+static struct span *sort_spans(struct search *search, size_t *count)
+{
+    struct span *spans = (void *)search->spans.ptr;
+    *count = search->spans.len / sizeof *spans;
+    if (*count > 0)
+        qsort(spans, *count, sizeof *spans, compare_spans);
+    return spans;
+}
+
+/* Moves `settled` back until no match lies across it, so that a later search may start there. */
+static void settle(struct search *search, const struct span *spans, size_t count)
+{
+    for (bool moved = true; moved;) {
+        moved = false;
+        for (size_t i = count; i-- > 0;) {
+            if (spans[i].at.lead < search->settled && spans[i].at.end > search->settled) {
+                search->settled = spans[i].at.lead;
+                moved = true;
+            }
+        }
+    }
+}
+
+static void count_use(struct secret_uses *uses, const struct secret_use *label)
+{
+    size_t i = 0;
+    while (i < uses->count && strcmp(uses->items[i].placeholder, label->placeholder) != 0)
+        i++;
+    if (i == uses->count && i < SECRETS_MAX_USES)
+        uses->items[uses->count++] = *label;
+    if (i < uses->count)
+        uses->items[i].count++;
+    uses->total++;
+}
+
+/* Appends the masked text between `from` and `settled`. */
+static void replace(struct secrets *secrets, struct search *search, struct buffer *out)
+{
+    size_t count, done = search->from;
+    const struct span *spans = sort_spans(search, &count);
+    if (search->settled < search->text.len)
+        settle(search, spans, count);
+    for (size_t i = 0; i < count && spans[i].at.start < search->settled; i++) {
+        const struct shape_match *at = &spans[i].at;
+        if (at->end <= done)
+            continue;
+        struct bytes secret = text_from(text_until(search->text, at->end), at->start);
+        struct secret_use label =
+            spans[i].value != NULL ? spans[i].value->label : make_label(secrets, at->name, secret);
+        buffer_append(out, text_from(text_until(search->text, at->start), done));
+        buffer_append_str(out, label.placeholder);
+        count_use(&secrets->uses, &label);
+        done = at->end;
+    }
+    buffer_append(out, text_from(text_until(search->text, search->settled), done));
+}
+
+static enum status mask(struct secrets *secrets, struct search *search, bool more,
+                        struct buffer *out, struct error *err)
+{
+    enum status st = find_all(secrets, search, more, err);
+    if (st == ST_OK)
+        replace(secrets, search, out);
+    buffer_free(&search->spans);
+    return st == ST_OK ? buffer_check(out, err) : st;
+}
+
+enum status secrets_mask(struct secrets *secrets, struct bytes text, struct buffer *out,
+                         struct error *err)
+{
+    return mask(secrets, &(struct search){.text = text}, false, out, err);
+}
+
+enum status secrets_mask_around_gap(struct secrets *secrets, struct bytes head, struct bytes tail,
+                                    struct buffer *head_out, struct buffer *tail_out,
+                                    struct error *err)
+{
+    struct search before = {.text = head}, after = {.text = tail};
+    for (const struct value *value = secrets->values; value != NULL; value = value->next) {
+        for (size_t i = 0; i < value->forms.count; i++) {
+            struct bytes form = value->forms.items[i];
+            size_t len = overlap(head, form, form.len - 1), at = head.len - len;
+            if (len >= MIN_REMNANT_BYTES)
+                add_span(&before, value, (struct shape_match){NULL, at, at, head.len});
+            len = overlap(form, tail, form.len - 1);
+            if (len >= MIN_REMNANT_BYTES)
+                add_span(&after, value, (struct shape_match){.end = len});
+        }
+    }
+    size_t key_len = shapes_key_remainder(tail);
+    if (key_len > 0)
+        add_span(&after, NULL, (struct shape_match){.name = SHAPES_PRIVATE_KEY, .end = key_len});
+    enum status st = mask(secrets, &before, false, head_out, err);
+    if (st == ST_OK)
+        return mask(secrets, &after, false, tail_out, err);
+    buffer_free(&after.spans);
+    return st;
+}
+
+enum status secrets_stream_write(struct secrets *secrets, struct secrets_stream *stream,
+                                 struct bytes piece, struct buffer *out, struct error *err)
+{
+    struct buffer *held = &stream->held;
+    buffer_append(held, piece);
+    struct search search = {.text = buffer_view(held), .from = stream->context_len};
+    enum status st = buffer_check(held, err);
+    if (st == ST_OK)
+        st = mask(secrets, &search, true, out, err);
+    if (st != ST_OK || held->len == 0)
+        return st;
+    size_t dropped =
+        search.settled > SHAPES_CONTEXT_BYTES ? search.settled - SHAPES_CONTEXT_BYTES : 0;
+    held->len -= dropped;
+    memmove(held->ptr, held->ptr + dropped, held->len);
+    stream->context_len = search.settled - dropped;
+    return ST_OK;
+}
+
+enum status secrets_stream_finish(struct secrets *secrets, struct secrets_stream *stream,
+                                  struct buffer *out, struct error *err)
+{
+    struct search search = {.text = buffer_view(&stream->held), .from = stream->context_len};
+    enum status st = buffer_check(&stream->held, err);
+    if (st == ST_OK)
+        st = mask(secrets, &search, false, out, err);
+    secrets_stream_free(stream);
+    return st;
+}
+
+void secrets_stream_free(struct secrets_stream *stream)
+{
+    if (stream->held.ptr != NULL)
+        sodium_memzero(stream->held.ptr, stream->held.capacity);
+    buffer_free(&stream->held);
+    stream->context_len = 0;
+}
+
+void secrets_take_uses(struct secrets *secrets, struct secret_uses *uses)
+{
+    *uses = secrets->uses;
+    secrets->uses = (struct secret_uses){0};
+}
+
+const char *secrets_find(struct secrets *secrets, struct bytes text)
+{
+    struct search search = {.text = text};
+    struct error err;
+    const char *name = "unsearchable";
+    if (find_all(secrets, &search, false, &err) == ST_OK) {
+        size_t count;
+        const struct span *first = sort_spans(&search, &count);
+        name = count == 0 ? NULL : first->value != NULL ? first->value->label.name : first->at.name;
+    }
+    buffer_free(&search.spans);
+    return name;
+}
+
+static bool is_digest_digit(int c)
+{
+    return byte_in(c, "0123456789abcdef");
+}
+
+size_t secrets_count_placeholders(struct bytes text)
+{
+    struct bytes start = bytes_str(PLACEHOLDER_START);
+    size_t count = 0;
+    for (size_t at; (at = text_find(text, 0, start)) != SIZE_MAX;) {
+        text = text_from(text, at + start.len);
+        count += text_take_while(&text, is_label_byte).len > 0 && bytes_skip_prefix(&text, ":") &&
+                 text_take_while(&text, is_digest_digit).len == DIGEST_DIGITS &&
+                 bytes_skip_prefix(&text, "]");
+    }
+    return count;
+}
+
+void secrets_close(struct secrets *secrets)
+{
+    if (secrets == NULL)
+        return;
+    for (struct value *value; (value = secrets->values) != NULL; free(value)) {
+        secrets->values = value->next;
+        secret_forms_free(&value->forms);
+    }
+    shapes_close(secrets->shapes);
+    sodium_free(secrets->key);
+    free(secrets);
+}

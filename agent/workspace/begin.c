@@ -1,0 +1,192 @@
+/* Makes the copy ready and keeps its starting state. */
+#include "workspace/prepare.h"
+
+#include "core/text.h"
+#include "workspace/ignore.h"
+#include "workspace/snapshot.h"
+#include "workspace/workspace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MAX_EXCLUDES_BYTES (1U << 20)
+
+json_t *copy_path_json(const char *path)
+{
+    struct buffer text = {0};
+    utf8_repair(&text, bytes_str(path));
+    json_t *value = text.failed ? NULL : json_string(buffer_str(&text));
+    buffer_free(&text);
+    return value;
+}
+
+void copy_note(struct copy *copy, const char *format, ...)
+{
+    char line[512];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    text_escape(&copy->start->notes, bytes_str(line));
+    buffer_append_str(&copy->start->notes, "\n");
+}
+
+static bool tracks_node_modules(const struct tree *tree)
+{
+    for (size_t i = 0; i < tree->count; i++) {
+        const struct tree_entry *entry = &tree->entries[i];
+        if (entry->tracked && strstr(entry->path, "node_modules/") != NULL)
+            return true;
+    }
+    return false;
+}
+
+/* Many folders leave these two to a global ignore file, or have no rules at all. */
+static enum status gather_excludes(const struct copy *copy, struct buffer *out, struct error *err)
+{
+    buffer_append_str(out, "__pycache__/\n");
+    if (!tracks_node_modules(copy->tree))
+        buffer_append_str(out, "node_modules/\n");
+    struct tree_entry exclude = {.path = ".git/info/exclude", .size = MAX_EXCLUDES_BYTES};
+    struct path path = path_join(workspace_path(copy->start->workspace), exclude.path);
+    struct path resolved;
+    if (realpath(path.text, resolved.text) == NULL || strcmp(path.text, resolved.text) != 0)
+        return buffer_check(out, err);
+    return tree_read(copy->root, &exclude, out, err);
+}
+
+static enum status mark_ignored(const struct copy *copy, struct snapshot *snapshot,
+                                struct error *err)
+{
+    struct git git;
+    enum status st = gather_excludes(copy, &snapshot->excludes, err);
+    if (st == ST_OK)
+        st = git_open(path_join(copy->config->run_folder, SNAPSHOT_SCRATCH_FOLDER).text,
+                      buffer_view(&snapshot->excludes), &git, err);
+    if (st != ST_OK)
+        return st;
+    st = ignore_mark(&git, copy->root, copy->tree, copy->tree, err);
+    git_close(&git);
+    for (size_t i = 0; i < copy->tree->count; i++) {
+        struct tree_entry *entry = &copy->tree->entries[i];
+        if (entry->mode == TREE_PRUNED || entry->mode == TREE_TOO_DEEP)
+            entry->ignored = true;
+    }
+    return st;
+}
+
+static enum status describe(const struct copy *copy, struct error *err)
+{
+    struct patch_start *start = copy->start;
+    json_t *value =
+        json_pack("{s:o, s:O}", "path", copy_path_json(workspace_source(start->workspace)),
+                  "left_out", copy->left_out);
+    char *text = json_dumps(value, JSON_COMPACT);
+    json_decref(value);
+    if (text == NULL)
+        return error_no_memory(err);
+    buffer_append_str(&start->description, text);
+    free(text);
+    return start->notes.failed ? error_no_memory(err) : buffer_check(&start->description, err);
+}
+
+static enum status prepare(struct copy *copy, struct snapshot *snapshot, struct error *err)
+{
+    enum status st = copy_adopt_history(copy, err);
+    if (st == ST_OK)
+        st = tree_list(copy->root, ".", ".git", copy->tree, err);
+    if (st == ST_OK)
+        st = copy_mark_tracked(copy, err);
+    if (st == ST_OK)
+        st = copy_leave_out(copy, err);
+    if (st == ST_OK)
+        st = copy_relocate(copy, err);
+    if (st == ST_OK)
+        st = mark_ignored(copy, snapshot, err);
+    if (st == ST_OK)
+        st = snapshot_save(snapshot, copy->config->run_folder, copy->root, err);
+    /* Last, because git may run the repository's filters: what they change is in the patch. */
+    if (st == ST_OK && copy->config->base != NULL)
+        st = copy_read_change(copy, err);
+    return st == ST_OK ? describe(copy, err) : st;
+}
+
+static enum status prepare_copy(const struct patch_config *config, struct patch_start *start,
+                                struct error *err)
+{
+    const char *path = workspace_path(start->workspace);
+    struct bytes relative = bytes_str(path);
+    if (!bytes_skip_prefix(&relative, config->run_folder) || !bytes_skip_prefix(&relative, "/"))
+        return error_set(err, ST_IO, "%s is not in the run's folder", path);
+    struct snapshot snapshot = {0};
+    struct copy copy = {.config = config, .start = start, .tree = &snapshot.tree};
+    copy.root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (copy.root < 0)
+        return error_system(err, errno, "open %s", path);
+    copy.left_out = json_array();
+    buffer_append(&snapshot.copy, relative);
+    enum status st = buffer_check(&snapshot.copy, err);
+    if (st == ST_OK)
+        st = prepare(&copy, &snapshot, err);
+    sandbox_close(copy.sandbox);
+    json_decref(copy.left_out);
+    close(copy.root);
+    snapshot_free(&snapshot);
+    return st;
+}
+
+enum status patch_begin(const struct patch_config *config, struct patch_start *out,
+                        struct error *err)
+{
+    *out = (struct patch_start){0};
+    struct path run_folder;
+    if (realpath(config->run_folder, run_folder.text) == NULL)
+        return error_system(err, errno, "open %s", config->run_folder);
+    struct patch_config resolved = *config;
+    resolved.run_folder = run_folder.text;
+    struct path folder = path_join(run_folder.text, SNAPSHOT_COPY_FOLDER);
+    struct workspace_config copying = {
+        .source = config->source,
+        .folder = folder.text,
+        .excluded = config->sandbox->hidden,
+        .excluded_count = config->sandbox->hidden_count,
+    };
+    enum status st = git_require(err);
+    if (st == ST_OK)
+        st = workspace_create(&copying, &out->workspace, err);
+    if (st != ST_OK)
+        return st;
+    st = prepare_copy(&resolved, out, err);
+    if (st == ST_OK)
+        return ST_OK;
+    struct error later;
+    bool destroyed = workspace_destroy(out->workspace, &later) == ST_OK;
+    if (patch_discard(run_folder.text, &later) != ST_OK || !destroyed)
+        st = error_wrap(err, "files are left in %s", run_folder.text);
+    patch_start_free(out);
+    *out = (struct patch_start){0};
+    return st;
+}
+
+void patch_start_free(struct patch_start *start)
+{
+    buffer_free(&start->description);
+    buffer_free(&start->notes);
+    buffer_free(&start->change);
+}
+
+enum status patch_discard(const char *run_folder, struct error *err)
+{
+    /* The state goes first: beside half a copy, it would make a patch that deletes the rest. */
+    enum status st = snapshot_remove(run_folder, err);
+    if (st == ST_OK)
+        st = workspace_remove_folder(path_join(run_folder, SNAPSHOT_SCRATCH_FOLDER).text, err);
+    if (st == ST_OK)
+        st = workspace_remove_folder(path_join(run_folder, SNAPSHOT_COPY_FOLDER).text, err);
+    return st;
+}

@@ -1,0 +1,192 @@
+#include "workspace/changes.h"
+
+#include "workspace/ignore.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* The patch is made in memory. */
+#define MAX_FILE_BYTES ((uint64_t)64 << 20)
+#define MAX_TOTAL_BYTES ((uint64_t)256 << 20)
+
+static bool has_same_bytes(const struct changes *changes, const struct tree_entry *before,
+                           const struct tree_entry *after)
+{
+    int fd = tree_open(changes->root, after->path);
+    if (fd < 0)
+        return false;
+    uint64_t start = changes->start.offsets[before - changes->start.tree.entries];
+    uint8_t pieces[2][16384];
+    bool same = true;
+    for (uint64_t at = 0; same && at < after->size; at += sizeof pieces[0]) {
+        size_t want = after->size - at < sizeof pieces[0] ? after->size - at : sizeof pieces[0];
+        size_t got[2] = {0};
+        same = io_read_at(changes->data_fd, pieces[0], want, start + at, &got[0]) == 0 &&
+               io_read_at(fd, pieces[1], want, at, &got[1]) == 0 && got[0] == want &&
+               got[1] == want && memcmp(pieces[0], pieces[1], want) == 0;
+    }
+    close(fd);
+    return same;
+}
+
+static bool has_same_target(const struct changes *changes, const struct tree_entry *before,
+                            const struct tree_entry *after)
+{
+    struct buffer targets[2] = {0};
+    struct error unread;
+    bool same =
+        snapshot_read(&changes->start, changes->data_fd, before, &targets[0], &unread) == ST_OK &&
+        tree_read(changes->root, after, &targets[1], &unread) == ST_OK &&
+        bytes_equal(buffer_view(&targets[0]), buffer_view(&targets[1]));
+    buffer_free(&targets[0]);
+    buffer_free(&targets[1]);
+    return same;
+}
+
+/* What cannot be read counts as changed, so the failure is reported when the patch reads it. */
+static bool is_unchanged(const struct changes *changes, const struct tree_entry *before,
+                         const struct tree_entry *after)
+{
+    if (before->mode != after->mode || before->size != after->size)
+        return false;
+    if (before->inode == after->inode && before->changed_ns == after->changed_ns)
+        return true;
+    if (before->ignored)
+        return false;
+    return before->mode == TREE_LINK ? has_same_target(changes, before, after)
+                                     : has_same_bytes(changes, before, after);
+}
+
+static void consider(struct changes *changes, const struct tree_entry *before,
+                     const struct tree_entry *after)
+{
+    const struct tree_entry *either = after != NULL ? after : before;
+    if (either == NULL || either->mode == TREE_PRUNED)
+        return;
+    if (after == NULL ? before->ignored : before != NULL && is_unchanged(changes, before, after))
+        return;
+    changes->items[changes->count++] = (struct change){either->path, before, after, NULL};
+}
+
+static enum status compare_listings(struct changes *changes, struct error *err)
+{
+    const struct tree *start = &changes->start.tree;
+    const struct tree *now = &changes->now;
+    changes->items = calloc(start->count + now->count + 1, sizeof *changes->items);
+    if (changes->items == NULL)
+        return error_no_memory(err);
+    for (size_t i = 0, j = 0; i < start->count || j < now->count;) {
+        int order = i == start->count ? 1 : -1;
+        if (i < start->count && j < now->count)
+            order = strcmp(start->entries[i].path, now->entries[j].path);
+        const struct tree_entry *before = order <= 0 ? &start->entries[i++] : NULL;
+        consider(changes, before, order >= 0 ? &now->entries[j++] : NULL);
+    }
+    return ST_OK;
+}
+
+static bool has_starting_content(const struct change *change)
+{
+    return change->before != NULL && !change->before->ignored;
+}
+
+static enum status drop_ignored(struct changes *changes, struct error *err)
+{
+    struct tree asked = {0};
+    enum status st = ST_OK;
+    for (size_t i = 0; st == ST_OK && i < changes->count; i++)
+        if (!has_starting_content(&changes->items[i]) &&
+            tree_add(&asked, bytes_str(changes->items[i].path)) == NULL)
+            st = error_no_memory(err);
+    if (st == ST_OK)
+        st = ignore_mark(&changes->git, changes->root, &changes->now, &asked, err);
+    size_t kept = 0;
+    for (size_t i = 0; i < changes->count; i++) {
+        const struct tree_entry *answer = tree_find(&asked, changes->items[i].path);
+        if (answer == NULL || !answer->ignored)
+            changes->items[kept++] = changes->items[i];
+    }
+    changes->count = kept;
+    tree_free(&asked);
+    return st;
+}
+
+static const char *obstacle(const struct change *change, uint64_t *budget)
+{
+    const struct tree_entry *before = change->before;
+    const struct tree_entry *after = change->after;
+    bool link = (before && before->mode == TREE_LINK) || (after && after->mode == TREE_LINK);
+    if (before != NULL && before->ignored)
+        return "it was ignored, adapted or left out when the run began";
+    if (!tree_path_allowed(bytes_str(change->path), link))
+        return "git refuses its path";
+    uint64_t old_size = before != NULL ? before->size : 0;
+    uint64_t new_size = after != NULL ? after->size : 0;
+    if (old_size > MAX_FILE_BYTES || new_size > MAX_FILE_BYTES)
+        return "it is over 64 MiB";
+    if (old_size + new_size > *budget)
+        return "the changed files are over 256 MiB together";
+    *budget -= old_size + new_size;
+    return NULL;
+}
+
+/* Files that were there come first, so that new ones cannot crowd them out. */
+static void find_obstacles(struct changes *changes)
+{
+    uint64_t budget = MAX_TOTAL_BYTES;
+    for (size_t i = 0; i < changes->count; i++)
+        if (changes->items[i].before != NULL)
+            changes->items[i].omitted = obstacle(&changes->items[i], &budget);
+    for (size_t i = 0; i < changes->count; i++)
+        if (changes->items[i].before == NULL)
+            changes->items[i].omitted = obstacle(&changes->items[i], &budget);
+}
+
+static enum status open_copy(const char *run_folder, struct changes *changes, struct error *err)
+{
+    struct path path = path_join(run_folder, buffer_str(&changes->start.copy));
+    const int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+    /* A step can change the mode of /workspace itself, though it cannot replace it. */
+    if (chmod(path.text, S_IRWXU) == 0)
+        changes->root = open(path.text, flags);
+    if (changes->root < 0)
+        return error_system(err, errno, "open %s", path.text);
+    return tree_list(changes->root, ".", ".git", &changes->now, err);
+}
+
+enum status changes_find(const char *run_folder, struct changes *out, struct error *err)
+{
+    *out = (struct changes){.root = -1, .data_fd = -1};
+    enum status st = snapshot_load(run_folder, &out->start, &out->data_fd, err);
+    if (st == ST_OK)
+        st = open_copy(run_folder, out, err);
+    if (st == ST_OK)
+        st = compare_listings(out, err);
+    if (st != ST_OK || out->count == 0)
+        return st;
+    st = git_open(path_join(run_folder, SNAPSHOT_SCRATCH_FOLDER).text,
+                  buffer_view(&out->start.excludes), &out->git, err);
+    out->git_is_open = st == ST_OK;
+    if (st == ST_OK)
+        st = drop_ignored(out, err);
+    if (st == ST_OK)
+        find_obstacles(out);
+    return st;
+}
+
+void changes_free(struct changes *changes)
+{
+    if (changes->git_is_open)
+        git_close(&changes->git);
+    if (changes->root >= 0)
+        close(changes->root);
+    if (changes->data_fd >= 0)
+        close(changes->data_fd);
+    free(changes->items);
+    tree_free(&changes->now);
+    snapshot_free(&changes->start);
+}

@@ -1,0 +1,32 @@
+/* The files that differ between the starting state and the copy as the steps left it. */
+#ifndef NIGHTLOG_WORKSPACE_CHANGES_H
+#define NIGHTLOG_WORKSPACE_CHANGES_H
+
+#include "workspace/git.h"
+#include "workspace/snapshot.h"
+
+struct change {
+    const char *path;
+    const struct tree_entry *before; /* NULL if it is new. */
+    const struct tree_entry *after;  /* NULL if it was deleted. */
+    const char *omitted;             /* Why no patch can carry it, or NULL. */
+};
+
+struct changes {
+    struct snapshot start;
+    int data_fd;
+    struct tree now;
+    int root;
+    struct change *items; /* In order of path. */
+    size_t count;
+    struct git git; /* Open if there are any. */
+    bool git_is_open;
+};
+
+/* A file that was there at the start and not ignored then is compared whatever the rules say now;
+ * the .gitignore files as the steps left them decide only about the others. Free *out in either
+ * case. */
+MUST_CHECK enum status changes_find(const char *run_folder, struct changes *out, struct error *err);
+void changes_free(struct changes *changes);
+
+#endif

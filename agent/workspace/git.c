@@ -1,0 +1,145 @@
+#include "workspace/git.h"
+
+#include "workspace/tree.h"
+#include "workspace/workspace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MAX_ARGUMENTS 16
+
+static const char settings[] = "[core]\n"
+                               "bare = false\n"
+                               "fsync = none\n"
+                               "[pack]\n"
+                               "compression = 0\n"
+                               "[fastimport]\n"
+                               "unpackLimit = 0\n";
+
+/* These outrank any .gitattributes, so that bytes are never converted. */
+static const char attributes[] = "* -text -ident !filter !eol !working-tree-encoding !diff\n";
+
+/* Those that the sandbox has too, and never PATH, which may lead into a workspace. */
+static const char *git_program(void)
+{
+    static const char *const places[] = {"/usr/local/bin/git", "/usr/bin/git"};
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        if (access(places[i], X_OK) == 0)
+            return places[i];
+    return NULL;
+}
+
+enum status git_require(struct error *err)
+{
+    if (git_program() != NULL)
+        return ST_OK;
+    return error_set(err, ST_USAGE,
+                     "patches need git in /usr/bin or /usr/local/bin: apt-get install git");
+}
+
+static int put(int root, const char *path, struct bytes content)
+{
+    int code = tree_make_parents(root, path);
+    if (code != 0)
+        return code;
+    int fd = openat(root, path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return errno;
+    code = io_write_stream(fd, content);
+    close(fd);
+    return code;
+}
+
+static int fill(int root, struct bytes excludes, int *tree)
+{
+    const struct {
+        const char *path;
+        struct bytes content;
+    } files[] = {
+        {"git/HEAD", bytes_str("ref: refs/heads/none\n")},
+        {"git/config", bytes_str(settings)},
+        {"git/info/attributes", bytes_str(attributes)},
+        {"git/info/exclude", excludes},
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        int code = put(root, files[i].path, files[i].content);
+        if (code != 0)
+            return code;
+    }
+    if (mkdirat(root, "git/objects", 0700) != 0 || mkdirat(root, "git/refs", 0700) != 0 ||
+        mkdirat(root, "tree", 0700) != 0)
+        return errno;
+    *tree = openat(root, "tree", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return *tree < 0 ? errno : 0;
+}
+
+enum status git_open(const char *folder, struct bytes excludes, struct git *git, struct error *err)
+{
+    *git = (struct git){.folder = path_trimmed(folder), .tree = -1};
+    enum status st = git_require(err);
+    if (st == ST_OK)
+        st = workspace_remove_folder(folder, err);
+    if (st != ST_OK)
+        return st;
+    if (mkdir(folder, 0700) != 0)
+        return error_system(err, errno, "make %s", folder);
+    int root = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int code = root < 0 ? errno : fill(root, excludes, &git->tree);
+    if (root >= 0)
+        close(root);
+    if (code == 0)
+        return ST_OK;
+    git_close(git);
+    return error_system(err, code, "fill %s", folder);
+}
+
+enum status git_run(const struct git *git, const char *const *arguments, struct bytes input,
+                    struct buffer *out, struct error *err)
+{
+    static char *const environment[] = {
+        "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_DIR=../git",
+        "GIT_WORK_TREE=.",       "GIT_FLUSH=0",         NULL,
+    };
+    struct path tree = path_join(git->folder.text, "tree");
+    const char *argv[3 + MAX_ARGUMENTS + 1] = {git_program(), "-C", tree.text};
+    if (argv[0] == NULL)
+        return error_set(err, ST_IO, "git is no longer installed");
+    for (size_t i = 0; i < MAX_ARGUMENTS && arguments[i] != NULL; i++)
+        argv[3 + i] = arguments[i];
+
+    struct process_result result = {0};
+    enum status st = process_run(argv, environment, input, &result, err);
+    if (st == ST_OK && result.exit_status != 0) {
+        struct bytes said = buffer_view(&result.err);
+        struct bytes line = bytes_str("no message");
+        if (bytes_take_line(&said, &line))
+            bytes_skip_prefix(&line, "error: ");
+        st = error_set(err, result.exit_status == 1 ? ST_CONFLICT : ST_IO, "git %s: %.*s",
+                       arguments[0], BYTES_ARG(line));
+    }
+    if (st == ST_OK && out != NULL) {
+        buffer_append(out, buffer_view(&result.out));
+        st = buffer_check(out, err);
+    }
+    process_result_free(&result);
+    return st;
+}
+
+enum status git_put(const struct git *git, const char *path, struct bytes content,
+                    struct error *err)
+{
+    int code = put(git->tree, path, content);
+    return code == 0 ? ST_OK : error_system(err, code, "write %s under %s", path, git->folder.text);
+}
+
+void git_close(struct git *git)
+{
+    if (git->tree >= 0)
+        close(git->tree);
+    git->tree = -1;
+    struct error ignored; /* What stays behind is only scratch, and the next use removes it. */
+    if (workspace_remove_folder(git->folder.text, &ignored) != ST_OK)
+        return;
+}

@@ -1,0 +1,33 @@
+/* Git on the host, confined to an empty repository of our own. It sees nobody's configuration,
+ * hooks or filters, and no files but those that the caller puts in its working tree. */
+#ifndef NIGHTLOG_WORKSPACE_GIT_H
+#define NIGHTLOG_WORKSPACE_GIT_H
+
+#include "base/files.h"
+#include "base/process.h"
+
+struct git {
+    struct path folder;
+    int tree; /* The working tree, empty at first. */
+};
+
+/* ST_USAGE, with the fix, if git is not installed. */
+MUST_CHECK enum status git_require(struct error *err);
+
+/* Makes the repository in `folder`, an absolute path, removing whatever was there. `excludes` are
+ * ignore patterns, as in info/exclude. Call git_close() only after ST_OK. */
+MUST_CHECK enum status git_open(const char *folder, struct bytes excludes, struct git *git,
+                                struct error *err);
+
+/* Runs git with up to 16 arguments, which end with NULL, and appends its output unless `out` is
+ * NULL. ST_CONFLICT, with git's own words, if it exits with 1; ST_IO for other failures. */
+MUST_CHECK enum status git_run(const struct git *git, const char *const *arguments,
+                               struct bytes input, struct buffer *out, struct error *err);
+
+/* Puts a new regular file in the working tree, with the folders above it. */
+MUST_CHECK enum status git_put(const struct git *git, const char *path, struct bytes content,
+                               struct error *err);
+
+void git_close(struct git *git); /* Removes the folder. */
+
+#endif

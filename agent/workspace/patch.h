@@ -1,0 +1,92 @@
+/* What a run changes in its workspace: the starting state, and the patch against it.
+ *
+ *     patch_begin()    copy the user's folder, and keep the starting state in the run's folder
+ *     ...              the steps work in the copy
+ *     patch_make()     in this process, or in a later one if this one died
+ *     patch_discard()  once the patch is in the log
+ *
+ * Outside the sandbox, the copy is only ever read as bytes: no link in it is followed, and git is
+ * never pointed at it. Separate runs may use these functions from separate threads.
+ */
+#ifndef NIGHTLOG_WORKSPACE_PATCH_H
+#define NIGHTLOG_WORKSPACE_PATCH_H
+
+#include "core/hash.h"
+#include "rules/secrets.h"
+#include "sandbox/sandbox.h"
+
+/* In the run's folder: a patch that stays local, and the salt of its hash. */
+#define PATCH_WITHHELD_FILE "withheld.patch"
+#define PATCH_WITHHELD_SALT "withheld.salt"
+
+#define PATCH_COMMIT_ID_SIZE 65
+#define PATCH_PART_MAX_BLOBS 4
+
+struct patch_config {
+    const char *source;     /* The user's folder. It is only read. */
+    const char *run_folder; /* <home>/runs/<run>, which must exist. */
+    const char *base;       /* The REF of --base, or NULL. */
+    const char *root;       /* Unless NULL, history that lies outside this folder is not copied. */
+    /* The run's settings, for the back end, the mounts and the hidden paths, which are also left
+     * out of the copy. The workspace, limits and variables in it are not used. */
+    const struct sandbox_config *sandbox;
+};
+
+struct patch_start {
+    /* For sandbox_config. The caller ends it with workspace_destroy(), after patch_discard(). */
+    struct workspace *workspace;
+    /* The task's `workspace` blob: {"path": "/the/source", "left_out": [{"path", "reason"}]}. */
+    struct buffer description;
+    /* Lines for the user, each ending in '\n' and safe to print: what was left out, and what will
+     * not work in the sandbox. Often empty. */
+    struct buffer notes;
+    char head[PATCH_COMMIT_ID_SIZE]; /* Git commit IDs in hex, or "" if there is none. */
+    char base[PATCH_COMMIT_ID_SIZE];
+    /* With `base`, the change to review: the diff from where base and HEAD forked to the working
+     * tree. It is untrusted and unmasked, and cut at 4 MiB with a line that says so. */
+    struct buffer change;
+};
+
+/* Makes the copy under run_folder. On failure *out is {0} and nothing is left on disk. ST_USAGE:
+ * the source is no folder, git is not installed, or the base names no commit. */
+MUST_CHECK enum status patch_begin(const struct patch_config *config, struct patch_start *out,
+                                   struct error *err);
+void patch_start_free(struct patch_start *start); /* All but the workspace. */
+
+struct patch {
+    struct buffer diff;  /* Empty if nothing changed. Record it as it is: never mask it. */
+    struct buffer files; /* The `files` blob, [{"path", "change"}], already masked. */
+    uint64_t file_count; /* Files that the diff changes. */
+    /* Changes that a diff cannot carry; `files` has them as "omitted", with a "reason". There is
+     * nothing to record only if both counts are 0. */
+    uint64_t omitted_count;
+    /* The diff would carry a secret or adds a placeholder. It is durably in PATCH_WITHHELD_FILE;
+     * sign the hash as `withheld`, and tell the user the reason: "it holds a secret (NAME)". */
+    bool withheld;
+    struct hash withheld_hash;
+    char withheld_reason[96];
+};
+
+/* Compares the copy with the starting state. No step may be running. It can be called again, and
+ * gives the same result. ST_NOT_FOUND: this run has no starting state, or no copy any more.
+ * Free *out in either case. */
+MUST_CHECK enum status patch_make(const char *run_folder, struct secrets *secrets,
+                                  struct patch *out, struct error *err);
+void patch_free(struct patch *patch);
+
+/* Removes the starting state, and then the copy. A withheld patch stays. */
+MUST_CHECK enum status patch_discard(const char *run_folder, struct error *err);
+
+struct patch_blob {
+    const char *name;
+    struct bytes content; /* Points into the patch. */
+};
+
+/* How many `patch` commits it takes: at least 1. */
+size_t patch_part_count(const struct patch *patch);
+/* The blobs of one of them, counting from 1; returns how many. They fit the log's limits. A
+ * withheld patch has one part, with `files` alone. */
+size_t patch_part_blobs(const struct patch *patch, size_t part,
+                        struct patch_blob out[PATCH_PART_MAX_BLOBS]);
+
+#endif

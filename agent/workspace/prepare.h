@@ -1,0 +1,41 @@
+/* A fresh copy while it is made ready, before any step has run in it. */
+#ifndef NIGHTLOG_WORKSPACE_PREPARE_H
+#define NIGHTLOG_WORKSPACE_PREPARE_H
+
+#include "workspace/patch.h"
+#include "workspace/tree.h"
+
+#include <jansson.h>
+
+struct copy {
+    const struct patch_config *config;
+    struct patch_start *start;
+    int root;
+    struct tree *tree;       /* Its files, with an entry for each .git but none inside one. */
+    json_t *left_out;        /* An array of {path, reason}. */
+    struct sandbox *sandbox; /* For git to read the copy in; opened when first needed. */
+};
+
+/* worktree.c: if .git is a file that names a git folder elsewhere, which in turn names the source,
+ * replaces it with a repository of the copy's own. Call it before the tree is listed. */
+MUST_CHECK enum status copy_adopt_history(struct copy *copy, struct error *err);
+
+/* repository.c: sets start->head, and `tracked` on the files that any repository in the copy has in
+ * its index. */
+MUST_CHECK enum status copy_mark_tracked(struct copy *copy, struct error *err);
+/* repository.c: sets start->base and start->change. */
+MUST_CHECK enum status copy_read_change(struct copy *copy, struct error *err);
+
+/* leave_out.c: removes untracked .env files and git's credentials, and lists them. */
+MUST_CHECK enum status copy_leave_out(struct copy *copy, struct error *err);
+
+/* relocate.c: sees that installed dependencies work in the sandbox, or notes why they will not.
+ * Tracked files are left alone, and those that it changes are marked as ignored. */
+MUST_CHECK enum status copy_relocate(struct copy *copy, struct error *err);
+
+/* A path as JSON: UTF-8, whatever bytes it holds. NULL without memory. */
+json_t *copy_path_json(const char *path);
+/* Adds a line to start->notes. */
+void copy_note(struct copy *copy, const char *format, ...) PRINTF_LIKE(2, 3);
+
+#endif

@@ -1,0 +1,43 @@
+/* The starting state of a copy, in two files of the run's folder.
+ *
+ * start.data    The content of every file that is not ignored, joined.
+ * start.index   "nightlog-start 1\n", then two strings (the copy's path and the ignore patterns
+ *               that no .gitignore holds), then for each file in order of path: its path (a
+ *               string), mode (4 bytes), size, inode and ctime (8 each), and 1 byte that is 1 if it
+ *               is ignored. A string is a length of 4 bytes and as many bytes; numbers are
+ *               big-endian. It is written last, so it exists only if both are whole.
+ */
+#ifndef NIGHTLOG_WORKSPACE_SNAPSHOT_H
+#define NIGHTLOG_WORKSPACE_SNAPSHOT_H
+
+#include "workspace/tree.h"
+
+/* Also in the run's folder: the copy, and a place for git to work. */
+#define SNAPSHOT_COPY_FOLDER "workspace"
+#define SNAPSHOT_SCRATCH_FOLDER "scratch"
+
+struct snapshot {       /* Starts as {0}. */
+    struct buffer copy; /* Relative to the run's folder, which may have moved since. */
+    struct buffer excludes;
+    struct tree tree;
+    uint64_t *offsets; /* For each entry, where its content is in start.data. Set by decoding. */
+};
+
+/* Durably saves the snapshot, with the content of its files under `root`. */
+MUST_CHECK enum status snapshot_save(struct snapshot *snapshot, const char *run_folder, int root,
+                                     struct error *err);
+/* ST_NOT_FOUND if there is none. The caller closes *data_fd, which is -1 on failure, and frees the
+ * snapshot in either case. */
+MUST_CHECK enum status snapshot_load(const char *run_folder, struct snapshot *out, int *data_fd,
+                                     struct error *err);
+/* Appends what one of its entries held. */
+MUST_CHECK enum status snapshot_read(const struct snapshot *snapshot, int data_fd,
+                                     const struct tree_entry *entry, struct buffer *out,
+                                     struct error *err);
+MUST_CHECK enum status snapshot_remove(const char *run_folder, struct error *err);
+void snapshot_free(struct snapshot *snapshot);
+
+void snapshot_encode(const struct snapshot *snapshot, struct buffer *out);
+MUST_CHECK enum status snapshot_decode(struct bytes in, struct snapshot *out, struct error *err);
+
+#endif

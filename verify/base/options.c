@@ -1,0 +1,329 @@
+#include "base/options.h"
+
+#include "base/envfile.h"
+#include "base/files.h"
+#include "base/signer.h"
+#include "base/variables.h"
+#include "core/key.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define ENV_FILE_MAX_BYTES (1024 * 1024)
+
+const struct option_spec common_options[] = {
+    {"home", "DIR", "the agent's state and the embedded log (default ~/.local/state/nightlog)",
+     OPTION_LASTING},
+    {"env-file", "FILE", "read variables from this file (default <home>/env)", OPTION_LASTING},
+    {"help", NULL, "show this help", 0},
+    {0},
+};
+
+struct setting {
+    const struct option_spec *spec;
+    struct strings values;
+    bool given;
+    char *split; /* A variable's text, cut at its commas. */
+};
+
+struct options {
+    struct setting *settings;
+    size_t count;
+    struct strings arguments;
+    struct buffer variables; /* Of the env file. */
+    struct path home;
+    struct path env_file;
+};
+
+static enum status add_value(struct strings *values, const char *value, struct error *err)
+{
+    strings_add(values, value);
+    return values->failed ? error_no_memory(err) : ST_OK;
+}
+
+static struct setting *find(const struct options *options, struct bytes name)
+{
+    for (size_t i = 0; i < options->count; i++) {
+        if (bytes_is(name, options->settings[i].spec->name))
+            return &options->settings[i];
+    }
+    return NULL;
+}
+
+static enum status add_specs(struct options *options, const struct option_spec *spec,
+                             struct error *err)
+{
+    for (; spec != NULL && spec->name != NULL; spec++) {
+        struct setting *grown = reallocarray(options->settings, options->count + 1, sizeof *grown);
+        if (grown == NULL)
+            return error_no_memory(err);
+        options->settings = grown;
+        if (find(options, bytes_str(spec->name)) == NULL)
+            grown[options->count++] = (struct setting){.spec = spec};
+    }
+    return ST_OK;
+}
+
+/* Takes argv[*at], and its value if that is the next argument. */
+static enum status take_flag(struct options *options, int argc, char *const *argv, int *at,
+                             struct error *err)
+{
+    const char *text = strcmp(argv[*at], "-h") == 0 ? "--help" : argv[*at];
+    const char *value = strchr(text, '=');
+    struct bytes flag = bytes_of(text, strcspn(text, "=")), name = flag;
+    struct setting *setting = bytes_skip_prefix(&name, "--") ? find(options, name) : NULL;
+    if (setting == NULL)
+        return error_set(err, ST_USAGE, "unknown flag %.*s", BYTES_ARG(flag));
+    const struct option_spec *spec = setting->spec;
+    if (spec->value == NULL && value != NULL)
+        return error_set(err, ST_USAGE, "--%s takes no value", spec->name);
+    if (spec->value == NULL)
+        value = "1";
+    else if (value != NULL)
+        value++;
+    else if (*at + 1 < argc && strncmp(argv[*at + 1], "--", 2) != 0)
+        value = argv[++*at];
+    if (value == NULL || value[0] == '\0')
+        return error_set(err, ST_USAGE, "--%s needs a value: %s", spec->name, spec->value);
+    if (setting->given && !(spec->flags & OPTION_REPEATS)) {
+        /* A later setting may override an earlier one, but no demand is dropped in silence. */
+        if (!(spec->flags & OPTION_LASTING) && strcmp(setting->values.items[0], value) != 0)
+            return error_set(err, ST_USAGE, "--%s is given twice", spec->name);
+        setting->values.count = 0;
+    }
+    setting->given = true;
+    return add_value(&setting->values, value, err);
+}
+
+static enum status take_argv(struct options *options, bool wraps_command, int argc,
+                             char *const *argv, struct error *err)
+{
+    enum status st = ST_OK;
+    bool flags_ended = false;
+    for (int at = 0; st == ST_OK && at < argc && !options_given(options, "help"); at++) {
+        if (!flags_ended && strcmp(argv[at], "--") == 0) {
+            flags_ended = true;
+        } else if (!flags_ended && argv[at][0] == '-' && argv[at][1] != '\0') {
+            st = take_flag(options, argc, argv, &at, err);
+        } else {
+            st = add_value(&options->arguments, argv[at], err);
+            flags_ended |= wraps_command;
+        }
+    }
+    return st;
+}
+
+struct option_variable option_variable_name(const char *name)
+{
+    struct option_variable out;
+    snprintf(out.text, sizeof out.text, "NIGHTLOG_%s", name);
+    for (char *c = out.text; *c != '\0'; c++)
+        *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
+    return out;
+}
+
+const char *options_variable(const struct options *options, const char *name)
+{
+    const char *found = getenv(name), *listed, *value;
+    if (found != NULL && found[0] != '\0')
+        return found;
+    for (struct bytes rest = buffer_view(&options->variables);
+         envfile_next(&rest, &listed, &value);) {
+        if (strcmp(listed, name) == 0)
+            found = value;
+    }
+    return found != NULL && found[0] != '\0' ? found : NULL;
+}
+
+static enum status take_switch(struct setting *setting, const char *value, struct error *err)
+{
+    static const char *const words[] = {"0", "1", "false", "true", "no", "yes", "off", "on"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (strcasecmp(value, words[i]) == 0)
+            return i % 2 == 1 ? add_value(&setting->values, "1", err) : ST_OK;
+    }
+    return error_set(err, ST_USAGE, "%s is \"%s\", and must be 1 or 0",
+                     option_variable_name(setting->spec->name).text, value);
+}
+
+static enum status take_variable(const struct options *options, struct setting *setting,
+                                 struct error *err)
+{
+    const struct option_spec *spec = setting->spec;
+    if (setting->values.count > 0 || !(spec->flags & OPTION_LASTING))
+        return ST_OK;
+    const char *value = options_variable(options, option_variable_name(spec->name).text);
+    if (value == NULL)
+        return ST_OK;
+    if (spec->value == NULL)
+        return take_switch(setting, value, err);
+    if (!(spec->flags & OPTION_REPEATS))
+        return add_value(&setting->values, value, err);
+    if ((setting->split = strdup(value)) == NULL)
+        return error_no_memory(err);
+    enum status st = ST_OK;
+    for (char *rest = setting->split; st == ST_OK && rest != NULL;) {
+        char *item = strsep(&rest, ",");
+        item += strspn(item, " \t");
+        item[bytes_trim(bytes_str(item)).len] = '\0';
+        if (item[0] != '\0')
+            st = add_value(&setting->values, item, err);
+    }
+    return st;
+}
+
+static enum status check_names(struct bytes variables, struct error *err)
+{
+    const char *name, *value;
+    enum status st = ST_OK;
+    while (st == ST_OK && envfile_next(&variables, &name, &value))
+        st = variables_check(bytes_str(name), err);
+    return st;
+}
+
+static enum status read_env_file(struct options *options, const char *path, struct error *err)
+{
+    struct buffer text = {0};
+    options->env_file = path_format("%s", path);
+    enum status st = file_read_text(path, ENV_FILE_MAX_BYTES, &text, err);
+    if (st == ST_OK && (envfile_parse(buffer_view(&text), &options->variables, err) != ST_OK ||
+                        check_names(buffer_view(&options->variables), err) != ST_OK))
+        st = error_wrap(err, "%s", path);
+    secret_buffer_free(&text);
+    return st == ST_OK ? ST_OK : error_recast(err, ST_USAGE);
+}
+
+static struct path default_home(void)
+{
+    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    if (state != NULL && state[0] == '/')
+        return path_join(state, "nightlog");
+    if (home == NULL || home[0] != '/') {
+        const struct passwd *user = getpwuid(geteuid());
+        home = user != NULL ? user->pw_dir : NULL;
+    }
+    return home != NULL ? path_join(home, ".local/state/nightlog") : (struct path){""};
+}
+
+static enum status find_home(struct options *options, struct error *err)
+{
+    struct path here;
+    enum status st = take_variable(options, find(options, bytes_str("home")), err);
+    const char *home = options_get(options, "home");
+    if (home == NULL)
+        options->home = default_home();
+    else if (home[0] == '/')
+        options->home = path_trimmed(home);
+    else if (getcwd(here.text, sizeof here.text) != NULL)
+        options->home = path_trimmed(path_join(here.text, home).text);
+    else
+        st = error_system(err, errno, "find the working folder");
+    return st;
+}
+
+/* A named env file may move the home; the home's own cannot. */
+static enum status take_variables(struct options *options, struct error *err)
+{
+    enum status st = take_variable(options, find(options, bytes_str("env-file")), err);
+    const char *named = options_get(options, "env-file");
+    if (st == ST_OK && named != NULL)
+        st = read_env_file(options, named, err);
+    if (st == ST_OK)
+        st = find_home(options, err);
+    struct path in_home = path_join(options->home.text, "env");
+    if (st == ST_OK && named == NULL && options_home(options) != NULL && path_exists(in_home.text))
+        st = read_env_file(options, in_home.text, err);
+    for (size_t i = 0; st == ST_OK && i < options->count; i++)
+        st = take_variable(options, &options->settings[i], err);
+    return st;
+}
+
+enum status options_parse(const struct options_syntax *syntax, int argc, char *const *argv,
+                          struct options **out, struct error *err)
+{
+    *out = NULL;
+    struct options *options = calloc(1, sizeof *options);
+    if (options == NULL)
+        return error_no_memory(err);
+    enum status st = add_specs(options, common_options, err);
+    for (size_t i = 0; st == ST_OK && i < OPTION_MAX_LISTS; i++)
+        st = add_specs(options, syntax->lists[i], err);
+    if (st == ST_OK)
+        st = take_argv(options, syntax->wraps_command, argc, argv, err);
+    if (st == ST_OK && !options_given(options, "help"))
+        st = take_variables(options, err);
+    if (st == ST_OK)
+        *out = options;
+    else
+        options_free(options);
+    return st;
+}
+
+void options_free(struct options *options)
+{
+    if (options == NULL)
+        return;
+    for (size_t i = 0; i < options->count; i++) {
+        strings_free(&options->settings[i].values);
+        free(options->settings[i].split);
+    }
+    free(options->settings);
+    strings_free(&options->arguments);
+    secret_buffer_free(&options->variables);
+    free(options);
+}
+
+const char *const *options_list(const struct options *options, const char *name, size_t *count)
+{
+    const struct setting *setting = find(options, bytes_str(name));
+    const struct strings none = {0};
+    const struct strings *values = setting != NULL ? &setting->values : &none;
+    if (count != NULL)
+        *count = values->count;
+    return strings_view(values);
+}
+
+const char *options_get(const struct options *options, const char *name)
+{
+    return options_list(options, name, NULL)[0];
+}
+
+bool options_switch(const struct options *options, const char *name)
+{
+    return options_get(options, name) != NULL;
+}
+
+bool options_given(const struct options *options, const char *name)
+{
+    const struct setting *setting = find(options, bytes_str(name));
+    return setting != NULL && setting->given;
+}
+
+const char *const *options_arguments(const struct options *options, size_t *count)
+{
+    if (count != NULL)
+        *count = options->arguments.count;
+    return strings_view(&options->arguments);
+}
+
+const char *options_home(const struct options *options)
+{
+    return options->home.text[0] != '\0' ? options->home.text : NULL;
+}
+
+const char *options_env_file(const struct options *options)
+{
+    return options->env_file.text[0] != '\0' ? options->env_file.text : NULL;
+}
+
+enum status options_require(const struct options *options, const char *name, const char **out,
+                            struct error *err)
+{
+    *out = options_get(options, name);
+    return *out != NULL ? ST_OK : error_set(err, ST_USAGE, "--%s is required", name);
+}

@@ -1,0 +1,84 @@
+/* A command's settings. A flag beats the environment, which beats the env file. */
+#ifndef NIGHTLOG_BASE_OPTIONS_H
+#define NIGHTLOG_BASE_OPTIONS_H
+
+#include "core/bytes.h"
+
+enum {
+    /* --read-token-file is also NIGHTLOG_READ_TOKEN_FILE. Add a new flag's variable to the list in
+     * variables.c, or env files that set it are refused. */
+    OPTION_LASTING = 1,
+    OPTION_REPEATS = 2, /* May be given many times; in a variable, separated by commas. */
+};
+
+struct option_spec {   /* A list of them ends with {0}. */
+    const char *name;  /* Without the dashes. */
+    const char *value; /* What the help calls its value, such as "DIR". NULL for a switch. */
+    const char *help;
+    unsigned flags;
+};
+
+struct option_variable {
+    char text[64];
+};
+
+struct option_variable option_variable_name(const char *name);
+
+#define OPTION_MAX_LISTS 8
+
+struct options; /* Strings that it returns last as long as it does. Threads may share it. */
+
+struct options_syntax {
+    const struct option_spec *lists[OPTION_MAX_LISTS]; /* The rest are NULL. */
+    bool wraps_command; /* Flags end at the first argument, as well as at "--". */
+};
+
+/* --home and --env-file, which every command takes. */
+extern const struct option_spec common_options[];
+
+/* Reads argv (without the program's and the command's names), and the env file. Borrows argv and
+ * the syntax. The caller owns *out, which is NULL on failure. */
+MUST_CHECK enum status options_parse(const struct options_syntax *syntax, int argc,
+                                     char *const *argv, struct options **out, struct error *err);
+void options_free(struct options *options); /* Accepts NULL. */
+
+/* Asking for an option that the command does not take finds nothing. */
+const char *options_get(const struct options *options, const char *name); /* NULL if not set. */
+bool options_switch(const struct options *options, const char *name);
+bool options_given(const struct options *options, const char *name); /* On the command line. */
+/* All the values of one that repeats; the list ends with NULL. `count` may be NULL. */
+const char *const *options_list(const struct options *options, const char *name, size_t *count);
+/* What is not a flag; the list ends with NULL. `count` may be NULL. */
+const char *const *options_arguments(const struct options *options, size_t *count);
+
+/* Any variable, such as OPENAI_BASE_URL, from the environment or the env file. Empty is unset. */
+const char *options_variable(const struct options *options, const char *name);
+/* The folder of --home, absolute. It need not exist. NULL if there is no way to tell. */
+const char *options_home(const struct options *options);
+/* The env file that was read, or NULL. */
+const char *options_env_file(const struct options *options);
+
+/* Each gives ST_USAGE with a message that names the flag. */
+MUST_CHECK enum status options_require(const struct options *options, const char *name,
+                                       const char **out, struct error *err);
+
+struct option_range {
+    uint64_t min;
+    uint64_t max;
+};
+
+/* These leave *out alone if the option is not set. A size may end in k, m, g or t (powers of
+ * 1,024). Thousandths: "0.5" is 500, and the range is in thousandths too. */
+MUST_CHECK enum status options_number(const struct options *options, const char *name,
+                                      struct option_range range, uint64_t *out, struct error *err);
+MUST_CHECK enum status options_size(const struct options *options, const char *name,
+                                    struct option_range range, uint64_t *out, struct error *err);
+MUST_CHECK enum status options_thousandths(const struct options *options, const char *name,
+                                           struct option_range range, uint64_t *out,
+                                           struct error *err);
+
+/* The parsers behind those, for values that come another way. */
+MUST_CHECK bool parse_size(struct bytes in, uint64_t *out);
+MUST_CHECK bool parse_thousandths(struct bytes in, uint64_t *out);
+
+#endif

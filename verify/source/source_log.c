@@ -1,0 +1,309 @@
+/* A log over HTTP. Its lists only say where to look. */
+#include "source/source.h"
+
+#include "source/remote.h"
+#include "source/remote_blobs.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_LISTED (16 * 1024 * 1024)
+#define DENSE_ENTRIES 8 /* From this many on, one entry bundle is cheaper than the entries. */
+
+struct index_list {
+    struct buffer values; /* Rising. */
+    size_t count;
+};
+
+struct log_source {
+    struct source source;
+    struct log_client *client;
+    struct tree_head tree;
+    char run[RUN_NAME_MAX_BYTES + 1];
+    struct index_list admin, commits;
+    size_t served;
+    struct remote_entries bundle;
+    struct bytes wanted[TILE_WIDTH]; /* The bundle's entries that are on the list. */
+    struct buffer single;
+    struct remote_blobs blobs;
+    struct source_entry entry;
+};
+
+static uint64_t index_at(const struct index_list *list, size_t i)
+{
+    uint64_t index;
+    memcpy(&index, list->values.ptr + i * sizeof index, sizeof index);
+    return index;
+}
+
+static enum status bad_list(const char *route, struct error *err)
+{
+    return error_set(err, ST_MALFORMED, "%s: the log's list is malformed or out of order", route);
+}
+
+static enum status add_page(const json_t *page, const char *route, struct index_list *out,
+                            struct error *err)
+{
+    const json_t *indexes = json_object_get(page, "indexes");
+    if (json_array_size(indexes) == 0)
+        return bad_list(route, err);
+    for (size_t i = 0; i < json_array_size(indexes); i++) {
+        const json_t *value = json_array_get(indexes, i);
+        uint64_t index = (uint64_t)json_integer_value(value);
+        if (!json_is_integer(value) || index > INT64_MAX ||
+            (out->count > 0 && index <= index_at(out, out->count - 1)))
+            return bad_list(route, err);
+        buffer_append(&out->values, bytes_of(&index, sizeof index));
+        if (out->values.failed)
+            return error_no_memory(err);
+        if (++out->count > MAX_LISTED)
+            return error_set(err, ST_USAGE, "%s: a run this long needs --dir or an audit", route);
+    }
+    return ST_OK;
+}
+
+static enum status list_run(struct log_client *client, const char *run, struct index_list *out,
+                            struct error *err)
+{
+    enum status st = ST_OK;
+    for (bool more = true; st == ST_OK && more;) {
+        struct path route = path_format("/v1/runs/%s?from=%zu&limit=10000", run, out->count);
+        json_t *page = NULL;
+        st = log_get_json(client, route.text, &page, err);
+        if (st == ST_OK)
+            st = add_page(page, route.text, out, err);
+        more = json_is_integer(json_object_get(page, "next"));
+        json_decref(page);
+    }
+    return st;
+}
+
+static bool pick_latest(const json_t *runs, char out[RUN_NAME_MAX_BYTES + 1])
+{
+    for (size_t i = 0; i < json_array_size(runs); i++) {
+        const json_t *run = json_array_get(runs, i), *value = json_object_get(run, "run");
+        struct bytes name = bytes_of(json_string_value(value), json_string_length(value));
+        if (run_name_valid(name) && !bytes_is(name, ADMIN_RUN) &&
+            !json_is_true(json_object_get(run, "reported")))
+            return bytes_to_string(name, out, RUN_NAME_MAX_BYTES + 1);
+    }
+    return false;
+}
+
+static enum status find_latest(struct log_source *self, const struct source_query *query,
+                               struct error *err)
+{
+    struct path route = path_format("/v1/runs");
+    for (json_int_t before = INT64_MAX;;) {
+        json_t *page;
+        enum status st = log_get_json(self->client, route.text, &page, err);
+        if (st != ST_OK)
+            return st;
+        bool found = pick_latest(json_object_get(page, "runs"), self->run);
+        json_int_t next_page = json_integer_value(json_object_get(page, "next"));
+        json_decref(page);
+        if (found)
+            return ST_OK;
+        if (next_page <= 0)
+            return source_query_unmet(query, err);
+        if (next_page >= before)
+            return bad_list(route.text, err);
+        before = next_page;
+        route = path_format("/v1/runs?before=%" JSON_INTEGER_FORMAT "&limit=1000", before);
+    }
+}
+
+static enum status get_entry(struct log_source *self, uint64_t index, struct error *err)
+{
+    return remote_promised(log_get(self->client, path_format("/v1/entries/%" PRIu64, index).text,
+                                   COMMIT_MAX_BYTES, &self->single, err),
+                           err);
+}
+
+static enum status search_tiles(struct log_source *self, const struct policy *policy,
+                                const struct id_prefix *prefix, uint64_t *out, struct error *err)
+{
+    struct verified_checkpoint latest;
+    struct tiles *tiles = NULL;
+    bool found = false;
+    enum status st = remote_checkpoint(self->client, ROUTE_LATEST, policy, &self->source.checkpoint,
+                                       &latest, err);
+    if (st == ST_OK)
+        st = tiles_open(remote_tiles(self->client), &latest.checkpoint.tree, &tiles, err);
+    for (uint64_t i = 0; st == ST_OK && i < latest.checkpoint.tree.size; i++) {
+        struct hash id;
+        st = tiles_leaf(tiles, i, &id, err);
+        if (st != ST_OK || !id_prefix_matches(prefix, &id))
+            continue;
+        if (found)
+            st = id_prefix_ambiguous(prefix, err);
+        found = true;
+        *out = i;
+    }
+    tiles_close(tiles);
+    return st == ST_OK && !found ? id_prefix_unknown(prefix, err) : st;
+}
+
+static enum status find_commit(struct log_source *self, const struct policy *policy,
+                               const struct id_prefix *prefix, struct error *err)
+{
+    struct log_receipt receipt = {0};
+    struct hash id;
+    enum status st = hash_parse_id(bytes_str(prefix->hex), &id)
+                         ? log_get_receipt(self->client, policy, &id, &receipt, err)
+                         : search_tiles(self, policy, prefix, &receipt.index, err);
+    buffer_free(&receipt.text);
+    if (st != ST_OK || get_entry(self, receipt.index, err) != ST_OK)
+        return error_status(err);
+    struct commit commit;
+    id = merkle_leaf_hash(buffer_view(&self->single));
+    if (!id_prefix_matches(prefix, &id))
+        return error_set(err, ST_INVALID, "entry %" PRIu64 " is not the one in the signed tree",
+                         receipt.index);
+    if (commit_parse(buffer_view(&self->single), &commit, err) != ST_OK)
+        return error_wrap(err, "entry %" PRIu64, receipt.index);
+    if (!bytes_to_string(commit.run, self->run, sizeof self->run))
+        abort(); /* Parsing has checked the name. */
+    return ST_OK;
+}
+
+/* The witnessed checkpoint if it reaches that far, and otherwise the latest. */
+static enum status choose_checkpoint(struct log_source *self, const struct policy *policy,
+                                     uint64_t min_size, struct error *err)
+{
+    struct verified_checkpoint under;
+    struct buffer *text = &self->source.checkpoint;
+    enum status st = remote_best_checkpoint(self->client, policy, text, &under, err);
+    if (st == ST_OK && under.checkpoint.tree.size < min_size)
+        st = remote_move_to_latest(self->client, policy, text, &under, err);
+    if (st != ST_OK)
+        return st;
+    self->tree = under.checkpoint.tree;
+    if (self->tree.size < min_size)
+        return error_set(err, ST_INVALID,
+                         "the log lists entry %" PRIu64 " but signs a tree of size %" PRIu64,
+                         min_size - 1, self->tree.size);
+    return ST_OK;
+}
+
+/* The run comes before the checkpoint, which then covers it even while it grows, and the `admin`
+ * chain after, so that none of it under the checkpoint is missed. */
+static enum status survey(struct log_source *self, const struct policy *policy, struct error *err)
+{
+    enum status st = list_run(self->client, self->run, &self->commits, err);
+    if (st == ST_OK)
+        st = choose_checkpoint(self, policy, index_at(&self->commits, self->commits.count - 1) + 1,
+                               err);
+    if (st == ST_OK)
+        st = remote_promised(list_run(self->client, ADMIN_RUN, &self->admin, err), err);
+    if (st != ST_OK)
+        return st;
+    while (self->admin.count > 0 &&
+           index_at(&self->admin, self->admin.count - 1) >= self->tree.size)
+        self->admin.count--;
+    if (strcmp(self->run, ADMIN_RUN) == 0)
+        self->commits.count = 0;
+    return ST_OK;
+}
+
+/* Tells the blobs' fetcher of the entries of the list, from its `i`th on, that the bundle holds. */
+static void foresee_bundle(struct log_source *self, const struct index_list *list, size_t i)
+{
+    size_t count = 0;
+    for (; i < list->count && index_at(list, i) - self->bundle.first_index < self->bundle.count;
+         i++)
+        self->wanted[count++] = self->bundle.entries[index_at(list, i) % TILE_WIDTH];
+    self->blobs.entries = self->wanted;
+    self->blobs.entry_count = count;
+}
+
+static enum status next(struct source *source, const struct source_entry **out, struct error *err)
+{
+    struct log_source *self = (struct log_source *)source;
+    bool in_admin = self->served < self->admin.count;
+    const struct index_list *list = in_admin ? &self->admin : &self->commits;
+    size_t i = in_admin ? self->served : self->served - self->admin.count;
+    *out = NULL;
+    if (i == list->count)
+        return ST_OK;
+    self->served++;
+    uint64_t index = index_at(list, i);
+    bool held = index - self->bundle.first_index < self->bundle.count;
+    bool dense = i + DENSE_ENTRIES <= list->count &&
+                 index_at(list, i + DENSE_ENTRIES - 1) / TILE_WIDTH == index / TILE_WIDTH;
+    enum status st = ST_OK;
+    if (!held && dense)
+        st = remote_promised(
+            remote_entries(self->client, index, self->tree.size, &self->bundle, err), err);
+    else if (!held)
+        st = get_entry(self, index, err);
+    self->entry = (struct source_entry){held || dense ? self->bundle.entries[index % TILE_WIDTH]
+                                                      : buffer_view(&self->single),
+                                        true, index, i + 1 == list->count};
+    *out = &self->entry;
+    if (held || dense) {
+        foresee_bundle(self, list, i);
+    } else {
+        self->blobs.entries = &self->entry.entry;
+        self->blobs.entry_count = 1;
+    }
+    return st;
+}
+
+static enum status prove(struct source *source, struct merkle_proof *out, struct error *err)
+{
+    struct log_source *self = (struct log_source *)source;
+    return remote_promised(
+        log_get_inclusion(self->client, self->entry.index, self->tree.size, out, err), err);
+}
+
+static enum status blob(struct source *source, size_t i, const struct hash *hash, struct bytes *out,
+                        struct error *err)
+{
+    struct log_source *self = (struct log_source *)source;
+    return out != NULL ? remote_blobs_get(&self->blobs, i, hash, out, err) : ST_OK;
+}
+
+static enum status link_to(struct source *source, const struct tree_head *other,
+                           struct merkle_proof *out, struct error *err)
+{
+    struct log_source *self = (struct log_source *)source;
+    const struct tree_head *old = other->size < self->tree.size ? other : &self->tree;
+    const struct tree_head *new = old == other ? &self->tree : other;
+    return remote_promised(log_get_consistency(self->client, old->size, new->size, out, err), err);
+}
+
+static void close_source(struct source *source)
+{
+    struct log_source *self = (struct log_source *)source;
+    log_client_close(self->client);
+    buffer_free(&self->admin.values);
+    buffer_free(&self->commits.values);
+    buffer_free(&self->bundle.raw);
+    buffer_free(&self->single);
+    remote_blobs_free(&self->blobs);
+    free(self);
+}
+
+enum status source_open_log(const struct options *options, const struct policy *policy,
+                            const struct source_query *query, struct source **out,
+                            struct error *err)
+{
+    struct log_source *self = calloc(1, sizeof *self);
+    if (self == NULL)
+        return error_no_memory(err);
+    self->source = (struct source){{0}, next, prove, blob, link_to, close_source};
+    *out = &self->source;
+    enum status st = log_client_open(options, &self->client, err);
+    if (st != ST_OK)
+        return st;
+    self->blobs.client = self->client;
+    if (query->commit != NULL)
+        st = find_commit(self, policy, query->commit, err);
+    else if (query->run == NULL)
+        st = find_latest(self, query, err);
+    else if (!bytes_to_string(bytes_str(query->run), self->run, sizeof self->run))
+        st = source_query_unmet(query, err);
+    return st == ST_OK ? survey(self, policy, err) : st;
+}
