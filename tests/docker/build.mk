@@ -8,5 +8,5 @@ test-docker:
 	@PATH="$$PATH:/usr/sbin" command -v dockerd >/dev/null || { \
 		echo "There is no dockerd. Install it: apt-get install docker.io" >&2; exit 2; }
 	@$(MAKE) $(SUBMAKE) all
-	NIGHTLOG_TEST_BIN=$(abspath $(BUILD)/bin) PYTHONPATH=tests/e2e \
+	NIGHTLOG_TEST_BIN=$(abspath $(BUILD)/bin) PYTHONPATH=tests/e2e:tests/e2e/agent \
 		$(PYTHON) -B -m pytest -c tests/pytest.ini tests/docker

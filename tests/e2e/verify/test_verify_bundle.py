@@ -11,7 +11,7 @@ from support import client
 from support.auditor import SOURCES, auditor_fixture  # noqa: F401
 from support.dishonest_log import History, bundle, bundle_items, flipped
 
-FIXTURES = Path(__file__).parent / "fixtures" / "verify"
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "verify"
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from support.log_proxy import LogProxy
 from support.reports import TOKEN, everything, reported, verify
 from support.service import STUCK, Service, plan
 
-FIXTURE = Path(__file__).parent / "fixtures/reported/v1.idempotency"
+FIXTURE = Path(__file__).parents[1] / "fixtures/reported/v1.idempotency"
 NOTE = {"kind": "note"}
 
 

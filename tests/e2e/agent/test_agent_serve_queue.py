@@ -16,7 +16,7 @@ from support.model_server import ModelServer, Raw, answer, shell
 from support.programs import TIMEOUT_S, is_running, wait_for
 from support.service import STUCK, Service, plan
 
-FIXTURE = Path(__file__).parent / "fixtures" / "serve" / "v1-queued.json"
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "serve" / "v1-queued.json"
 ONE_STEP = ["task", "plan", "step", "result", "seal"]
 DOWN = (503, b"")
 
