@@ -60,7 +60,6 @@ static const struct {
 
 struct shapes {
     pcre2_code *code;
-    pcre2_match_data *data;
 };
 
 struct shapes *shapes_open(void)
@@ -74,10 +73,9 @@ struct shapes *shapes_open(void)
         int code;
         size_t offset;
         shapes->code = pcre2_compile(all.ptr, all.len, 0, &code, &offset, NULL);
-        shapes->data = pcre2_match_data_create(2, NULL);
     }
     buffer_free(&all);
-    if (shapes == NULL || shapes->code == NULL || shapes->data == NULL) {
+    if (shapes == NULL || shapes->code == NULL) {
         shapes_close(shapes);
         return NULL;
     }
@@ -86,24 +84,30 @@ struct shapes *shapes_open(void)
     return shapes;
 }
 
-enum shape_result shapes_find(struct shapes *shapes, struct bytes text, size_t from, bool more,
-                              struct shape_match *match)
+enum shape_result shapes_find(const struct shapes *shapes, struct bytes text, size_t from,
+                              bool more, struct shape_match *match)
 {
     if (from >= text.len)
         return SHAPE_NONE;
+    /* Threads may share compiled code, but not match data. */
+    pcre2_match_data *data = pcre2_match_data_create(2, NULL);
+    if (data == NULL)
+        return SHAPE_FAILED;
     int groups = pcre2_match(shapes->code, text.ptr, text.len, from, more ? PCRE2_PARTIAL_HARD : 0,
-                             shapes->data, NULL);
-    const size_t *offsets = pcre2_get_ovector_pointer(shapes->data);
+                             data, NULL);
+    const size_t *offsets = pcre2_get_ovector_pointer(data);
+    enum shape_result result = groups == PCRE2_ERROR_NOMATCH ? SHAPE_NONE : SHAPE_FAILED;
     if (groups == PCRE2_ERROR_PARTIAL) {
         *match = (struct shape_match){.lead = offsets[0]};
-        return SHAPE_UNDECIDED;
+        result = SHAPE_UNDECIDED;
+    } else if (groups > 0) {
+        const char *name = (const char *)pcre2_get_mark(data);
+        size_t secret = groups > 1 ? 2 : 0;
+        *match = (struct shape_match){name, offsets[0], offsets[secret], offsets[secret + 1]};
+        result = SHAPE_FOUND;
     }
-    if (groups <= 0)
-        return groups == PCRE2_ERROR_NOMATCH ? SHAPE_NONE : SHAPE_FAILED;
-    const char *name = (const char *)pcre2_get_mark(shapes->data);
-    size_t secret = groups > 1 ? 2 : 0;
-    *match = (struct shape_match){name, offsets[0], offsets[secret], offsets[secret + 1]};
-    return SHAPE_FOUND;
+    pcre2_match_data_free(data);
+    return result;
 }
 
 size_t shapes_key_remainder(struct bytes text)
@@ -121,6 +125,5 @@ void shapes_close(struct shapes *shapes)
     if (shapes == NULL)
         return;
     pcre2_code_free(shapes->code);
-    pcre2_match_data_free(shapes->data);
     free(shapes);
 }

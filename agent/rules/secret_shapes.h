@@ -8,7 +8,7 @@
 #define SHAPES_CONTEXT_BYTES 8
 #define SHAPES_PRIVATE_KEY "private-key"
 
-struct shapes; /* Not thread-safe. */
+struct shapes; /* Read-only once open, so threads may share it. */
 
 struct shape_match {
     const char *name; /* Lasts until shapes_close(). */
@@ -26,8 +26,8 @@ enum shape_result {
 
 struct shapes *shapes_open(void); /* NULL if memory ran out. */
 /* The first match that starts at or after `from`. `more` says that the text may go on. */
-enum shape_result shapes_find(struct shapes *shapes, struct bytes text, size_t from, bool more,
-                              struct shape_match *match);
+enum shape_result shapes_find(const struct shapes *shapes, struct bytes text, size_t from,
+                              bool more, struct shape_match *match);
 /* How many bytes at the start of `text` are the end of a private key whose start is missing. */
 size_t shapes_key_remainder(struct bytes text);
 void shapes_close(struct shapes *shapes); /* Accepts NULL. */

@@ -4,7 +4,9 @@
 #include "rules/secret_shapes.h"
 #include "rules/words.h"
 
+#include <pthread.h>
 #include <sodium.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,16 +15,19 @@
 #define DIGEST_DIGITS 8
 #define MIN_REMNANT_BYTES 4 /* Less than this next to a gap is likely chance, and tells little. */
 
+/* A value never changes once it is in the list, and the list only grows, so readers need no lock.
+ */
 struct value {
-    struct value *next;
+    struct value *_Atomic next;
     struct secret_use label;
     struct secret_forms forms;
 };
 
 struct secrets {
     uint8_t *key; /* Guarded. */
-    struct value *values;
+    struct value *_Atomic values;
     struct shapes *shapes;
+    pthread_mutex_t lock; /* Held to add to `values`, and to read or write `uses`. */
     struct secret_uses uses;
 };
 
@@ -35,7 +40,7 @@ struct span {
 struct search {
     struct bytes text;
     size_t from;         /* What comes before is only context. */
-    size_t settled;      /* What comes after depends on text that is still to come. */
+    size_t decided;      /* What comes after depends on text that is still to come. */
     struct buffer spans; /* An array of struct span. */
 };
 
@@ -46,6 +51,7 @@ enum status secrets_open(struct bytes key, struct secrets **out, struct error *e
         return error_set(err, ST_IO, "libsodium cannot start");
     struct secrets *secrets = calloc(1, sizeof *secrets);
     if (secrets != NULL) {
+        secrets->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         secrets->key = sodium_malloc(crypto_generichash_KEYBYTES);
         secrets->shapes = shapes_open();
     }
@@ -97,18 +103,25 @@ enum status secrets_add(struct secrets *secrets, const char *name, struct bytes 
                          name, SECRETS_MIN_BYTES);
     if (value.len > SECRETS_MAX_BYTES)
         return error_set(err, ST_USAGE, "the secret %s is over %d bytes", name, SECRETS_MAX_BYTES);
-    struct value **end = &secrets->values;
-    for (; *end != NULL; end = &(*end)->next) {
-        if (bytes_equal((*end)->forms.items[0], value))
-            return ST_OK;
-    }
     struct value *added = calloc(1, sizeof *added);
     if (added == NULL || !secret_forms_make(value, &added->forms)) {
         free(added);
         return error_no_memory(err);
     }
     added->label = make_label(secrets, name, value);
-    *end = added;
+
+    pthread_mutex_lock(&secrets->lock);
+    struct value *_Atomic *end = &secrets->values;
+    while (*end != NULL && !bytes_equal((*end)->forms.items[0], value))
+        end = &(*end)->next;
+    bool known = *end != NULL;
+    if (!known)
+        atomic_store(end, added);
+    pthread_mutex_unlock(&secrets->lock);
+    if (known) {
+        secret_forms_free(&added->forms);
+        free(added);
+    }
     return ST_OK;
 }
 
@@ -140,8 +153,8 @@ static void find_value(struct search *search, const struct value *value, bool mo
             add_span(search, value, (struct shape_match){NULL, at, at, from});
         }
         size_t begun = more ? overlap(text_from(search->text, from), form, form.len - 1) : 0;
-        if (search->text.len - begun < search->settled)
-            search->settled = search->text.len - begun;
+        if (search->text.len - begun < search->decided)
+            search->decided = search->text.len - begun;
     }
 }
 
@@ -155,7 +168,7 @@ static enum status find_all(struct secrets *secrets, struct search *search, bool
         add_span(search, NULL, match);
     if (result == SHAPE_FAILED)
         return error_set(err, ST_IO, "the text could not be searched for secrets");
-    search->settled = result == SHAPE_UNDECIDED ? match.lead : search->text.len;
+    search->decided = result == SHAPE_UNDECIDED ? match.lead : search->text.len;
     for (const struct value *value = secrets->values; value != NULL; value = value->next)
         find_value(search, value, more);
     return buffer_check(&search->spans, err);
@@ -183,22 +196,24 @@ static struct span *sort_spans(struct search *search, size_t *count)
     return spans;
 }
 
-/* Moves `settled` back until no match lies across it, so that a later search may start there. */
-static void settle(struct search *search, const struct span *spans, size_t count)
+/* Moves `decided` back until no match lies across it, so that a later search may start there. */
+static void hold_back_matches(struct search *search, const struct span *spans, size_t count)
 {
     for (bool moved = true; moved;) {
         moved = false;
         for (size_t i = count; i-- > 0;) {
-            if (spans[i].at.lead < search->settled && spans[i].at.end > search->settled) {
-                search->settled = spans[i].at.lead;
+            if (spans[i].at.lead < search->decided && spans[i].at.end > search->decided) {
+                search->decided = spans[i].at.lead;
                 moved = true;
             }
         }
     }
 }
 
-static void count_use(struct secret_uses *uses, const struct secret_use *label)
+static void count_use(struct secrets *secrets, const struct secret_use *label)
 {
+    struct secret_uses *uses = &secrets->uses;
+    pthread_mutex_lock(&secrets->lock);
     size_t i = 0;
     while (i < uses->count && strcmp(uses->items[i].placeholder, label->placeholder) != 0)
         i++;
@@ -207,16 +222,17 @@ static void count_use(struct secret_uses *uses, const struct secret_use *label)
     if (i < uses->count)
         uses->items[i].count++;
     uses->total++;
+    pthread_mutex_unlock(&secrets->lock);
 }
 
-/* Appends the masked text between `from` and `settled`. */
+/* Appends the masked text between `from` and `decided`. */
 static void replace(struct secrets *secrets, struct search *search, struct buffer *out)
 {
     size_t count, done = search->from;
     const struct span *spans = sort_spans(search, &count);
-    if (search->settled < search->text.len)
-        settle(search, spans, count);
-    for (size_t i = 0; i < count && spans[i].at.start < search->settled; i++) {
+    if (search->decided < search->text.len)
+        hold_back_matches(search, spans, count);
+    for (size_t i = 0; i < count && spans[i].at.start < search->decided; i++) {
         const struct shape_match *at = &spans[i].at;
         if (at->end <= done)
             continue;
@@ -225,10 +241,10 @@ static void replace(struct secrets *secrets, struct search *search, struct buffe
             spans[i].value != NULL ? spans[i].value->label : make_label(secrets, at->name, secret);
         buffer_append(out, text_from(text_until(search->text, at->start), done));
         buffer_append_str(out, label.placeholder);
-        count_use(&secrets->uses, &label);
+        count_use(secrets, &label);
         done = at->end;
     }
-    buffer_append(out, text_from(text_until(search->text, search->settled), done));
+    buffer_append(out, text_from(text_until(search->text, search->decided), done));
 }
 
 static enum status mask(struct secrets *secrets, struct search *search, bool more,
@@ -285,10 +301,10 @@ enum status secrets_stream_write(struct secrets *secrets, struct secrets_stream 
     if (st != ST_OK || held->len == 0)
         return st;
     size_t dropped =
-        search.settled > SHAPES_CONTEXT_BYTES ? search.settled - SHAPES_CONTEXT_BYTES : 0;
+        search.decided > SHAPES_CONTEXT_BYTES ? search.decided - SHAPES_CONTEXT_BYTES : 0;
     held->len -= dropped;
     memmove(held->ptr, held->ptr + dropped, held->len);
-    stream->context_len = search.settled - dropped;
+    stream->context_len = search.decided - dropped;
     return ST_OK;
 }
 
@@ -313,8 +329,10 @@ void secrets_stream_free(struct secrets_stream *stream)
 
 void secrets_take_uses(struct secrets *secrets, struct secret_uses *uses)
 {
+    pthread_mutex_lock(&secrets->lock);
     *uses = secrets->uses;
     secrets->uses = (struct secret_uses){0};
+    pthread_mutex_unlock(&secrets->lock);
 }
 
 const char *secrets_find(struct secrets *secrets, struct bytes text)
@@ -359,5 +377,6 @@ void secrets_close(struct secrets *secrets)
     }
     shapes_close(secrets->shapes);
     sodium_free(secrets->key);
+    pthread_mutex_destroy(&secrets->lock);
     free(secrets);
 }

@@ -3,7 +3,10 @@
  * A secret is an exact value that was added, as it is or in base64, hex, JSON or URL encoding; or
  * anything in the shape of a well-known token or a private key. The digits come from a keyed hash:
  * one secret always gets the same placeholder, which is of no use in guessing it. Placeholders
- * stay as they are when text is masked again. Text may hold any bytes. Not thread-safe.
+ * stay as they are when text is masked again. Text may hold any bytes.
+ *
+ * Threads may share a set between secrets_open() and secrets_close(). Searching takes no lock, so a
+ * large text on one thread does not delay another. A stream belongs to one thread at a time.
  */
 #ifndef NIGHTLOG_RULES_SECRETS_H
 #define NIGHTLOG_RULES_SECRETS_H
@@ -43,7 +46,7 @@ struct secrets_stream {
     size_t context_len;
 };
 
-/* Appends to *out what is settled. Only what could begin a secret is held back. */
+/* Appends to *out what is decided. Only what could begin a secret is held back. */
 MUST_CHECK enum status secrets_stream_write(struct secrets *secrets, struct secrets_stream *stream,
                                             struct bytes piece, struct buffer *out,
                                             struct error *err);
@@ -64,7 +67,7 @@ struct secret_uses {
     uint64_t total; /* Every replacement, also of secrets that did not fit in items. */
 };
 
-/* What has been masked since the last call. */
+/* What has been masked, on any thread, since the last call. */
 void secrets_take_uses(struct secrets *secrets, struct secret_uses *uses);
 
 /* The name of the first secret in `text`, or NULL if there is none; it lasts until secrets_close().

@@ -3,6 +3,8 @@
 #include "rules/secrets.h"
 #include "unit/unit.h"
 
+#include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 #define VALUE "correct \"horse\"/battery"
@@ -224,6 +226,66 @@ static void a_gap_leaves_no_half_of_a_secret(void **state)
     assert_null(strstr(buffer_str(&masked), "A1B2"));
 }
 
+enum {
+    THREADS = 4,
+    ROUNDS = 2000
+};
+
+struct masking_thread {
+    pthread_t id;
+    char value[32];
+    struct buffer input, want;
+    uint64_t wrong, uses;
+};
+
+static void *mask_repeatedly(void *argument)
+{
+    struct masking_thread *thread = argument;
+    struct error failure;
+    struct buffer out = {0};
+    thread->wrong += secrets_add(secrets, "OWN", bytes_str(thread->value), &failure) != ST_OK;
+    for (int i = 0; i < ROUNDS; i++) {
+        buffer_clear(&out);
+        thread->wrong +=
+            secrets_mask(secrets, buffer_view(&thread->input), &out, &failure) != ST_OK ||
+            !bytes_equal(buffer_view(&out), buffer_view(&thread->want));
+        struct secret_uses uses;
+        secrets_take_uses(secrets, &uses);
+        thread->uses += uses.total;
+    }
+    buffer_free(&out);
+    return NULL;
+}
+
+static void threads_share_a_set(void **state)
+{
+    (void)state;
+    struct masking_thread threads[THREADS] = {0};
+    for (size_t i = 0; i < THREADS; i++) { /* Each has its token at another offset. */
+        snprintf(threads[i].value, sizeof threads[i].value, "the value of thread %zu", i);
+        append_token(" " VALUE " ghp_", 36 + i);
+        buffer_append(&threads[i].input, buffer_view(&text));
+        buffer_append_str(&threads[i].want, mask(buffer_str(&text)));
+    }
+    struct secret_uses once;
+    secrets_take_uses(secrets, &once);
+    assert_int_equal(once.total, THREADS * (THREADS + 1));
+
+    for (size_t i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i].id, NULL, mask_repeatedly, &threads[i]), 0);
+    for (size_t i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_join(threads[i].id, NULL), 0);
+    uint64_t uses = 0;
+    for (size_t i = 0; i < THREADS; i++) {
+        assert_int_equal(threads[i].wrong, 0);
+        assert_non_null(secrets_find(secrets, bytes_str(threads[i].value)));
+        uses += threads[i].uses;
+        buffer_free(&threads[i].input);
+        buffer_free(&threads[i].want);
+    }
+    assert_int_equal(uses, once.total * ROUNDS);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -238,6 +300,7 @@ int main(void)
         TEST(a_stream_comes_out_the_same_however_it_is_split),
         TEST(a_stream_holds_back_only_what_may_be_secret),
         TEST(a_gap_leaves_no_half_of_a_secret),
+        TEST(threads_share_a_set),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
