@@ -1,6 +1,7 @@
 #include "base/row.h"
 
 #include "base/clock.h"
+#include "base/row_merge.h"
 #include "core/dcbor.h"
 #include "core/text.h"
 
@@ -8,7 +9,6 @@
 
 #define WORD_MAX_BYTES 40
 #define TEXT_MAX_BYTES 200
-#define MAX_TARGETS 20
 
 void row_append_text(struct buffer *out, struct bytes text, size_t max_bytes)
 {
@@ -38,10 +38,10 @@ static void append_attempt(struct buffer *out, struct bytes map)
 {
     struct bytes action = {0}, target = {0}, reason = {0};
     int64_t count = 1;
-    dcbor_get_text(map, "action", &action);
-    dcbor_get_text(map, "target", &target);
-    if (!dcbor_get_text(map, "errno", &reason) || reason.len == 0)
-        dcbor_get_text(map, "note", &reason);
+    dcbor_get_text(map, FIELD_ACTION, &action);
+    dcbor_get_text(map, FIELD_TARGET, &target);
+    if (!dcbor_get_text(map, FIELD_ERRNO, &reason) || reason.len == 0)
+        dcbor_get_text(map, FIELD_NOTE, &reason);
     if (action.len > 0 && !bytes_equal(action, target)) {
         append_word(out, action);
         buffer_append_str(out, " ");
@@ -52,7 +52,7 @@ static void append_attempt(struct buffer *out, struct bytes map)
         row_append_text(out, reason, TEXT_MAX_BYTES);
         buffer_append_str(out, ")");
     }
-    if (dcbor_get_int(map, "count", &count) && count > 1)
+    if (dcbor_get_int(map, FIELD_COUNT, &count) && count > 1)
         buffer_printf(out, " ×%" PRId64, count);
 }
 
@@ -61,16 +61,16 @@ static void append_attempts(struct buffer *out, struct bytes body)
     struct bytes targets, target;
     struct dcbor_cursor cursor;
     int64_t unlisted = 0;
-    if (!dcbor_find(body, "targets", &targets) || !dcbor_open(targets, DCBOR_ARRAY, &cursor) ||
+    if (!dcbor_find(body, FIELD_TARGETS, &targets) || !dcbor_open(targets, DCBOR_ARRAY, &cursor) ||
         cursor.left == 0) {
         append_attempt(out, body);
         return;
     }
-    for (int i = 0; i < MAX_TARGETS && dcbor_next(&cursor, NULL, &target); i++) {
+    for (int i = 0; i < ROW_MAX_TARGETS && dcbor_next(&cursor, NULL, &target); i++) {
         buffer_append_str(out, i > 0 ? ", " : "");
         append_attempt(out, target);
     }
-    dcbor_get_int(body, "unlisted", &unlisted);
+    dcbor_get_int(body, FIELD_UNLISTED, &unlisted);
     unlisted = (unlisted > 0 ? unlisted : 0) + (int64_t)cursor.left;
     if (unlisted > 0)
         buffer_printf(out, " and %" PRId64 " more", unlisted);
