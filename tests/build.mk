@@ -14,6 +14,10 @@ $(BUILD)/unit/logd/%: $(BUILD)/obj/tests/unit/logd/%.o $(BUILD)/logd.a $(BUILD)/
 $(BUILD)/unit/agent/%: $(BUILD)/obj/tests/unit/agent/%.o $(BUILD)/agent.a $(BUILD)/server.a $(UNIT_BASE)
 	$(call link,$(AGENT_PACKAGES) cmocka)
 
+# See tests/unit/failing_malloc.h.
+$(BUILD)/unit/%_allocations: LINK_FLAGS += \
+	$(foreach name,malloc calloc realloc strdup strndup free,-Wl,--wrap=$(name))
+
 # Measures the rules' hit and false-alarm rates (agent/README.md).
 $(BUILD)/measure-rules: $(BUILD)/obj/tests/heuristics/measure.o $(BUILD)/agent.a $(BUILD)/base.a
 	$(call link,$(AGENT_PACKAGES))
