@@ -166,8 +166,7 @@ static struct found scan(struct reply *reply, struct bytes text, const char *con
     while (reply->flaw == REPLY_SOUND && bytes_take_until(&rest, '{', &skipped)) {
         struct bytes candidate = search_tail(text, text.len - rest.len - 1);
         json_error_t error = {0};
-        json_t *object = json_loadb((const char *)candidate.ptr, candidate.len,
-                                    JSON_TEXT_FLAGS | JSON_DISABLE_EOF_CHECK, &error);
+        json_t *object = json_text_parse_with(candidate, JSON_DISABLE_EOF_CHECK, &error);
         size_t len = error.position > 1 ? (size_t)error.position : 1;
         rest = search_tail(candidate, len);
         if (!object && looks_like_call(search_head(candidate, len + BROKEN_LOOKAHEAD_BYTES), tools))

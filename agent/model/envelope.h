@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_MODEL_ENVELOPE_H
 #define NIGHTLOG_MODEL_ENVELOPE_H
 
-#include "model/json_text.h"
+#include "base/json_text.h"
 
 /* Skips keep-alive spaces and comment lines. Server-sent events, which some gateways send though
  * none were asked for, are joined into the completion that they spell out, or give the first that

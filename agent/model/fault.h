@@ -3,7 +3,7 @@
 #define NIGHTLOG_MODEL_FAULT_H
 
 #include "base/http.h"
-#include "model/json_text.h"
+#include "base/json_text.h"
 
 enum fault_kind { /* One for each way to react. */
     FAULT_NONE,

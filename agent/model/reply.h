@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_MODEL_REPLY_H
 #define NIGHTLOG_MODEL_REPLY_H
 
-#include "model/json_text.h"
+#include "base/json_text.h"
 
 #define REPLY_MAX_CALLS 64
 

@@ -1,5 +1,6 @@
 #include "tools/user_json.h"
 
+#include "base/json_text.h"
 #include "core/text.h"
 
 #include <string.h>
@@ -13,8 +14,7 @@ enum status user_json_parse(struct bytes file, json_t **out, struct error *err)
         st = error_set(err, ST_MALFORMED, "the file is empty");
     json_error_t failure;
     if (st == ST_OK) {
-        *out = json_loadb((const char *)text.ptr, text.len,
-                          JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY, &failure);
+        *out = json_text_parse_with(buffer_view(&text), JSON_DECODE_ANY, &failure);
         if (*out == NULL)
             st = error_set(err, ST_MALFORMED, "line %d, column %d: not valid JSON: %s",
                            failure.line, failure.column, failure.text);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/keyfile.h"
+#include "base/process.h"
 #include "base/scan.h"
 #include "base/sibling.h"
 #include "base/signer.h"
@@ -9,13 +10,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define PROGRAM "nightlog-logd"
@@ -39,29 +38,6 @@ static void pick_variables(char **out)
     *out = NULL;
 }
 
-/* Runs in a child of a process that may have threads, so it makes system calls and nothing else.
- * The second fork leaves the program in a session of its own, as nobody's child. */
-static _Noreturn void detach(const char *program, const char *const *argv, char **variables,
-                             int output, int messages)
-{
-    sigset_t none;
-    sigemptyset(&none);
-    if (setsid() < 0 || fork() != 0)
-        _exit(0);
-    int input = open("/dev/null", O_RDONLY);
-    if (dup2(input, STDIN_FILENO) < 0 || dup2(output, STDOUT_FILENO) < 0 ||
-        dup2(messages, STDERR_FILENO) < 0 || chdir("/") != 0)
-        _exit(1);
-    closefrom(STDERR_FILENO + 1);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    union {
-        const char *const *given;
-        char *const *as_execve_has_it;
-    } arguments = {argv};
-    execve(program, arguments.as_execve_has_it, variables);
-    _exit(1);
-}
-
 static enum status last_message(int messages, off_t from, struct error *err)
 {
     char text[2048];
@@ -81,7 +57,6 @@ static enum status run_logd(const char *home, const char *const *argv, struct er
 {
     struct path program, path = path_join(home, MESSAGES);
     char *variables[8], printed[4096];
-    int pipe_fds[2];
     if (sibling_find(PROGRAM, &program, err) != ST_OK)
         return error_status(err);
     pick_variables(variables);
@@ -91,20 +66,19 @@ static enum status run_logd(const char *home, const char *const *argv, struct er
     off_t from = lseek(messages, 0, SEEK_END);
     if (from > MESSAGES_MAX_BYTES && ftruncate(messages, 0) == 0)
         from = 0;
-    pid_t child = -1;
-    bool piped = pipe2(pipe_fds, O_CLOEXEC) == 0;
-    if (piped && (child = fork()) == 0)
-        detach(program.text, argv, variables, pipe_fds[1], messages);
-    enum status st = child < 0 ? error_system(err, errno, "start %s", program.text) : ST_OK;
-    if (piped)
-        close(pipe_fds[1]);
-    if (st == ST_OK) {
-        (void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-        if (TEMP_FAILURE_RETRY(read(pipe_fds[0], printed, sizeof printed)) <= 0)
-            st = last_message(messages, from, err);
-    }
-    if (piped)
-        close(pipe_fds[0]);
+    const struct process_config config = {
+        .kind = PROCESS_DAEMON,
+        .program = program.text,
+        .argv = argv,
+        .environment = variables,
+        .folder = "/",
+        .streams = {PROCESS_NULL, PROCESS_PIPE, messages},
+    };
+    struct process daemon;
+    enum status st = process_start(&config, &daemon, err);
+    if (st == ST_OK && TEMP_FAILURE_RETRY(read(daemon.pipes[1], printed, sizeof printed)) <= 0)
+        st = last_message(messages, from, err);
+    io_close(&daemon.pipes[1]);
     close(messages);
     return st;
 }

@@ -1,13 +1,13 @@
 #include "base/files.h"
 
 #include "base/signer.h"
+#include "base/walk.h"
 #include "core/key.h"
 #include "core/text.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <inttypes.h>
 #include <sodium.h>
 #include <stdarg.h>
@@ -155,20 +155,28 @@ enum status folder_make(const struct io *io, const char *path, mode_t mode, stru
     return code == 0 ? ST_OK : error_system(err, code, "make the folder %s", path);
 }
 
-static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk)
+static int remove_entry(void *context, const struct walk_entry *entry)
 {
-    (void)info, (void)type, (void)walk;
-    return remove(path);
+    (void)context;
+    int flags = S_ISDIR(entry->info.st_mode) ? AT_REMOVEDIR : 0;
+    return unlinkat(entry->folder, entry->name, flags) == 0 ? 0 : errno;
+}
+
+static int remove_file(void *context, const struct walk_entry *entry)
+{
+    return S_ISDIR(entry->info.st_mode) ? 0 : remove_entry(context, entry);
 }
 
 bool folder_remove(const char *path)
 {
-    return nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) == 0 || errno == ENOENT;
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
+    const struct walk_config config = {
+        .visit = remove_file, .leave = remove_entry, .unlock = S_IRWXU, .one_mount = true};
+    int code = walk_path(path, &config);
+    if (remove(path) == 0 || errno == ENOENT)
+        return true;
+    if (code != 0 && errno == ENOTEMPTY)
+        errno = code;
+    return false;
 }
 
 static bool is_listed(const char *name, const char *suffix)
@@ -202,8 +210,7 @@ enum status folder_list(const char *path, const char *suffix, struct strings *ou
         strings_free(out);
         return error_system(err, code, "list %s", path);
     }
-    if (out->count > 1)
-        qsort(out->items, out->count, sizeof *out->items, compare_names);
+    strings_sort(out);
     return ST_OK;
 }
 

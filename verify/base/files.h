@@ -40,8 +40,8 @@ MUST_CHECK enum status file_replace(const struct io *io, const char *path, struc
 /* Durably makes the folder and its missing parents. ST_OK if it is there. */
 MUST_CHECK enum status folder_make(const struct io *io, const char *path, mode_t mode,
                                    struct error *err);
-/* Removes a file, or a folder of our own making with all in it. Follows no link. True if it is
- * gone. */
+/* Removes a file, or a folder with all in it, whatever an untrusted program made of it. Follows no
+ * link and enters no other mount. True if it is gone; otherwise errno says why. */
 bool folder_remove(const char *path);
 
 /* The entries whose names end in `suffix` (which may be ""), in bytewise order. */

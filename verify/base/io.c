@@ -117,3 +117,12 @@ int io_write_stream(int fd, struct bytes data)
     }
     return 0;
 }
+
+void io_close(int *fd)
+{
+    int code = errno;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    errno = code;
+}

@@ -28,4 +28,7 @@ MUST_CHECK int io_read_at(int fd, void *out, size_t size, uint64_t offset, size_
 /* For pipes, sockets and terminals. */
 MUST_CHECK int io_write_stream(int fd, struct bytes data);
 
+/* Closes *fd unless it is -1, and leaves it as -1. Keeps errno. */
+void io_close(int *fd);
+
 #endif

@@ -1,6 +1,7 @@
 #include "base/log_client.h"
 
 #include "base/embedded.h"
+#include "base/json_text.h"
 #include "base/keyfile.h"
 
 #include <inttypes.h>
@@ -139,16 +140,11 @@ static enum status status_of(long code)
     }
 }
 
-static json_t *parse_json(const struct buffer *body)
-{
-    return body->len > 0 ? json_loadb((const char *)body->ptr, body->len,
-                                      JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, NULL)
-                         : NULL;
-}
-
 static enum status refusal(const struct http_reply *reply, struct error *err)
 {
-    json_t *problem = reply->body.len <= PROBLEM_MAX_BYTES ? parse_json(&reply->body) : NULL;
+    json_t *problem = reply->body.len <= PROBLEM_MAX_BYTES
+                          ? json_text_parse(buffer_view(&reply->body), NULL)
+                          : NULL;
     const char *detail = json_string_value(json_object_get(problem, "detail"));
     const char *hint = reply->status == 401       ? "; --read-token-file names the token"
                        : reply->status / 100 == 3 ? "; redirects are not followed"
@@ -236,7 +232,7 @@ enum status log_get_json(struct log_client *client, const char *path, json_t **o
         exchange(client, (struct http_request){.max_bytes = JSON_MAX_BYTES}, path, err);
     if (st != ST_OK)
         return st;
-    json_t *parsed = parse_json(&client->reply.body);
+    json_t *parsed = json_text_parse(buffer_view(&client->reply.body), NULL);
     if (!json_is_object(parsed)) {
         json_decref(parsed);
         return error_set(err, ST_MALFORMED, "%s: the reply is not a JSON object",
@@ -317,7 +313,7 @@ bool log_may_recover(const struct log_client *client)
 
 bool log_conflict_head(const struct log_client *client, uint64_t *seq, struct hash *id)
 {
-    json_t *problem = parse_json(&client->reply.body);
+    json_t *problem = json_text_parse(buffer_view(&client->reply.body), NULL);
     json_int_t number = -1;
     const char *text;
     bool found = json_unpack(problem, "{s:{s:I, s:s}}", "head", "seq", &number, "id", &text) == 0 &&

@@ -3,18 +3,122 @@
 #include "base/io.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
-#include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define STREAMS 3
+/* After its streams, a child has a pipe on which it sends errno if it cannot execute the program.
+ */
+#define REPORT_FD PROCESS_STREAMS
+#define CHILD_FDS (PROCESS_STREAMS + 1)
 /* Some ignore patterns take older versions of git exponential time. */
 #define MAX_CPU_SECONDS 600
+
+static _Noreturn void fail_in_child(int report)
+{
+    int code = errno;
+    _exit(write(report, &code, sizeof code) < 0 ? 126 : 127);
+}
+
+static bool leave_parent(enum process_kind kind, pid_t parent)
+{
+    if (kind == PROCESS_WORKER)
+        return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && setpgid(0, 0) == 0;
+    if (setsid() < 0)
+        return false;
+    pid_t grandchild = kind == PROCESS_DAEMON ? fork() : 0;
+    if (grandchild > 0)
+        _exit(0);
+    return grandchild == 0;
+}
+
+/* Another thread may have held a lock at the fork, so this makes system calls and nothing else.
+ * Signals stay blocked until the parent's handlers are gone. */
+static _Noreturn void run_child(const struct process_config *config, int fds[CHILD_FDS],
+                                pid_t parent)
+{
+    int report = fds[REPORT_FD];
+    if (!leave_parent(config->kind, parent) || (config->folder && chdir(config->folder) != 0))
+        fail_in_child(report);
+    /* Move the descriptors out of the way first: one may have the number that another is to get. */
+    for (int i = 0; i < CHILD_FDS; i++)
+        if (fds[i] < CHILD_FDS && (fds[i] = fcntl(fds[i], F_DUPFD, CHILD_FDS)) < 0)
+            fail_in_child(report);
+    for (int i = 0; i < CHILD_FDS; i++)
+        if (dup3(fds[i], i, i == REPORT_FD ? O_CLOEXEC : 0) < 0)
+            fail_in_child(fds[REPORT_FD]);
+    closefrom(CHILD_FDS);
+
+    sigset_t none;
+    sigemptyset(&none);
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    union {
+        const char *const *given;
+        char *const *for_exec; /* The call's type predates const; it changes nothing. */
+    } argv = {config->argv};
+    execvpe(config->program ? config->program : config->argv[0], argv.for_exec,
+            config->environment ? config->environment : environ);
+    fail_in_child(REPORT_FD);
+}
+
+/* Opens what the child gets as its descriptor `number`. Returns 0 or an errno value. */
+static int open_stream(int stream, int number, int *theirs, int *ours)
+{
+    int ends[2];
+    if (stream == PROCESS_NULL) {
+        *theirs = open("/dev/null", O_RDWR | O_CLOEXEC);
+    } else if (stream != PROCESS_PIPE) {
+        *theirs = fcntl(stream, F_DUPFD_CLOEXEC, 0);
+    } else if (pipe2(ends, O_CLOEXEC) == 0) {
+        *theirs = ends[number == STDIN_FILENO ? 0 : 1];
+        *ours = ends[number == STDIN_FILENO ? 1 : 0];
+    }
+    return *theirs < 0 ? errno : 0;
+}
+
+enum status process_start(const struct process_config *config, struct process *out,
+                          struct error *err)
+{
+    *out = (struct process){.pipes = {-1, -1, -1}};
+    int fds[CHILD_FDS] = {-1, -1, -1, -1};
+    int report = -1;
+    int code = open_stream(PROCESS_PIPE, REPORT_FD, &fds[REPORT_FD], &report);
+    for (int i = 0; code == 0 && i < PROCESS_STREAMS; i++)
+        code = open_stream(config->streams[i], i, &fds[i], &out->pipes[i]);
+
+    pid_t parent = getpid(), child = -1;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (code == 0 && (child = fork()) < 0)
+        code = errno;
+    if (child == 0)
+        run_child(config, fds, parent);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    for (int i = 0; i < CHILD_FDS; i++)
+        io_close(&fds[i]);
+
+    /* A successful exec closes the pipe, and leaves `code` as 0. */
+    if (code == 0 && TEMP_FAILURE_RETRY(read(report, &code, sizeof code)) < 0)
+        code = errno;
+    io_close(&report);
+    if (code == 0 && config->kind != PROCESS_DAEMON)
+        out->pid = child;
+    else if (child > 0)
+        (void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    if (code == 0)
+        return ST_OK;
+    for (int i = 0; i < PROCESS_STREAMS; i++)
+        io_close(&out->pipes[i]);
+    return error_system(err, code, "run %s", config->argv[0]);
+}
 
 enum status process_read_stream(int fd, struct buffer *out, struct error *err)
 {
@@ -30,67 +134,37 @@ enum status process_read_stream(int fd, struct buffer *out, struct error *err)
     return code == 0 ? ST_OK : error_system(err, code, "read a program's output");
 }
 
-static int spawn(const char *const *argv, char *const *environment, const int *streams, pid_t *pid)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t none;
-    sigemptyset(&none);
-    posix_spawn_file_actions_init(&actions);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    int code = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-    for (int i = 0; code == 0 && i < STREAMS; i++)
-        code = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
-    char *const *arguments = NULL; /* The call's type predates const; it changes nothing. */
-    memcpy((void *)&arguments, (const void *)&argv, sizeof arguments);
-    if (code == 0)
-        code = posix_spawnp(pid, argv[0], &actions, &attributes, arguments, environment);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return code;
-}
-
-static int run(const char *const *argv, char *const *environment, const int *streams,
-               int *exit_status)
-{
-    pid_t pid = 0;
-    int code = spawn(argv, environment, streams, &pid);
-    if (code != 0)
-        return code;
-    const struct rlimit cpu = {MAX_CPU_SECONDS, MAX_CPU_SECONDS};
-    (void)prlimit(pid, RLIMIT_CPU, &cpu, NULL); /* It fails if the limit is lower already. */
-    int status = 0;
-    while (waitpid(pid, &status, 0) < 0)
-        if (errno != EINTR)
-            return errno;
-    *exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-    return 0;
-}
-
 enum status process_run(const char *const *argv, char *const *environment, struct bytes input,
                         struct process_result *result, struct error *err)
 {
     process_result_free(result);
-    int streams[STREAMS];
+    struct process_config config = {.argv = argv, .environment = environment};
     int code = 0;
-    for (size_t i = 0; i < STREAMS; i++) {
-        streams[i] = memfd_create("stream", MFD_CLOEXEC);
-        if (streams[i] < 0)
+    for (int i = 0; i < PROCESS_STREAMS; i++)
+        if ((config.streams[i] = memfd_create("stream", MFD_CLOEXEC)) < 0)
             code = errno;
+    if (code == 0)
+        code = io_system.write_all(NULL, config.streams[STDIN_FILENO], input, 0);
+    struct process process;
+    enum status st = code == 0 ? process_start(&config, &process, err)
+                               : error_system(err, code, "run %s", argv[0]);
+    if (st != ST_OK)
+        goto out;
+
+    const struct rlimit cpu = {MAX_CPU_SECONDS, MAX_CPU_SECONDS};
+    (void)prlimit(process.pid, RLIMIT_CPU, &cpu, NULL); /* It fails if the limit is lower. */
+    int status = 0;
+    if (TEMP_FAILURE_RETRY(waitpid(process.pid, &status, 0)) < 0) {
+        st = error_system(err, errno, "run %s", argv[0]);
+        goto out;
     }
-    if (code == 0)
-        code = io_system.write_all(NULL, streams[0], input, 0);
-    if (code == 0)
-        code = run(argv, environment, streams, &result->exit_status);
-    enum status st = code == 0 ? ST_OK : error_system(err, code, "run %s", argv[0]);
+    result->exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    st = process_read_stream(config.streams[STDOUT_FILENO], &result->out, err);
     if (st == ST_OK)
-        st = process_read_stream(streams[1], &result->out, err);
-    if (st == ST_OK)
-        st = process_read_stream(streams[2], &result->err, err);
-    for (size_t i = 0; i < STREAMS; i++)
-        if (streams[i] >= 0)
-            close(streams[i]);
+        st = process_read_stream(config.streams[STDERR_FILENO], &result->err, err);
+out:
+    for (int i = 0; i < PROCESS_STREAMS; i++)
+        io_close(&config.streams[i]);
     return st;
 }
 

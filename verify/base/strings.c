@@ -3,15 +3,21 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 void strings_printf(struct strings *list, const char *format, ...)
 {
-    char **items = reallocarray(list->items, list->count + 2, sizeof *items);
-    if (!items) {
-        list->failed = true;
-        return;
+    if (list->count + 2 > list->capacity) {
+        size_t capacity = list->count * 2 + 8;
+        char **grown = reallocarray(list->items, capacity, sizeof *grown);
+        if (!grown) {
+            list->failed = true;
+            return;
+        }
+        list->items = grown;
+        list->capacity = capacity;
     }
-    list->items = items;
+    char **items = list->items;
     va_list arguments;
     va_start(arguments, format);
     if (vasprintf(&items[list->count], format, arguments) < 0)
@@ -25,6 +31,30 @@ void strings_printf(struct strings *list, const char *format, ...)
 void strings_add(struct strings *list, const char *text)
 {
     strings_printf(list, "%s", text);
+}
+
+void strings_add_all(struct strings *list, const char *const *texts)
+{
+    for (; *texts != NULL; texts++)
+        strings_add(list, *texts);
+}
+
+bool strings_contain(const char *const *texts, const char *text)
+{
+    while (*texts != NULL && strcmp(*texts, text) != 0)
+        texts++;
+    return *texts != NULL;
+}
+
+static int compare(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void strings_sort(struct strings *list)
+{
+    if (list->count > 1)
+        qsort(list->items, list->count, sizeof *list->items, compare);
 }
 
 const char *const *strings_view(const struct strings *list)

@@ -1,147 +1,259 @@
 #include "base/walk.h"
 
+#include "base/beneath.h"
+#include "base/io.h"
 #include "core/buffer.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* One folder on the way down. */
+/* One folder on the way down. Only the deepest is open. */
 struct level {
-    struct level *parent;
     struct stat info;
-    bool unlocked;            /* Its mode is ours until we leave. */
+    bool unlocked;
+    size_t path_len;
     struct buffer subfolders; /* Names, each with its NUL. */
-    size_t next;              /* The offset of the one being visited. */
+    size_t current;           /* The offset of the one being visited. */
+    size_t next;
 };
 
 struct walk {
-    walk_visitor *visit;
-    void *context;
-    struct level *level;
-    int folder; /* That of `level`, as O_PATH. */
+    const struct walk_config *config;
+    int top;
+    int folder;           /* The deepest level's, as O_PATH. */
+    struct buffer levels; /* An array of struct level. */
+    size_t depth;         /* How many there are. */
+    struct buffer path;
     int failure;
+    bool stopped;
 };
 
-static void note(struct walk *walk, int code)
+static struct level *level_at(const struct walk *walk, size_t index)
 {
-    if (walk->failure == 0 && code != ENOENT)
-        walk->failure = code;
-}
-
-/* fchmod() refuses O_PATH, and a name could have become a link by now. */
-static bool set_mode(int folder, mode_t mode)
-{
-    char path[40];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", folder);
-    return chmod(path, mode & ALLPERMS) == 0;
-}
-
-static void visit_files(struct walk *walk)
-{
-    int fd = openat(walk->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-    if (!listing) {
-        note(walk, errno);
-        if (fd >= 0)
-            close(fd);
-        return;
-    }
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        const char *name = entry->d_name;
-        struct stat info;
-        if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
-            continue;
-        if (fstatat(fd, name, &info, AT_SYMLINK_NOFOLLOW) != 0)
-            note(walk, errno);
-        else if (S_ISDIR(info.st_mode))
-            buffer_append(&walk->level->subfolders, bytes_of(name, strlen(name) + 1));
-        else
-            note(walk, walk->visit(walk->context, fd, name, &info));
-    }
-    if (walk->level->subfolders.failed)
-        note(walk, ENOMEM);
-    closedir(listing);
-}
-
-static bool descend(struct walk *walk, const char *name)
-{
-    int fd = openat(walk->folder, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    struct level *level = fd < 0 ? NULL : calloc(1, sizeof *level);
-    if (!level || fstat(fd, &level->info) != 0) {
-        note(walk, errno);
-        free(level);
-        if (fd >= 0)
-            close(fd);
-        return false;
-    }
-    if (geteuid() != 0 && (level->info.st_mode & (S_IRUSR | S_IXUSR)) != (S_IRUSR | S_IXUSR))
-        level->unlocked = set_mode(fd, level->info.st_mode | S_IRWXU);
-    if (walk->level)
-        close(walk->folder);
-    level->parent = walk->level;
-    walk->level = level;
-    walk->folder = fd;
-    visit_files(walk);
-    return true;
-}
-
-static void drop_level(struct walk *walk)
-{
-    struct level *level = walk->level;
-    walk->level = level->parent;
-    buffer_free(&level->subfolders);
-    free(level);
+    return (struct level *)(void *)walk->levels.ptr + index;
 }
 
 static const char *current_name(const struct level *level)
 {
-    return (const char *)level->subfolders.ptr + level->next;
+    return (const char *)level->subfolders.ptr + level->current;
 }
 
-/* Goes up through "..", which is only trusted if it is the folder that we came from. */
-static bool ascend(struct walk *walk)
+static void take_answer(struct walk *walk, int answer)
 {
-    struct stat left = walk->level->info;
-    struct stat now;
-    int parent = openat(walk->folder, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (walk->level->unlocked && fstat(walk->folder, &now) == 0 &&
-        now.st_mode == (left.st_mode | S_IRWXU))
-        set_mode(walk->folder, left.st_mode);
-    close(walk->folder);
-    walk->folder = parent;
-    drop_level(walk);
-    struct level *level = walk->level;
-    if (!level)
-        return false;
-    if (parent < 0 || fstat(parent, &now) != 0 || now.st_dev != level->info.st_dev ||
-        now.st_ino != level->info.st_ino) {
-        note(walk, ESTALE);
-        return false;
+    if (answer == WALK_STOP || answer == ENOMEM)
+        walk->stopped = true;
+    if (answer > 0 && answer != ENOENT && walk->failure == 0)
+        walk->failure = answer;
+}
+
+static void fail(struct walk *walk, int code)
+{
+    const struct walk_config *config = walk->config;
+    if (code != ENOENT && config->fail != NULL)
+        code = config->fail(config->context, buffer_str(&walk->path), code);
+    take_answer(walk, code);
+}
+
+/* Starts an entry of the deepest level. The walk has stopped if memory ran out. */
+static struct walk_entry entry_for(struct walk *walk, const char *name)
+{
+    walk->path.len = level_at(walk, walk->depth - 1)->path_len;
+    buffer_append_str(&walk->path, walk->depth > 1 ? "/" : "");
+    buffer_append_str(&walk->path, name);
+    const char *path = buffer_str(&walk->path);
+    if (walk->path.failed)
+        take_answer(walk, ENOMEM);
+    return (struct walk_entry){
+        .folder = walk->folder, .name = name, .path = path, .depth = walk->depth};
+}
+
+/* Visits the files of the deepest level, and notes its subfolders for later. */
+static void list(struct walk *walk)
+{
+    const struct walk_config *config = walk->config;
+    struct level *level = level_at(walk, walk->depth - 1);
+    int fd = beneath_open(walk->folder, ".", O_RDONLY | O_DIRECTORY);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (listing == NULL) {
+        fail(walk, errno);
+        io_close(&fd);
+        return;
     }
-    note(walk, walk->visit(walk->context, parent, current_name(level), &left));
+    const struct dirent *item;
+    while (errno = 0, !walk->stopped && (item = readdir(listing)) != NULL) {
+        if (strcmp(item->d_name, ".") == 0 || strcmp(item->d_name, "..") == 0)
+            continue;
+        struct walk_entry entry = entry_for(walk, item->d_name);
+        entry.info = (struct stat){.st_mode = DTTOIF((mode_t)item->d_type), .st_ino = item->d_ino};
+        bool known = item->d_type == DT_DIR || (config->types_only && item->d_type != DT_UNKNOWN);
+        if (!known && fstatat(fd, entry.name, &entry.info, AT_SYMLINK_NOFOLLOW) != 0)
+            fail(walk, errno);
+        else if (S_ISDIR(entry.info.st_mode))
+            buffer_append(&level->subfolders, bytes_of(entry.name, strlen(entry.name) + 1));
+        else if (!walk->stopped)
+            take_answer(walk, config->visit(config->context, &entry));
+    }
+    int code = level->subfolders.failed ? ENOMEM : errno;
+    closedir(listing);
+    walk->path.len = level->path_len;
+    if (code != 0)
+        fail(walk, code);
+}
+
+/* Takes over fd, the folder whose path is in walk->path. */
+static void descend(struct walk *walk, int fd, const struct stat *info)
+{
+    io_close(&walk->folder);
+    walk->folder = fd;
+    walk->levels.len = walk->depth * sizeof(struct level);
+    if (buffer_reserve(&walk->levels, sizeof(struct level)) == NULL) {
+        take_answer(walk, ENOMEM);
+        return;
+    }
+    *level_at(walk, walk->depth++) = (struct level){
+        .info = *info,
+        .unlocked = beneath_unlock(fd, info, walk->config->unlock),
+        .path_len = walk->path.len,
+    };
+    list(walk);
+}
+
+static bool is_mount(int fd)
+{
+    struct statx info;
+    return statx(fd, "", AT_EMPTY_PATH, 0, &info) == 0 &&
+           (info.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+}
+
+/* The entry is opened before it is examined, so what `visit` is told of is what is entered. */
+static void visit_next_subfolder(struct walk *walk, struct level *level)
+{
+    const struct walk_config *config = walk->config;
+    level->current = level->next;
     level->next += strlen(current_name(level)) + 1;
-    return true;
+    struct walk_entry entry = entry_for(walk, current_name(level));
+    int fd = beneath_open(walk->folder, entry.name, O_PATH);
+    if (fd < 0 || fstat(fd, &entry.info) != 0) {
+        fail(walk, errno);
+    } else if (!walk->stopped) {
+        int answer = config->visit(config->context, &entry);
+        take_answer(walk, answer);
+        if (answer == 0 && S_ISDIR(entry.info.st_mode) && !(config->one_mount && is_mount(fd))) {
+            descend(walk, fd, &entry.info);
+            return;
+        }
+    }
+    io_close(&fd);
+}
+
+static bool is_level(int fd, const struct level *level)
+{
+    struct stat now;
+    return fd >= 0 && fstat(fd, &now) == 0 && now.st_dev == level->info.st_dev &&
+           now.st_ino == level->info.st_ino;
+}
+
+/* Goes down again from the top, and gives up the levels that are no longer where they were. */
+static void find_way_back(struct walk *walk)
+{
+    io_close(&walk->folder);
+    walk->folder = fcntl(walk->top, F_DUPFD_CLOEXEC, 0);
+    size_t reached = 1;
+    for (; reached < walk->depth; reached++) {
+        int fd = beneath_open(walk->folder, current_name(level_at(walk, reached - 1)), O_PATH);
+        if (fd < 0)
+            fail(walk, errno);
+        if (!is_level(fd, level_at(walk, reached))) {
+            io_close(&fd);
+            break;
+        }
+        io_close(&walk->folder);
+        walk->folder = fd;
+    }
+    while (walk->depth > reached)
+        buffer_free(&level_at(walk, --walk->depth)->subfolders);
+}
+
+/* Goes up through "..", which is trusted only if it is the folder that we came from. */
+static void ascend(struct walk *walk)
+{
+    const struct walk_config *config = walk->config;
+    struct level *left = level_at(walk, --walk->depth);
+    size_t depth = walk->depth;
+    int parent = depth > 0 ? openat(walk->folder, "..", O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (left->unlocked)
+        beneath_relock(walk->folder, &left->info, config->unlock);
+    buffer_free(&left->subfolders);
+    io_close(&walk->folder);
+    walk->folder = parent;
+    if (depth == 0)
+        return;
+    if (!is_level(parent, level_at(walk, depth - 1)))
+        find_way_back(walk);
+    if (walk->depth != depth || config->leave == NULL)
+        return;
+    struct walk_entry entry = entry_for(walk, current_name(level_at(walk, depth - 1)));
+    entry.info = left->info;
+    if (!walk->stopped)
+        take_answer(walk, config->leave(config->context, &entry));
+}
+
+int walk_folder(int top, const struct walk_config *config)
+{
+    struct walk walk = {.config = config, .top = top, .folder = -1};
+    struct stat info;
+    int fd = fstat(top, &info) == 0 ? fcntl(top, F_DUPFD_CLOEXEC, 0) : -1;
+    if (fd < 0)
+        fail(&walk, errno);
+    else
+        descend(&walk, fd, &info);
+    while (walk.depth > 0) {
+        struct level *level = level_at(&walk, walk.depth - 1);
+        if (!walk.stopped && level->next < level->subfolders.len)
+            visit_next_subfolder(&walk, level);
+        else
+            ascend(&walk);
+    }
+    io_close(&walk.folder);
+    buffer_free(&walk.levels);
+    buffer_free(&walk.path);
+    return walk.failure;
+}
+
+int walk_path(const char *path, const struct walk_config *config)
+{
+    int top = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (top < 0)
+        return errno == ENOENT ? 0 : errno;
+    int code = walk_folder(top, config);
+    close(top);
+    return code;
+}
+
+struct adapter {
+    walk_visitor *visit;
+    void *context;
+};
+
+static int adapt(void *context, const struct walk_entry *entry)
+{
+    const struct adapter *adapter = context;
+    return adapter->visit(adapter->context, entry->folder, entry->name, &entry->info);
+}
+
+static int adapt_file(void *context, const struct walk_entry *entry)
+{
+    return S_ISDIR(entry->info.st_mode) ? 0 : adapt(context, entry);
 }
 
 int walk_tree(const char *path, walk_visitor *visit, void *context)
 {
-    struct walk walk = {.visit = visit, .context = context, .folder = AT_FDCWD};
-    bool going = descend(&walk, path);
-    while (going) {
-        struct level *level = walk.level;
-        if (level->next >= level->subfolders.len)
-            going = ascend(&walk);
-        else if (!descend(&walk, current_name(level)))
-            level->next += strlen(current_name(level)) + 1;
-    }
-    while (walk.level)
-        drop_level(&walk);
-    if (walk.folder >= 0)
-        close(walk.folder);
-    return walk.failure;
+    struct adapter adapter = {visit, context};
+    const struct walk_config config = {
+        .visit = adapt_file, .leave = adapt, .context = &adapter, .unlock = S_IRUSR | S_IXUSR};
+    return walk_path(path, &config);
 }

@@ -1,16 +1,52 @@
-/* Visits a tree that an untrusted program made, and may still be changing. */
+/* The one tree walker. It takes any depth with five descriptors, and follows no link, even while an
+ * untrusted program changes the tree. What vanishes or moves meanwhile may be missed, or be visited
+ * twice; that is no failure. */
 #ifndef NIGHTLOG_BASE_WALK_H
 #define NIGHTLOG_BASE_WALK_H
 
+#include <stdbool.h>
+#include <stddef.h>
 #include <sys/stat.h>
 
-/* Returns 0 or an errno value. */
-typedef int walk_visitor(void *context, int folder, const char *name, const struct stat *info);
+/* Valid during one call. Act on it by `folder` and `name`, with a call that follows no link: by
+ * now the name may stand for something else, and the path may be longer than PATH_MAX. */
+struct walk_entry {
+    int folder; /* The one that holds it, as O_PATH. */
+    const char *name;
+    const char *path; /* From the top, such as "src/main.c". */
+    size_t depth;     /* 1 for the entries of the top. */
+    struct stat info;
+};
 
-/* Calls visit for everything below the folder `path`, for a folder after its content. Follows no
- * link, takes any depth with three descriptors, and gets into folders of ours whose mode forbids
- * it. Entries that vanish are skipped. Returns 0, or the first errno value after visiting what it
- * could; ESTALE if a folder was moved while the walk was in it. */
+/* Besides 0 and an errno value, a callback can return: */
+#define WALK_SKIP (-1) /* From `visit`: do not enter this folder. */
+#define WALK_STOP (-2) /* End the walk. */
+
+struct walk_config {
+    /* Called for everything below the top, for a folder before its content. A folder's files come
+     * before its folders. */
+    int (*visit)(void *context, const struct walk_entry *entry);
+    /* Optional. Called for each folder that was entered, after its content. */
+    int (*leave)(void *context, const struct walk_entry *entry);
+    /* Optional. Called with what could not be examined or listed; the top's path is "". Without it,
+     * `code` is taken as its answer. */
+    int (*fail)(void *context, const char *path, int code);
+    void *context;
+    /* The owner's permissions, such as S_IRUSR | S_IXUSR, that a folder is lent while the walk is
+     * in it. With 0, as for the user's own folders, no mode is changed. */
+    mode_t unlock;
+    bool one_mount;  /* Enter no mount point. */
+    bool types_only; /* Faster: of a file's `info`, only st_ino and the type need be set. */
+};
+
+/* Both go on after a failure, and return 0 or the first errno value. A top that does not exist is
+ * an empty tree. `path` is trusted, but its last name must be no link; add "/." to allow one. */
+int walk_path(const char *path, const struct walk_config *config);
+int walk_folder(int top, const struct walk_config *config); /* Borrows top, which may be O_PATH. */
+
+/* walk_path() with one callback, which gets a folder after its content, and with folders unlocked.
+ */
+typedef int walk_visitor(void *context, int folder, const char *name, const struct stat *info);
 int walk_tree(const char *path, walk_visitor *visit, void *context);
 
 #endif

@@ -1,10 +1,16 @@
-#include "model/json_text.h"
+#include "base/json_text.h"
 
 #include "core/text.h"
 
 json_t *json_text_parse(struct bytes in, json_error_t *error)
 {
-    return json_loadb(in.len ? (const char *)in.ptr : "", in.len, JSON_TEXT_FLAGS, error);
+    return json_text_parse_with(in, 0, error);
+}
+
+json_t *json_text_parse_with(struct bytes in, size_t flags, json_error_t *error)
+{
+    return json_loadb(in.len ? (const char *)in.ptr : "", in.len,
+                      flags | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, error);
 }
 
 static int append_piece(const char *piece, size_t len, void *out)
@@ -19,14 +25,19 @@ void json_text_append(struct buffer *out, const json_t *value)
         out->failed = true;
 }
 
-json_t *json_text_string(const struct buffer *text)
+json_t *json_text_of(struct bytes text)
 {
     struct buffer valid = {0};
-    utf8_repair(&valid, buffer_view(text));
+    utf8_repair(&valid, text);
     const char *start = buffer_str(&valid);
-    json_t *string = text->failed || valid.failed ? NULL : json_stringn(start, valid.len);
+    json_t *string = valid.failed ? NULL : json_stringn(start, valid.len);
     buffer_free(&valid);
     return string;
+}
+
+json_t *json_text_string(const struct buffer *text)
+{
+    return text->failed ? NULL : json_text_of(buffer_view(text));
 }
 
 struct bytes json_text_view(const json_t *value)
