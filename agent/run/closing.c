@@ -1,13 +1,18 @@
 #include "run/closing.h"
 
 #include "base/program.h"
+#include "run/room.h"
 #include "workspace/patch.h"
 #include "workspace/snapshot.h"
 #include "workspace/withheld.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #define UNSAVED_FOLDER "unsaved"
+#define CAUSE_FILE "cause"
+#define CAUSE_HEADER "nightlog-cause 1\n"
+#define CAUSE_MAX_BYTES 4096
 
 static enum status add_part(struct recorder *recorder, const struct patch *patch, size_t part,
                             struct error *err)
@@ -51,6 +56,7 @@ enum status closing_add_patch(struct recorder *recorder, struct secrets *secrets
 {
     const char *folder = recorder_folder(recorder);
     struct patch patch = {0};
+    room_release(folder);
     enum status st = patch_make(folder, secrets, &patch, err);
     bool has_workspace = st != ST_NOT_FOUND;
     if (st == ST_OK && unknown_secrets && !patch.withheld && patch.diff.len > 0)
@@ -70,9 +76,39 @@ enum status closing_add_patch(struct recorder *recorder, struct secrets *secrets
 
 enum status closing_clear(struct recorder *recorder, struct error *err)
 {
+    room_release(recorder_folder(recorder));
     enum status st = recorder_sync(recorder, err);
     struct error leftover;
+    if (st == ST_OK)
+        unlink(path_join(recorder_folder(recorder), CAUSE_FILE).text);
     if (st == ST_OK && patch_discard(recorder_folder(recorder), &leftover) != ST_OK)
         program_say("warning: %s", leftover.message);
     return st;
+}
+
+void closing_note_cause(const char *run_folder, const char *cause)
+{
+    struct error ignored;
+    struct buffer text = {0};
+    buffer_printf(&text, CAUSE_HEADER "%s", cause);
+    room_release(run_folder);
+    /* Without the note, the seal says no more than that the agent was killed. */
+    if (!text.failed && file_create(&io_system, path_join(run_folder, CAUSE_FILE).text,
+                                    buffer_view(&text), 0600, &ignored) != ST_OK)
+        program_say("warning: %s", ignored.message);
+    buffer_free(&text);
+}
+
+bool closing_read_cause(const char *run_folder, struct buffer *out)
+{
+    struct error ignored;
+    struct buffer text = {0};
+    bool found =
+        file_read(path_join(run_folder, CAUSE_FILE).text, CAUSE_MAX_BYTES, &text, &ignored) == ST_OK;
+    struct bytes cause = buffer_view(&text);
+    found = found && bytes_skip_prefix(&cause, CAUSE_HEADER);
+    if (found)
+        buffer_append(out, cause);
+    buffer_free(&text);
+    return found;
 }

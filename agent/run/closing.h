@@ -20,4 +20,9 @@ MUST_CHECK enum status closing_add_patch(struct recorder *recorder, struct secre
 /* For a sealed run: makes the spool durable, and only then removes the workspace. */
 MUST_CHECK enum status closing_clear(struct recorder *recorder, struct error *err);
 
+/* Leaves word of why the process of a run died, for whichever process seals it. */
+void closing_note_cause(const char *run_folder, const char *cause);
+/* Appends that word. False if there is none. */
+bool closing_read_cause(const char *run_folder, struct buffer *out);
+
 #endif

@@ -24,6 +24,7 @@ struct run {
     bool scripted;
     bool change_is_suspect;
     uint64_t turns;
+    uint64_t first_step_ms; /* Unix time. Files that changed since then are the steps' doing. */
     size_t rows_shown; /* Bytes of recorder_rows(). */
     bool rejected;     /* The log took none of it, so nothing ran and nothing is kept. */
     bool log_failed;   /* Nothing more is sent. */

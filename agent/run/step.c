@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "run/cancel.h"
 #include "run/evidence.h"
+#include "run/room.h"
 #include "run/words.h"
 
 #include <inttypes.h>
@@ -320,9 +321,12 @@ static enum status conclude(struct run *run, struct step *step, const char *trou
 static enum status launch_once_logged(struct run *run, struct step *step, struct error *err)
 {
     const struct patience patience = {PATIENCE_FOREVER, false, cancel_requested};
-    enum status st = run_deliver(run, &patience, err);
+    enum status st = room_before_step(run, err);
+    if (st == ST_OK)
+        st = run_deliver(run, &patience, err);
     if (st == ST_OK && !cancel_requested()) {
         st = launch(run, step, err);
+        room_after_step(run);
         /* Ctrl-C reaches the back end too, which may then end first. */
         step->observed.cancelled |= cancel_requested() && (st || step->observed.exit_status != 0);
         return step->observed.cancelled ? ST_OK : st;
