@@ -1,6 +1,7 @@
 /* A bundle, through the checker and into the report's rows. */
 #include "cli/summary.h"
 #include "fuzz.h"
+#include "source/sources.h"
 
 #include <sodium.h>
 #include <string.h>
@@ -26,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct summary summary = summary_make(size % 2 == 1, true);
     struct observer observer = summary_observer(&summary);
     if (source_open_bundle(path.text, &source, &err) == ST_OK &&
-        check_run(source, &latest, &trust, &observer, &facts, &err) == ST_OK)
+        check_run(source, &latest, &trust, &observer, NULL, &facts, &err) == ST_OK)
         FUZZ_CHECK(strcmp(facts.run, "night") == 0 && (facts.commits == 5 || !facts.status));
     summary_free(&summary);
     source_close(source);

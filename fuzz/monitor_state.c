@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "source/trust.h"
+#include "source/trust_options.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -86,8 +86,8 @@ static enum status flush_once(struct index *index, bool wait, struct error *err)
 
 bool index_is_flushed(const struct index *index)
 {
-    bool settled = !index->flusher_running || atomic_load(&index->flusher_done);
-    return settled && !index->changed && !index->has_flushing;
+    bool flusher_idle = !index->flusher_running || atomic_load(&index->flusher_done);
+    return flusher_idle && !index->changed && !index->has_flushing;
 }
 
 enum status index_flush(struct index *index, enum index_flush when, struct error *err)

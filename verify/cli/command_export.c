@@ -2,7 +2,7 @@
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "core/bundle.h"
-#include "source/inquiry.h"
+#include "source/verification.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -130,27 +130,28 @@ static void append_word(struct buffer *out, struct bytes word)
     buffer_append_str(out, plain ? "" : "'");
 }
 
-static void append_auditor_command(struct buffer *out, const struct inquiry *inquiry,
+static void append_auditor_command(struct buffer *out, const struct verification *verification,
                                    const struct options *options)
 {
-    const struct policy_log *log = inquiry->facts.under.log;
-    buffer_printf(out, "nightlog-verify run %s --bundle", inquiry->facts.run);
+    const struct policy_log *log = verification->facts.under.log;
+    buffer_printf(out, "nightlog-verify run %s --bundle", verification->facts.run);
     append_word(out, bytes_str(options_get(options, "out")));
-    if (policy_quorum_met(inquiry->trust.policy, 0)) {
+    if (policy_quorum_met(verification->trust.policy, 0)) {
         buffer_append_str(out, " --log-key");
         append_word(out, bytes_str(vkey_text(&log->key).text));
     } else {
         const char *path = options_get(options, "policy");
         buffer_append_str(out, " --policy");
-        append_word(out,
-                    bytes_str(path ? path : path_join(inquiry->location.path.text, "policy").text));
+        append_word(
+            out,
+            bytes_str(path ? path : path_join(verification->location.path.text, "policy").text));
     }
     if (strcmp(log->origin, log->key.name) != 0) {
         buffer_append_str(out, " --origin");
         append_word(out, bytes_str(log->origin));
     }
     buffer_append_str(out, " --root");
-    append_word(out, bytes_str(vkey_text(&inquiry->facts.root).text));
+    append_word(out, bytes_str(vkey_text(&verification->facts.root).text));
 }
 
 static const char *contents_warning(const struct exporter *out)
@@ -164,15 +165,15 @@ static const char *contents_warning(const struct exporter *out)
     return "The run has no contents to leave out.";
 }
 
-static int report_export(const struct options *options, const struct inquiry *inquiry,
+static int report_export(const struct options *options, const struct verification *verification,
                          const struct exporter *out)
 {
-    const struct run_facts *facts = &inquiry->facts;
-    enum verdict verdict = run_is_whole(facts) ? VERDICT_VERIFIED : VERDICT_INCOMPLETE;
+    const struct run_facts *facts = &verification->facts;
+    enum verdict verdict = verdict_of_run(facts);
     json_t *gaps = report_gaps(facts);
     struct buffer command = {0};
     int status = (int)verdict;
-    append_auditor_command(&command, inquiry, options);
+    append_auditor_command(&command, verification, options);
     if (options_switch(options, "json")) {
         status = print_json(
             verdict,
@@ -200,24 +201,26 @@ static int report_export(const struct options *options, const struct inquiry *in
 
 static int run(const struct options *options)
 {
-    struct inquiry inquiry = {0};
+    struct verification verification = {0};
     struct exporter out = {
-        .trust = &inquiry.trust, .with_blobs = !options_switch(options, "no-blobs"), .fd = -1};
+        .trust = &verification.trust, .with_blobs = !options_switch(options, "no-blobs"), .fd = -1};
     struct observer observer = {
         .anchor = put_anchor, .begin = put_commit, .blob = put_blob, .context = &out};
     struct error err;
     bool written = options_require(options, "out", &out.path, &err) == ST_OK &&
-                   inquiry_ask_run(&inquiry, options_arguments(options, NULL)[0], &err) == ST_OK &&
+                   verification_select_run(&verification, options_arguments(options, NULL)[0],
+                                           &err) == ST_OK &&
                    begin_draft(&out, &err) == ST_OK &&
-                   inquiry_check(&inquiry, options, &observer, &err) == ST_OK &&
+                   verification_perform(&verification, options, &observer, &err) == ST_OK &&
                    finish_draft(&out, &err) == ST_OK;
     if (out.fd >= 0 && !written)
         unlink(out.draft.text);
     if (out.fd >= 0)
         close(out.fd);
-    int status = written ? report_export(options, &inquiry, &out) : report_error(options, &err);
+    int status =
+        written ? report_export(options, &verification, &out) : report_error(options, &err);
     buffer_free(&out.pending);
-    inquiry_free(&inquiry);
+    verification_free(&verification);
     return status;
 }
 

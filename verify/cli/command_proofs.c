@@ -20,7 +20,7 @@ struct claim { /* What one of these commands checks. */
 typedef enum status claim_checker(const struct options *options, struct claim *claim,
                                   struct error *err);
 
-static int settle(const struct options *options, claim_checker *check)
+static int check_and_report(const struct options *options, claim_checker *check)
 {
     struct claim claim = {.details = json_object()};
     const struct verified_checkpoint *under = &claim.new.verified;
@@ -101,7 +101,7 @@ static enum status check_proof(const struct options *options, struct claim *clai
     struct receipt receipt;
     struct hash leaf;
     if (read_leaf(options, claim, &leaf, err) != ST_OK ||
-        passed_file_read(file, RECEIPT_MAX_BYTES, &claim->new.text, err) != ST_OK)
+        trimmed_file_read(file, RECEIPT_MAX_BYTES, &claim->new.text, err) != ST_OK)
         return error_status(err);
     if (claim->new.text.len == 0)
         return error_set(err, ST_MALFORMED, "%s: it is empty", file);
@@ -118,7 +118,7 @@ static enum status check_proof(const struct options *options, struct claim *clai
 static enum status read_proof(const char *path, struct buffer *text, struct merkle_proof *out,
                               struct error *err)
 {
-    if (passed_file_read(path, RECEIPT_MAX_BYTES, text, err) != ST_OK)
+    if (trimmed_file_read(path, RECEIPT_MAX_BYTES, text, err) != ST_OK)
         return error_status(err);
     struct bytes rest = buffer_view(text);
     if (proof_take_lines(&rest, out, err) != ST_OK)
@@ -156,17 +156,17 @@ static enum status check_consistency(const struct options *options, struct claim
 
 static int run_checkpoint(const struct options *options)
 {
-    return settle(options, check_checkpoint);
+    return check_and_report(options, check_checkpoint);
 }
 
 static int run_proof(const struct options *options)
 {
-    return settle(options, check_proof);
+    return check_and_report(options, check_proof);
 }
 
 static int run_consistency(const struct options *options)
 {
-    return settle(options, check_consistency);
+    return check_and_report(options, check_consistency);
 }
 
 static const struct option_spec checkpoint_options[] = {

@@ -2,7 +2,7 @@
 #include "base/log_client.h"
 #include "cli/commands.h"
 #include "cli/report.h"
-#include "source/inquiry.h"
+#include "source/verification.h"
 
 #include <string.h>
 
@@ -42,13 +42,13 @@ static json_t *list_unmet(const struct options *options, const struct report *re
     return out;
 }
 
-static json_t *list_run_assumptions(const struct inquiry *inquiry)
+static json_t *list_run_assumptions(const struct verification *verification)
 {
     json_t *out = json_array();
-    list_assumptions(&inquiry->trust, &inquiry->location, out);
-    if (inquiry->query.run == NULL && inquiry->location.type != LOCATION_FOLDER)
+    list_assumptions(&verification->trust, &verification->location, out);
+    if (verification->query.run == NULL && verification->location.type != LOCATION_FOLDER)
         json_array_append_new(out,
-                              json_string(inquiry->location.type == LOCATION_LOG
+                              json_string(verification->location.type == LOCATION_LOG
                                               ? "That this run is the latest is the log's word."
                                               : "A bundle holds one run, the latest or not."));
     json_array_append_new(out,
@@ -58,20 +58,20 @@ static json_t *list_run_assumptions(const struct inquiry *inquiry)
     return out;
 }
 
-static int report_run(const struct options *options, const struct inquiry *inquiry,
+static int report_run(const struct options *options, const struct verification *verification,
                       struct summary *summary, uint64_t max_age_ms)
 {
     struct error err;
-    struct report report = {.facts = &inquiry->facts,
+    struct report report = {.facts = &verification->facts,
                             .summary = summary,
-                            .policy = inquiry->trust.policy,
+                            .policy = verification->trust.policy,
                             .now_ms = clock_unix_ms(),
-                            .gaps = report_gaps(&inquiry->facts),
-                            .assumptions = list_run_assumptions(inquiry)};
+                            .gaps = report_gaps(&verification->facts),
+                            .assumptions = list_run_assumptions(verification)};
     report.unmet = list_unmet(options, &report, max_age_ms);
-    report.verdict = !run_is_whole(&inquiry->facts)      ? VERDICT_INCOMPLETE
-                     : json_array_size(report.unmet) > 0 ? VERDICT_UNMET
-                                                         : VERDICT_VERIFIED;
+    report.verdict = verdict_of_run(&verification->facts);
+    if (report.verdict == VERDICT_VERIFIED && json_array_size(report.unmet) > 0)
+        report.verdict = VERDICT_UNMET;
     enum status st = report.unmet == NULL ? error_no_memory(&err)
                      : summary->json      ? report_print_json(&report, &err)
                                           : report_print_text(&report, &err);
@@ -87,19 +87,19 @@ static int run(const struct options *options)
     struct summary summary =
         summary_make(options_switch(options, "json"), options_switch(options, "steps"));
     struct observer observer = summary_observer(&summary);
-    struct inquiry inquiry = {0};
+    struct verification verification = {0};
     struct error err;
     uint64_t max_age = 0;
     int status;
     if (options_thousandths(options, "max-age", (struct option_range){0, 1000000000}, &max_age,
                             &err) != ST_OK ||
-        inquiry_ask_run(&inquiry, name, &err) != ST_OK ||
-        inquiry_check(&inquiry, options, &observer, &err) != ST_OK)
+        verification_select_run(&verification, name, &err) != ST_OK ||
+        verification_perform(&verification, options, &observer, &err) != ST_OK)
         status = report_error_with(options, &err,
                                    json_pack("{s:o}", "run", json_of_text(bytes_str(name))));
     else
-        status = report_run(options, &inquiry, &summary, max_age * MS_PER_THOUSANDTH_HOUR);
-    inquiry_free(&inquiry);
+        status = report_run(options, &verification, &summary, max_age * MS_PER_THOUSANDTH_HOUR);
+    verification_free(&verification);
     summary_free(&summary);
     return status;
 }

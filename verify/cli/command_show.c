@@ -5,7 +5,7 @@
 #include "cli/quote.h"
 #include "core/dcbor.h"
 #include "core/text.h"
-#include "source/inquiry.h"
+#include "source/verification.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -21,7 +21,7 @@ static const struct option_spec show_options[] = {
     {0},
 };
 
-struct showing {
+struct selection {
     struct id_prefix prefix;
     const char *blob_name; /* NULL for the commit itself. */
     struct buffer entry;
@@ -50,32 +50,33 @@ static enum status read_prefix(const char *text, struct id_prefix *out, struct e
 static enum status see_commit(void *context, const struct checked_commit *checked,
                               struct error *err)
 {
-    struct showing *showing = context;
-    if (!id_prefix_matches(&showing->prefix, &checked->commit.id))
+    struct selection *selection = context;
+    if (!id_prefix_matches(&selection->prefix, &checked->commit.id))
         return ST_OK;
-    if (showing->entry.len > 0)
-        return id_prefix_ambiguous(&showing->prefix, err);
-    buffer_append(&showing->entry, checked->commit.entry);
-    return buffer_check(&showing->entry, err);
+    if (selection->entry.len > 0)
+        return id_prefix_ambiguous(&selection->prefix, err);
+    buffer_append(&selection->entry, checked->commit.entry);
+    return buffer_check(&selection->entry, err);
 }
 
 static bool skips(void *context, const struct checked_commit *checked, const struct blob_ref *ref)
 {
-    const struct showing *showing = context;
-    return showing->blob_name == NULL || !bytes_is(ref->name, showing->blob_name) ||
-           !id_prefix_matches(&showing->prefix, &checked->commit.id);
+    const struct selection *selection = context;
+    return selection->blob_name == NULL || !bytes_is(ref->name, selection->blob_name) ||
+           !id_prefix_matches(&selection->prefix, &checked->commit.id);
 }
 
 static enum status see_blob(void *context, const struct checked_commit *checked,
                             const struct checked_blob *blob, struct error *err)
 {
-    struct showing *showing = context;
+    struct selection *selection = context;
     if (skips(context, checked, &blob->ref))
         return ST_OK;
-    showing->blob_named = true;
-    showing->state = blob->state;
-    buffer_append(&showing->content, blob->erasure != NULL ? blob->erasure->reason : blob->content);
-    return buffer_check(&showing->content, err);
+    selection->blob_named = true;
+    selection->state = blob->state;
+    buffer_append(&selection->content,
+                  blob->erasure != NULL ? blob->erasure->reason : blob->content);
+    return buffer_check(&selection->content, err);
 }
 
 static json_t *json_of_commit(const struct commit *commit)
@@ -144,15 +145,15 @@ static void print_commit(const struct commit *commit, enum verdict verdict)
     print_body(commit->body);
 }
 
-static int print_blob(const struct options *options, const struct showing *showing,
+static int print_blob(const struct options *options, const struct selection *selection,
                       const struct commit *commit, enum verdict verdict)
 {
-    struct bytes content = buffer_view(&showing->content);
+    struct bytes content = buffer_view(&selection->content);
     if (options_switch(options, "json")) {
         struct buffer base64 = {0};
         base64_append(&base64, content);
         json_t *out = json_pack("{s:o, s:o, s:o, s:s}", "commit", json_of_id(&commit->id), "blob",
-                                json_of_text(bytes_str(showing->blob_name)), "text",
+                                json_of_text(bytes_str(selection->blob_name)), "text",
                                 utf8_valid(content) ? json_of_text(content) : json_null(), "base64",
                                 base64.failed ? NULL : buffer_str(&base64));
         buffer_free(&base64);
@@ -174,49 +175,50 @@ static int refuse(const struct options *options, const struct error *err, enum v
     return print_json(verdict, json_pack("{s:o}", "error", json_of_text(bytes_str(err->message))));
 }
 
-static enum status find(const struct options *options, struct inquiry *inquiry,
-                        struct showing *showing, struct commit *out, struct error *err)
+static enum status find(const struct options *options, struct verification *verification,
+                        struct selection *selection, struct commit *out, struct error *err)
 {
     struct observer observer = {
-        .begin = see_commit, .skips = skips, .blob = see_blob, .context = showing};
-    inquiry->query.commit = &showing->prefix;
-    if (read_prefix(options_arguments(options, NULL)[0], &showing->prefix, err) != ST_OK ||
-        inquiry_check(inquiry, options, &observer, err) != ST_OK)
+        .begin = see_commit, .skips = skips, .blob = see_blob, .context = selection};
+    verification->query.commit = &selection->prefix;
+    if (read_prefix(options_arguments(options, NULL)[0], &selection->prefix, err) != ST_OK ||
+        verification_perform(verification, options, &observer, err) != ST_OK)
         return error_status(err);
-    if (showing->entry.len == 0)
-        return id_prefix_unknown(&showing->prefix, err);
-    if (showing->blob_name != NULL && !showing->blob_named)
-        return error_set(err, ST_NOT_FOUND, "the commit has no blob \"%s\"", showing->blob_name);
-    if (showing->blob_named && showing->state == BLOB_ERASED)
-        return error_set(err, ST_GONE, "the blob \"%s\" was erased: %.*s", showing->blob_name,
-                         BYTES_ARG(showing->content));
-    return commit_parse(buffer_view(&showing->entry), out, err);
+    if (selection->entry.len == 0)
+        return id_prefix_unknown(&selection->prefix, err);
+    if (selection->blob_name != NULL && !selection->blob_named)
+        return error_set(err, ST_NOT_FOUND, "the commit has no blob \"%s\"", selection->blob_name);
+    if (selection->blob_named && selection->state == BLOB_ERASED)
+        return error_set(err, ST_GONE, "the blob \"%s\" was erased: %.*s", selection->blob_name,
+                         BYTES_ARG(selection->content));
+    return commit_parse(buffer_view(&selection->entry), out, err);
 }
 
 static int run(const struct options *options)
 {
-    struct inquiry inquiry = {0};
-    struct showing showing = {.blob_name = options_get(options, "blob")};
+    struct verification verification = {0};
+    struct selection selection = {.blob_name = options_get(options, "blob")};
     struct commit commit;
     struct error err;
-    enum status st = find(options, &inquiry, &showing, &commit, &err);
-    enum verdict verdict = inquiry.facts.under.witnessed ? VERDICT_VERIFIED : VERDICT_INCOMPLETE;
+    enum status st = find(options, &verification, &selection, &commit, &err);
+    enum verdict verdict =
+        verification.facts.under.witnessed ? VERDICT_VERIFIED : VERDICT_INCOMPLETE;
     int status = (int)verdict;
     if (st == ST_OK && verdict == VERDICT_INCOMPLETE)
         program_say("the commit's run is not yet witnessed");
     if (st != ST_OK)
         status = refuse(options, &err, verdict_of_error(&err));
-    else if (inquiry.facts.missing_blobs > 0)
-        status = refuse(options, &inquiry.facts.first_gap, VERDICT_INCOMPLETE);
-    else if (showing.blob_named)
-        status = print_blob(options, &showing, &commit, verdict);
+    else if (verification.facts.missing_blobs > 0)
+        status = refuse(options, &verification.facts.first_gap, VERDICT_INCOMPLETE);
+    else if (selection.blob_named)
+        status = print_blob(options, &selection, &commit, verdict);
     else if (options_switch(options, "json"))
         status = print_json(verdict, json_of_commit(&commit));
     else
         print_commit(&commit, verdict);
-    buffer_free(&showing.entry);
-    buffer_free(&showing.content);
-    inquiry_free(&inquiry);
+    buffer_free(&selection.entry);
+    buffer_free(&selection.content);
+    verification_free(&verification);
     return status;
 }
 

@@ -13,19 +13,6 @@
 
 #define FIELD_MAX_BYTES 300
 
-enum verdict verdict_of_error(const struct error *err)
-{
-    bool refuted =
-        err->status == ST_INVALID || err->status == ST_MALFORMED || err->status == ST_TOO_BIG;
-    return refuted ? VERDICT_FAILED : VERDICT_NONE;
-}
-
-const char *verdict_word(enum verdict verdict)
-{
-    static const char *const words[] = {"verified", "failed", NULL, "incomplete", "verified"};
-    return words[verdict];
-}
-
 const char *plural(uint64_t count)
 {
     return count == 1 ? "" : "s";

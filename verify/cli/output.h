@@ -1,22 +1,11 @@
-/* Verdicts, exit statuses, and the pieces that every command prints. */
+/* The pieces that every command prints, as text or as JSON. */
 #ifndef NIGHTLOG_CLI_OUTPUT_H
 #define NIGHTLOG_CLI_OUTPUT_H
 
-#include "source/trust.h"
+#include "core/verdict.h"
+#include "source/trust_options.h"
 
 #include <jansson.h>
-
-enum verdict { /* Each is its exit status. */
-    VERDICT_VERIFIED = 0,
-    VERDICT_FAILED = 1,
-    VERDICT_NONE = 2,
-    VERDICT_INCOMPLETE = 3,
-    VERDICT_UNMET = 4, /* Verified, but not what the flags demand. */
-};
-
-/* VERDICT_FAILED for something that was read and does not check out, else VERDICT_NONE. */
-enum verdict verdict_of_error(const struct error *err);
-const char *verdict_word(enum verdict verdict); /* NULL for VERDICT_NONE. */
 
 /* Prints the verdict's word, in colour on a terminal, and two spaces. */
 void print_verdict(enum verdict verdict);

@@ -20,12 +20,12 @@ struct row_place {
 
 enum status rows_add(struct rows *rows, uint64_t order, const struct buffer *row, struct error *err)
 {
-    struct row_place place = {order, spool_size(&rows->text), row->len};
+    struct row_place place = {order, spill_buffer_size(&rows->text), row->len};
     buffer_append(&rows->places, bytes_of(&place, sizeof place));
     if (row->failed || rows->places.failed)
         return error_no_memory(err);
     rows->count++;
-    return spool_append(&rows->text, buffer_view(row), err);
+    return spill_buffer_append(&rows->text, buffer_view(row), err);
 }
 
 static int compare_places(const void *left, const void *right)
@@ -45,8 +45,9 @@ enum status rows_print(struct rows *rows, bool json, struct error *err)
         qsort(places, rows->count, sizeof *places, compare_places);
     for (size_t i = 0; st == ST_OK && i < rows->count; i++) {
         uint8_t *text = buffer_reserve(&row, places[i].len);
-        st = text != NULL ? spool_read(&rows->text, places[i].offset, text, places[i].len, err)
-                          : error_no_memory(err);
+        st = text != NULL
+                 ? spill_buffer_read(&rows->text, places[i].offset, text, places[i].len, err)
+                 : error_no_memory(err);
         if (st != ST_OK)
             break;
         fputs(!json ? "  " : i > 0 ? ", " : "", stdout);
@@ -59,7 +60,7 @@ enum status rows_print(struct rows *rows, bool json, struct error *err)
 
 void rows_free(struct rows *rows)
 {
-    spool_free(&rows->text);
+    spill_buffer_free(&rows->text);
     buffer_free(&rows->places);
 }
 

@@ -1,14 +1,14 @@
 /* The report's lists, which can be as long as the run: each row is written once, as a line of text
- * or as JSON, and kept in a spool. */
+ * or as JSON, and kept in a spill buffer. */
 #ifndef NIGHTLOG_CLI_ROWS_H
 #define NIGHTLOG_CLI_ROWS_H
 
+#include "core/check.h"
 #include "core/evidence.h"
-#include "source/check.h"
-#include "source/spool.h"
+#include "source/spill_buffer.h"
 
 struct rows { /* Starts as {0}. */
-    struct spool text;
+    struct spill_buffer text;
     struct buffer places;
     size_t count;
 };

@@ -14,9 +14,6 @@ struct blob_ref { /* As a commit names a blob. */
     uint64_t length; /* Of the content. */
 };
 
-/* Appends a fresh salt and the content to `out`, and sets the hash and length of *ref. */
-MUST_CHECK enum status blob_make(struct bytes content, struct buffer *out, struct blob_ref *ref,
-                                 struct error *err);
 struct hash blob_hash(struct bytes blob);
 
 /* ST_INVALID unless both the hash and the length match. `content` may be NULL. */

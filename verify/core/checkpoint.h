@@ -5,8 +5,6 @@
 #include "core/merkle.h"
 #include "core/note.h"
 
-struct signer;
-
 struct checkpoint { /* Views into the input. */
     struct note note;
     struct bytes origin;
@@ -15,9 +13,5 @@ struct checkpoint { /* Views into the input. */
 
 /* Checks the form alone. Extension lines, which other logs use, are allowed. */
 MUST_CHECK enum status checkpoint_parse(struct bytes in, struct checkpoint *out, struct error *err);
-
-/* Appends the whole note, signed by each signer. The first one's name is the origin. */
-void checkpoint_sign(const struct tree_head *tree, const struct signer *const *signers,
-                     size_t signer_count, struct buffer *out);
 
 #endif

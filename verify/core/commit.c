@@ -1,7 +1,5 @@
 #include "core/commit.h"
 
-#include "base/fields.h"
-#include "base/signer.h"
 #include "core/dcbor.h"
 #include "core/merkle.h"
 
@@ -9,12 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Deterministic encoding leaves one way to write each fixed part, so those are matched as bytes. */
-#define COSE_SIGN1 "\xd2\x84" /* Tag 18 and an array of four. libcbor cannot read that tag. */
-#define EMPTY_MAP "\xa0"
-#define CONTENT_TYPE "application/vnd.nightlog.commit+cbor"
-#define PROTECTED_START "\xa4\x01\x27\x03\x78\x24" CONTENT_TYPE "\x04" /* {1: -8, 3: …, 4: */
-#define CLAIMS_START "\x0f\xa3\x01"                                    /* 15: {1: */
 #define ENCODED_HASH_BYTES (2 + HASH_BYTES)
 
 static bool all_from(struct bytes in, const char *first, const char *rest, size_t max_len)
@@ -56,14 +48,14 @@ static enum status take_claim(struct bytes *in, const char *label, struct bytes 
 static enum status parse_protected(struct bytes in, struct commit *out, struct error *err)
 {
     struct bytes key;
-    if (!bytes_skip_prefix(&in, PROTECTED_START))
+    if (!bytes_skip_prefix(&in, COSE_PROTECTED_START))
         return error_set(err, ST_MALFORMED,
-                         "it must be the deterministic encoding of {1: -8, 3: \"" CONTENT_TYPE
+                         "it must be the deterministic encoding of {1: -8, 3: \"" COSE_CONTENT_TYPE
                          "\", 4: key, 15: claims}");
     if (take_fixed(&in, KEY_BYTES, &key, err) != ST_OK)
         return error_wrap(err, "key");
     out->signer = key.ptr;
-    if (take_claim(&in, CLAIMS_START, &out->key_name, err) != ST_OK ||
+    if (take_claim(&in, COSE_CLAIMS_START, &out->key_name, err) != ST_OK ||
         take_claim(&in, "\x02", &out->run, err) != ST_OK ||
         take_claim(&in, "\x03", &out->origin, err) != ST_OK)
         return error_wrap(err, "claims");
@@ -227,7 +219,7 @@ static enum status take_envelope(struct bytes *in, struct commit *out, struct er
         return error_set(err, ST_MALFORMED, "it is not a tagged COSE_Sign1 (bytes d2 84)");
     if (dcbor_take_string(in, DCBOR_BYTES, &out->protected, err) != ST_OK)
         return error_wrap(err, "protected header");
-    if (!bytes_skip_prefix(in, EMPTY_MAP))
+    if (!bytes_skip_prefix(in, COSE_EMPTY_MAP))
         return error_set(err, ST_MALFORMED, "the unprotected header is not the empty map");
     if (dcbor_take_string(in, DCBOR_BYTES, &out->payload, err) != ST_OK)
         return error_wrap(err, "payload");
@@ -271,8 +263,7 @@ enum status commit_parse_header(struct bytes entry, struct commit *out, struct e
     return ST_OK;
 }
 
-/* COSE's Sig_structure. */
-static void append_signed_part(struct buffer *out, struct bytes protected, struct bytes payload)
+void commit_signed_part(struct buffer *out, struct bytes protected, struct bytes payload)
 {
     buffer_reserve(out, protected.len + payload.len + 32);
     dcbor_put_array(out, 4);
@@ -285,7 +276,7 @@ static void append_signed_part(struct buffer *out, struct bytes protected, struc
 enum status commit_verify(const struct commit *commit, struct error *err)
 {
     struct buffer message = {0};
-    append_signed_part(&message, commit->protected, commit->payload);
+    commit_signed_part(&message, commit->protected, commit->payload);
     enum status st = buffer_check(&message, err);
     if (st == ST_OK && !signature_valid(commit->signer, buffer_view(&message), commit->signature))
         st = error_set(err, ST_INVALID, "commit: the signature is not valid");
@@ -336,85 +327,4 @@ struct public_key commit_signer(const struct commit *commit)
     if (public_key_make(commit->key_name, KEY_ED25519, commit->signer, &key, &err) != ST_OK)
         abort(); /* Parsing has checked the name. */
     return key;
-}
-
-static void append_protected(struct buffer *out, const struct commit_draft *draft,
-                             const struct public_key *key)
-{
-    buffer_append_str(out, PROTECTED_START);
-    dcbor_put_bytes(out, bytes_of(key->bytes, KEY_BYTES));
-    buffer_append_str(out, CLAIMS_START);
-    dcbor_put_text(out, bytes_str(key->name));
-    dcbor_put_int(out, 2);
-    dcbor_put_text(out, draft->run);
-    dcbor_put_int(out, 3);
-    dcbor_put_text(out, draft->origin);
-}
-
-static void append_blob_refs(struct buffer *out, const struct commit_draft *draft)
-{
-    struct fields blobs = {0};
-    for (size_t i = 0; i < draft->blob_count; i++) {
-        struct buffer *value = fields_add(&blobs, draft->blobs[i].name);
-        dcbor_put_array(value, 2);
-        dcbor_put_bytes(value, hash_view(&draft->blobs[i].hash));
-        dcbor_put_int(value, (int64_t)draft->blobs[i].length);
-    }
-    fields_finish(&blobs, out);
-}
-
-static void append_payload(struct buffer *out, const struct commit_draft *draft)
-{
-    dcbor_put_map(out, draft->blob_count > 0 ? 7 : 6);
-    dcbor_put_text(out, bytes_str("v"));
-    dcbor_put_int(out, 1);
-    dcbor_put_text(out, bytes_str("seq"));
-    dcbor_put_int(out, (int64_t)draft->seq);
-    dcbor_put_text(out, bytes_str("body"));
-    buffer_append(out, draft->body.len > 0 ? draft->body : bytes_str(EMPTY_MAP));
-    dcbor_put_text(out, bytes_str("kind"));
-    dcbor_put_text(out, draft->kind);
-    dcbor_put_text(out, bytes_str("time"));
-    dcbor_put_int(out, (int64_t)draft->time_ms);
-    if (draft->blob_count > 0) {
-        dcbor_put_text(out, bytes_str("blobs"));
-        append_blob_refs(out, draft);
-    }
-    dcbor_put_text(out, bytes_str("parents"));
-    dcbor_put_array(out, draft->parent_count);
-    for (size_t i = 0; i < draft->parent_count; i++)
-        dcbor_put_bytes(out, hash_view(&draft->parents[i]));
-}
-
-enum status commit_sign(const struct commit_draft *draft, const struct signer *signer,
-                        struct buffer *out, struct hash *id, struct error *err)
-{
-    struct buffer protected = {0}, payload = {0}, message = {0};
-    uint8_t signature[SIGNATURE_BYTES];
-    struct commit made;
-    size_t start = out->len;
-    append_protected(&protected, draft, signer_public(signer));
-    append_payload(&payload, draft);
-    append_signed_part(&message, buffer_view(&protected), buffer_view(&payload));
-    message.failed |= protected.failed || payload.failed;
-    enum status st = buffer_check(&message, err);
-    if (st == ST_OK) {
-        signer_sign(signer, buffer_view(&message), signature);
-        buffer_append_str(out, COSE_SIGN1);
-        dcbor_put_bytes(out, buffer_view(&protected));
-        buffer_append_str(out, EMPTY_MAP);
-        dcbor_put_bytes(out, buffer_view(&payload));
-        dcbor_put_bytes(out, bytes_of(signature, sizeof signature));
-        st = buffer_check(out, err);
-    }
-    if (st == ST_OK)
-        st = commit_parse(bytes_of(out->ptr + start, out->len - start), &made, err);
-    if (st == ST_OK)
-        *id = made.id;
-    else
-        out->len = start;
-    buffer_free(&protected);
-    buffer_free(&payload);
-    buffer_free(&message);
-    return st;
 }

@@ -12,7 +12,13 @@
 #define RUN_NAME_MAX_BYTES 128
 #define KIND_MAX_BYTES 32
 
-struct signer;
+/* Deterministic encoding leaves one way to write each fixed part, so those are matched as bytes. */
+#define COSE_SIGN1 "\xd2\x84" /* Tag 18 and an array of four. libcbor cannot read that tag. */
+#define COSE_EMPTY_MAP "\xa0"
+#define COSE_CONTENT_TYPE "application/vnd.nightlog.commit+cbor"
+#define COSE_PROTECTED_START                                                                       \
+    "\xa4\x01\x27\x03\x78\x24" COSE_CONTENT_TYPE "\x04" /* {1: -8, 3: …, 4: */
+#define COSE_CLAIMS_START "\x0f\xa3\x01"                /* 15: {1: */
 
 struct commit { /* Views into `entry`. */
     struct bytes entry;
@@ -46,6 +52,9 @@ MUST_CHECK enum status commit_parse_header(struct bytes entry, struct commit *ou
  * is for admission.h. */
 MUST_CHECK enum status commit_verify(const struct commit *commit, struct error *err);
 
+/* Appends the bytes that the signature covers: COSE's Sig_structure. */
+void commit_signed_part(struct buffer *out, struct bytes protected, struct bytes payload);
+
 struct hash commit_parent(const struct commit *commit, size_t i);
 /* In the order of the encoding. Returns blob_count. */
 size_t commit_blobs(const struct commit *commit, struct blob_ref out[COMMIT_MAX_BLOBS]);
@@ -56,23 +65,5 @@ struct public_key commit_signer(const struct commit *commit);
 
 bool run_name_valid(struct bytes name); /* The pattern alone: "admin" and "latest" match it. */
 bool kind_valid(struct bytes kind);
-
-struct commit_draft {
-    struct bytes origin;
-    struct bytes run;
-    struct bytes kind;
-    uint64_t seq;
-    uint64_t time_ms;
-    const struct hash *parents;
-    size_t parent_count;
-    struct bytes body;            /* From fields_finish(). Empty stands for the empty map. */
-    const struct blob_ref *blobs; /* In any order. */
-    size_t blob_count;
-};
-
-/* Appends the entry and sets *id. What commit_parse() would refuse is refused here, and then
- * nothing is appended. */
-MUST_CHECK enum status commit_sign(const struct commit_draft *draft, const struct signer *signer,
-                                   struct buffer *out, struct hash *id, struct error *err);
 
 #endif

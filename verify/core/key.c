@@ -1,6 +1,5 @@
 #include "core/key.h"
 
-#include "base/signer.h"
 #include "core/hash.h"
 #include "core/text.h"
 
@@ -8,14 +7,6 @@
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
-
-#define PRIVATE_PREFIX "PRIVATE+KEY+"
-#define TYPED_KEY_BYTES (1 + KEY_BYTES)
-
-struct signer {
-    uint8_t secret[crypto_sign_SECRETKEYBYTES]; /* The seed comes first. */
-    struct public_key public_key;
-};
 
 /* Unicode's White_Space property, and the C0 controls. */
 static bool is_space_or_control(uint32_t c)
@@ -64,9 +55,8 @@ enum status public_key_make(struct bytes name, enum key_type type, const uint8_t
     return ST_OK;
 }
 
-/* Splits "name+id+base64", and checks that it holds 32 bytes of that type. */
-static enum status split_key(struct bytes in, enum key_type type, struct bytes *name, uint32_t *id,
-                             uint8_t typed[TYPED_KEY_BYTES], struct error *err)
+enum status key_text_split(struct bytes in, enum key_type type, struct bytes *name, uint32_t *id,
+                           uint8_t typed[TYPED_KEY_BYTES], struct error *err)
 {
     struct bytes hex;
     uint8_t id_bytes[4];
@@ -86,7 +76,7 @@ static enum status split_key(struct bytes in, enum key_type type, struct bytes *
     return ST_OK;
 }
 
-static enum status check_id(const struct public_key *key, uint32_t id, struct error *err)
+enum status public_key_check_id(const struct public_key *key, uint32_t id, struct error *err)
 {
     if (key->id != id)
         return error_set(err, ST_MALFORMED, "the key's ID does not match its name and its bytes");
@@ -99,12 +89,12 @@ enum status vkey_parse(struct bytes in, enum key_type type, struct public_key *o
     struct bytes name;
     uint32_t id;
     uint8_t typed[TYPED_KEY_BYTES];
-    if (bytes_skip_prefix(&in, PRIVATE_PREFIX))
+    if (bytes_skip_prefix(&in, PRIVATE_KEY_PREFIX))
         return error_set(err, ST_MALFORMED, "this is a private key, where its vkey is wanted");
-    enum status st = split_key(in, type, &name, &id, typed, err);
+    enum status st = key_text_split(in, type, &name, &id, typed, err);
     if (st == ST_OK)
         st = public_key_make(name, type, typed + 1, out, err);
-    return st == ST_OK ? check_id(out, id, err) : st;
+    return st == ST_OK ? public_key_check_id(out, id, err) : st;
 }
 
 struct vkey_text vkey_text(const struct public_key *key)
@@ -122,86 +112,4 @@ bool signature_valid(const uint8_t key[KEY_BYTES], struct bytes message, struct 
 {
     return signature.len == SIGNATURE_BYTES &&
            crypto_sign_verify_detached(signature.ptr, message.ptr, message.len, key) == 0;
-}
-
-enum status signer_create(struct bytes name, const uint8_t *seed, struct signer **out,
-                          struct error *err)
-{
-    *out = NULL;
-    struct signer *signer = sodium_malloc(sizeof *signer);
-    if (signer == NULL)
-        return error_no_memory(err);
-    uint8_t public_bytes[KEY_BYTES];
-    if (seed != NULL)
-        crypto_sign_seed_keypair(public_bytes, signer->secret, seed);
-    else
-        crypto_sign_keypair(public_bytes, signer->secret);
-    enum status st = public_key_make(name, KEY_ED25519, public_bytes, &signer->public_key, err);
-    if (st != ST_OK) {
-        sodium_free(signer);
-        return st;
-    }
-    sodium_mprotect_readonly(signer);
-    *out = signer;
-    return ST_OK;
-}
-
-enum status signer_rename(const struct signer *signer, struct bytes name, struct signer **out,
-                          struct error *err)
-{
-    return signer_create(name, signer->secret, out, err);
-}
-
-enum status signer_parse(struct bytes in, struct signer **out, struct error *err)
-{
-    struct bytes name;
-    uint32_t id;
-    uint8_t typed[TYPED_KEY_BYTES];
-    *out = NULL;
-    if (!bytes_skip_prefix(&in, PRIVATE_PREFIX))
-        return error_set(err, ST_MALFORMED, "a private key begins with " PRIVATE_PREFIX);
-    enum status st = split_key(in, KEY_ED25519, &name, &id, typed, err);
-    if (st == ST_OK)
-        st = signer_create(name, typed + 1, out, err);
-    sodium_memzero(typed, sizeof typed);
-    if (st == ST_OK)
-        st = check_id(&(*out)->public_key, id, err);
-    if (st != ST_OK) {
-        signer_free(*out);
-        *out = NULL;
-    }
-    return st;
-}
-
-void signer_encode(const struct signer *signer, struct buffer *out)
-{
-    uint8_t typed[TYPED_KEY_BYTES] = {KEY_ED25519};
-    memcpy(typed + 1, signer->secret, KEY_BYTES);
-    buffer_reserve(out, 512); /* So that growing leaves no copy behind. */
-    buffer_printf(out, PRIVATE_PREFIX "%s+%08" PRIx32 "+", signer->public_key.name,
-                  signer->public_key.id);
-    base64_append(out, bytes_of(typed, sizeof typed));
-    sodium_memzero(typed, sizeof typed);
-}
-
-const struct public_key *signer_public(const struct signer *signer)
-{
-    return &signer->public_key;
-}
-
-void signer_sign(const struct signer *signer, struct bytes message, uint8_t out[SIGNATURE_BYTES])
-{
-    crypto_sign_detached(out, NULL, message.ptr, message.len, signer->secret);
-}
-
-void signer_free(struct signer *signer)
-{
-    sodium_free(signer);
-}
-
-void secret_buffer_free(struct buffer *buf)
-{
-    if (buf->ptr != NULL)
-        sodium_memzero(buf->ptr, buf->capacity);
-    buffer_free(buf);
 }

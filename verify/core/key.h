@@ -7,6 +7,8 @@
 #define KEY_BYTES 32
 #define KEY_NAME_MAX_BYTES 255
 #define SIGNATURE_BYTES 64
+#define TYPED_KEY_BYTES (1 + KEY_BYTES) /* In a key's text, its type comes first. */
+#define PRIVATE_KEY_PREFIX "PRIVATE+KEY+"
 
 enum key_type {
     KEY_ED25519 = 0x01,  /* Signs checkpoints and commits. */
@@ -36,6 +38,14 @@ MUST_CHECK enum status public_key_make(struct bytes name, enum key_type type,
 MUST_CHECK enum status vkey_parse(struct bytes in, enum key_type type, struct public_key *out,
                                   struct error *err);
 struct vkey_text vkey_text(const struct public_key *key);
+
+/* The two steps of vkey_parse() that a private key's text needs too. The first splits
+ * "name+id+base64", and checks that it holds 32 bytes of that type. */
+MUST_CHECK enum status key_text_split(struct bytes in, enum key_type type, struct bytes *name,
+                                      uint32_t *id, uint8_t typed[TYPED_KEY_BYTES],
+                                      struct error *err);
+MUST_CHECK enum status public_key_check_id(const struct public_key *key, uint32_t id,
+                                           struct error *err);
 
 bool signature_valid(const uint8_t key[KEY_BYTES], struct bytes message, struct bytes signature);
 

@@ -1,15 +1,9 @@
 #include "core/note.h"
 
-#include "base/signer.h"
 #include "core/text.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
-
-#define LINE_PREFIX "\xe2\x80\x94 " /* An em dash and a space. */
-#define KEY_ID_BYTES 4
-#define TIME_BYTES 8
 
 struct signature_line {
     struct bytes whole;
@@ -24,9 +18,9 @@ static bool take_signature_line(struct bytes *in, struct signature_line *out)
     if (!bytes_take_until(in, '\n', &out->encoded))
         return false;
     out->whole = bytes_before(before, *in);
-    return bytes_skip_prefix(&out->encoded, LINE_PREFIX) &&
+    return bytes_skip_prefix(&out->encoded, NOTE_LINE_PREFIX) &&
            bytes_take_until(&out->encoded, ' ', &out->name) && key_name_well_formed(out->name) &&
-           base64_valid(out->encoded, &len) && len > KEY_ID_BYTES;
+           base64_valid(out->encoded, &len) && len > NOTE_KEY_ID_BYTES;
 }
 
 static enum status check_characters(struct bytes in, struct error *err)
@@ -67,7 +61,7 @@ enum status note_parse(struct bytes in, struct note *out, struct error *err)
     return ST_OK;
 }
 
-static void append_cosigned_message(struct buffer *out, struct bytes text, uint64_t time_s)
+void note_cosigned_message(struct buffer *out, struct bytes text, uint64_t time_s)
 {
     buffer_printf(out, "cosignature/v1\ntime %" PRIu64 "\n", time_s);
     buffer_append(out, text);
@@ -76,7 +70,7 @@ static void append_cosigned_message(struct buffer *out, struct bytes text, uint6
 /* Eight characters of base64 cover the ID, however long the signature of an unknown scheme is. */
 static bool line_is_from(const struct signature_line *line, const struct public_key *key)
 {
-    uint8_t start[6], id[KEY_ID_BYTES];
+    uint8_t start[6], id[NOTE_KEY_ID_BYTES];
     size_t len;
     store_be(id, sizeof id, key->id);
     return bytes_is(line->name, key->name) &&
@@ -87,16 +81,16 @@ static bool line_is_from(const struct signature_line *line, const struct public_
 static enum status verify_line(struct bytes text, const struct signature_line *line,
                                const struct public_key *key, uint64_t *time_s, struct error *err)
 {
-    uint8_t raw[KEY_ID_BYTES + TIME_BYTES + SIGNATURE_BYTES];
+    uint8_t raw[NOTE_KEY_ID_BYTES + NOTE_TIME_BYTES + SIGNATURE_BYTES];
     struct bytes signature = {raw, 0}, id;
     struct buffer message = {0};
     enum status st = ST_OK;
     bool valid = base64_decode(line->encoded, raw, sizeof raw, &signature.len) &&
-                 bytes_take(&signature, KEY_ID_BYTES, &id);
+                 bytes_take(&signature, NOTE_KEY_ID_BYTES, &id);
     *time_s = 0;
     if (valid && key->type == KEY_COSIGNER) {
-        valid = bytes_take_be(&signature, TIME_BYTES, time_s) && *time_s <= INT64_MAX;
-        append_cosigned_message(&message, text, *time_s);
+        valid = bytes_take_be(&signature, NOTE_TIME_BYTES, time_s) && *time_s <= INT64_MAX;
+        note_cosigned_message(&message, text, *time_s);
         st = buffer_check(&message, err);
         text = buffer_view(&message);
     }
@@ -128,46 +122,4 @@ enum status note_verify(const struct note *note, const struct public_key *key,
         return error_set(err, ST_NOT_FOUND, "there is no signature of %s+%08" PRIx32, key->name,
                          key->id);
     return ST_OK;
-}
-
-static void append_line(struct buffer *out, const struct public_key *key, uint8_t *raw, size_t len)
-{
-    store_be(raw, KEY_ID_BYTES, key->id);
-    buffer_printf(out, LINE_PREFIX "%s ", key->name);
-    base64_append(out, bytes_of(raw, len));
-    buffer_append_str(out, "\n");
-}
-
-void note_sign(struct bytes text, const struct signer *signer, struct buffer *out)
-{
-    uint8_t raw[KEY_ID_BYTES + SIGNATURE_BYTES];
-    signer_sign(signer, text, raw + KEY_ID_BYTES);
-    append_line(out, signer_public(signer), raw, sizeof raw);
-}
-
-void note_cosign(struct bytes text, const struct signer *signer, uint64_t time_s,
-                 struct buffer *out)
-{
-    uint8_t raw[KEY_ID_BYTES + TIME_BYTES + SIGNATURE_BYTES];
-    struct public_key key = note_cosigner_key(signer);
-    struct buffer message = {0};
-    append_cosigned_message(&message, text, time_s);
-    if (message.failed) {
-        out->failed = true;
-    } else {
-        store_be(raw + KEY_ID_BYTES, TIME_BYTES, time_s);
-        signer_sign(signer, buffer_view(&message), raw + KEY_ID_BYTES + TIME_BYTES);
-        append_line(out, &key, raw, sizeof raw);
-    }
-    buffer_free(&message);
-}
-
-struct public_key note_cosigner_key(const struct signer *signer)
-{
-    const struct public_key *own = signer_public(signer);
-    struct public_key key;
-    struct error err;
-    if (public_key_make(bytes_str(own->name), KEY_COSIGNER, own->bytes, &key, &err) != ST_OK)
-        abort(); /* A signer's name has passed the same check. */
-    return key;
 }

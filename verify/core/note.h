@@ -6,8 +6,11 @@
 
 #define NOTE_MAX_BYTES (512 * 1024)
 #define NOTE_MAX_SIGNATURES 100
-
-struct signer;
+/* A signature line is this prefix, the key's name, a space and, in base64, the key's ID, the time
+ * if it is a cosignature, and the signature. */
+#define NOTE_LINE_PREFIX "\xe2\x80\x94 " /* An em dash and a space. */
+#define NOTE_KEY_ID_BYTES 4
+#define NOTE_TIME_BYTES 8
 
 struct note {                /* Views into the input. */
     struct bytes text;       /* Ends with a newline. */
@@ -27,11 +30,7 @@ struct note_signature {
 MUST_CHECK enum status note_verify(const struct note *note, const struct public_key *key,
                                    struct note_signature *out, struct error *err);
 
-/* Each appends one signature line over `text`, which must not point into `out`. */
-void note_sign(struct bytes text, const struct signer *signer, struct buffer *out);
-void note_cosign(struct bytes text, const struct signer *signer, uint64_t time_s,
-                 struct buffer *out);
-/* The KEY_COSIGNER form of the signer's key, which checks what note_cosign() writes. */
-struct public_key note_cosigner_key(const struct signer *signer);
+/* Appends what a witness signs to cosign `text` at that time. */
+void note_cosigned_message(struct buffer *out, struct bytes text, uint64_t time_s);
 
 #endif

@@ -1,19 +1,12 @@
 #include "core/table.h"
 
-#include <pthread.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* Rows are a key and a value. There are twice as many slots as rows have room for, and a slot holds
  * a row's number plus one. Clients choose keys, so slots are picked with a secret. */
-static uint8_t secret[crypto_shorthash_KEYBYTES];
-static pthread_once_t secret_once = PTHREAD_ONCE_INIT;
-
-static void make_secret(void)
-{
-    crypto_shorthash_keygen(secret);
-}
+_Static_assert(sizeof((struct table){0}.secret) == crypto_shorthash_KEYBYTES, "a SipHash key");
 
 static size_t row_size(const struct table *table)
 {
@@ -34,7 +27,7 @@ void *table_value_at(const struct table *table, size_t i)
 static uint32_t *find_slot(const struct table *table, const struct hash *key)
 {
     uint64_t at;
-    crypto_shorthash((uint8_t *)&at, key->bytes, HASH_BYTES, secret);
+    crypto_shorthash((uint8_t *)&at, key->bytes, HASH_BYTES, table->secret);
     for (;; at++) {
         uint32_t *slot = &table->slots[at & (2 * table->capacity - 1)];
         if (*slot == 0 || hash_equal(table_key_at(table, *slot - 1), key))
@@ -45,7 +38,8 @@ static uint32_t *find_slot(const struct table *table, const struct hash *key)
 static bool grow(struct table *table)
 {
     size_t capacity = table->capacity == 0 ? 8 : 2 * table->capacity;
-    pthread_once(&secret_once, make_secret);
+    if (table->capacity == 0)
+        crypto_shorthash_keygen(table->secret);
     uint32_t *slots = capacity <= UINT32_MAX / 2 ? calloc(2 * capacity, sizeof *slots) : NULL;
     uint8_t *rows = slots != NULL ? reallocarray(table->rows, capacity, row_size(table)) : NULL;
     if (rows == NULL) {

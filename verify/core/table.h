@@ -10,6 +10,7 @@ struct table { /* Starts as {.value_size = sizeof(…)}. Not thread-safe while i
     size_t capacity;
     uint8_t *rows;
     uint32_t *slots;
+    uint8_t secret[16];
 };
 
 /* Pointers to values and keys last until the next table_put(). */

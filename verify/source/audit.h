@@ -6,7 +6,7 @@
 
 #include "source/replay.h"
 #include "source/tiles.h"
-#include "source/trust.h"
+#include "source/trust_options.h"
 
 struct audit {
     const struct trust *trust;

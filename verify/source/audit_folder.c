@@ -29,8 +29,7 @@ static enum status read_blob(void *context, size_t i, const struct hash *hash, s
 
 /* An older checkpoint may bear only a key that has since been retired, so here a signature must
  * not be wrong, but need not be there. */
-static enum status check_stored(const void *policy, struct bytes text, uint64_t size,
-                                struct error *err)
+static enum status check_stored(void *policy, struct bytes text, uint64_t size, struct error *err)
 {
     struct note note;
     enum status st = note_parse(text, &note, err);
@@ -59,7 +58,7 @@ static enum status take_checkpoint(struct walk *walk, const struct scan_batch *b
     buffer_append(&walk->latest.text, batch->checkpoint);
     if (audit->tree_only)
         return ST_OK;
-    struct pool_job job = {check_stored, audit->trust->policy, checkpoint.tree.size};
+    struct job job = {check_stored, audit->trust->policy, checkpoint.tree.size};
     return pool_submit(audit->pool, job, batch->checkpoint, err);
 }
 

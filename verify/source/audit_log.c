@@ -33,7 +33,7 @@ static enum status choose_checkpoint(struct audit *audit, struct log_client *cli
     return st;
 }
 
-/* A log that calls an older checkpoint its newest must not keep what followed from the audit. */
+/* Otherwise a log could hide its newer entries by serving an old checkpoint. */
 static void reach_since(struct audit *audit)
 {
     const struct held_checkpoint *since = &audit->trust->since;

@@ -5,7 +5,7 @@
 
 #include "base/scan.h"
 #include "source/tiles.h"
-#include "source/trust.h"
+#include "source/trust_options.h"
 
 struct folder_tree { /* Starts as {.folder = the data folder}. */
     const char *folder;

@@ -14,7 +14,7 @@
 struct batch {
     uint64_t number;
     size_t count;
-    struct pool_job jobs[BATCH_JOBS];
+    struct job jobs[BATCH_JOBS];
     size_t lengths[BATCH_JOBS];
     struct buffer data;
 };
@@ -114,8 +114,7 @@ static enum status dispatch(struct pool *pool, struct error *err)
     return failed ? error_status(err) : ST_OK;
 }
 
-enum status pool_submit(struct pool *pool, struct pool_job job, struct bytes data,
-                        struct error *err)
+enum status pool_submit(struct pool *pool, struct job job, struct bytes data, struct error *err)
 {
     if (pool->filling == NULL) {
         pool->filling = calloc(1, sizeof *pool->filling);
@@ -152,4 +151,19 @@ enum status pool_finish(struct pool *pool, enum status st, struct error *err)
     pthread_mutex_destroy(&pool->lock);
     free(pool);
     return st;
+}
+
+static enum status submit(void *pool, struct job job, struct bytes data, struct error *err)
+{
+    return pool_submit(pool, job, data, err);
+}
+
+static enum status finish(void *pool, enum status st, struct error *err)
+{
+    return pool_finish(pool, st, err);
+}
+
+struct job_runner pool_runner(struct pool *pool)
+{
+    return (struct job_runner){submit, finish, pool};
 }

@@ -18,7 +18,7 @@ static void plan_batch(struct remote_blobs *self, size_t i)
     struct blob_batch *batch = &self->batch;
     struct blob_ref refs[COMMIT_MAX_BLOBS];
     struct commit commit;
-    struct error ignored; /* The entry's own turn will come. */
+    struct error ignored; /* The checker reports a bad entry when it gets there. */
     uint64_t bytes = 0;
     batch->count = 0;
     for (size_t at = 0; at < self->entry_count; at++, i = 0) {

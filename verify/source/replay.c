@@ -9,13 +9,13 @@
 #define IDS_AT_ONCE 1024
 #define FOUND UINT64_MAX
 
-struct doubt { /* Its message follows it in the spool. */
+struct bad_blob { /* Its message follows it in the buffer. */
     struct hash blob;
     uint32_t is_wrong; /* Other bytes are there, rather than none. */
     uint32_t message_len;
 };
 
-/* Says yes for now. resolve_parents() has the last word. */
+/* Accepts the parent for now, and notes it for resolve_parents() to look up. */
 static enum status note_parent(void *context, const struct hash *id, struct error *err)
 {
     struct replay *replay = context;
@@ -33,7 +33,8 @@ static enum status resolve_parents(struct replay *replay, struct error *err)
     struct hash ids[IDS_AT_ONCE];
     for (uint64_t at = 0; replay->parents.count > 0 && at < replay->size; at += IDS_AT_ONCE) {
         size_t count = replay->size - at < IDS_AT_ONCE ? (size_t)(replay->size - at) : IDS_AT_ONCE;
-        if (spool_read(&replay->ids, at * sizeof *ids, ids, count * sizeof *ids, err) != ST_OK)
+        if (spill_buffer_read(&replay->ids, at * sizeof *ids, ids, count * sizeof *ids, err) !=
+            ST_OK)
             return error_status(err);
         for (size_t i = 0; i < count; i++) {
             uint64_t *child = table_find(&replay->parents, &ids[i]);
@@ -63,7 +64,7 @@ enum status replay_start(struct replay *replay, struct bytes origin, struct pool
     return replay->rules.admin != NULL && replay->runs != NULL ? ST_OK : error_no_memory(err);
 }
 
-static enum status check_signature(const void *context, struct bytes entry, uint64_t index,
+static enum status check_signature(void *context, struct bytes entry, uint64_t index,
                                    struct error *err)
 {
     struct commit commit;
@@ -122,9 +123,10 @@ static enum status check_blob(struct replay *replay, struct blob_store blobs, si
         return st;
     error_prefix(err, "entry %" PRIu64, replay->size);
     struct error cause = *err;
-    struct doubt doubt = {ref->hash, st == ST_INVALID, (uint32_t)strlen(cause.message)};
-    st = spool_append(&replay->doubts, bytes_of(&doubt, sizeof doubt), err);
-    return st == ST_OK ? spool_append(&replay->doubts, bytes_str(cause.message), err) : st;
+    struct bad_blob bad = {ref->hash, st == ST_INVALID, (uint32_t)strlen(cause.message)};
+    st = spill_buffer_append(&replay->bad_blobs, bytes_of(&bad, sizeof bad), err);
+    return st == ST_OK ? spill_buffer_append(&replay->bad_blobs, bytes_str(cause.message), err)
+                       : st;
 }
 
 enum status replay_entry(struct replay *replay, struct bytes entry, struct blob_store blobs,
@@ -134,8 +136,8 @@ enum status replay_entry(struct replay *replay, struct bytes entry, struct blob_
     struct blob_ref refs[COMMIT_MAX_BLOBS];
     if (commit_parse(entry, &commit, err) != ST_OK)
         return error_wrap(err, "entry %" PRIu64, replay->size);
-    enum status st = pool_submit(
-        replay->pool, (struct pool_job){check_signature, NULL, replay->size}, entry, err);
+    enum status st =
+        pool_submit(replay->pool, (struct job){check_signature, NULL, replay->size}, entry, err);
     if (st != ST_OK)
         return st;
     st = admit(replay, &commit, err);
@@ -145,25 +147,25 @@ enum status replay_entry(struct replay *replay, struct bytes entry, struct blob_
         return error_wrap(err, "entry %" PRIu64 " (run \"%.*s\", seq %" PRIu64 ")", replay->size,
                           BYTES_ARG(commit.run), commit.seq);
     replay->size++;
-    st = spool_append(&replay->ids, hash_view(&commit.id), err);
+    st = spill_buffer_append(&replay->ids, hash_view(&commit.id), err);
     bool full = replay->parents.count + COMMIT_MAX_PARENTS > PARENTS_MAX;
     return st == ST_OK && full ? resolve_parents(replay, err) : st;
 }
 
 enum status replay_finish(struct replay *replay, struct error *err)
 {
-    struct doubt doubt;
-    for (uint64_t at = 0; at < spool_size(&replay->doubts);
-         at += sizeof doubt + doubt.message_len) {
-        if (spool_read(&replay->doubts, at, &doubt, sizeof doubt, err) != ST_OK)
+    struct bad_blob bad;
+    for (uint64_t at = 0; at < spill_buffer_size(&replay->bad_blobs);
+         at += sizeof bad + bad.message_len) {
+        if (spill_buffer_read(&replay->bad_blobs, at, &bad, sizeof bad, err) != ST_OK)
             return error_status(err);
-        if (admin_erasure(replay->rules.admin, &doubt.blob) != NULL)
+        if (admin_erasure(replay->rules.admin, &bad.blob) != NULL)
             continue;
         struct error cause = {.status = ST_INVALID};
-        if (spool_read(&replay->doubts, at + sizeof doubt, cause.message, doubt.message_len, err) !=
-            ST_OK)
+        if (spill_buffer_read(&replay->bad_blobs, at + sizeof bad, cause.message, bad.message_len,
+                              err) != ST_OK)
             return error_status(err);
-        if (doubt.is_wrong)
+        if (bad.is_wrong)
             return error_set(err, ST_INVALID, "%s", cause.message);
         if (replay->missing_blobs++ == 0)
             replay->first_gap = cause;
@@ -175,8 +177,8 @@ void replay_free(struct replay *replay)
 {
     admin_free(replay->rules.admin);
     run_list_free(replay->runs);
-    spool_free(&replay->ids);
-    spool_free(&replay->doubts);
+    spill_buffer_free(&replay->ids);
+    spill_buffer_free(&replay->bad_blobs);
     table_free(&replay->parents);
     buffer_free(&replay->blob);
 }

@@ -7,7 +7,7 @@
 #include "core/table.h"
 #include "source/pool.h"
 #include "source/run_list.h"
-#include "source/spool.h"
+#include "source/spill_buffer.h"
 
 struct blob_store {
     /* Replaces `out` with blob i of the entry in hand. ST_NOT_FOUND or ST_GONE if it is not there,
@@ -25,9 +25,10 @@ struct replay { /* It points into itself, so it must stay where it is. */
     uint64_t missing_blobs; /* With no proved erasure; known after replay_finish(). */
     struct error first_gap;
 
-    struct spool ids;     /* Of every entry so far. */
-    struct table parents; /* Not yet looked up: ID => index of the first commit that names it. */
-    struct spool doubts;  /* Blobs that only a later erasure can excuse. */
+    struct spill_buffer ids; /* Of every entry so far. */
+    struct table parents;    /* Not yet looked up: ID => index of the first commit that names it. */
+    struct spill_buffer
+        bad_blobs; /* Missing or wrong ones, which a later erasure may yet excuse. */
     struct buffer blob;
 };
 

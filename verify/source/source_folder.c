@@ -1,5 +1,5 @@
 /* A data folder: one scan of everything finds the run, and a second one reads it. */
-#include "source/source.h"
+#include "source/sources.h"
 
 #include "base/packs.h"
 #include "core/evidence.h"
@@ -66,7 +66,7 @@ static enum status note_entry(struct folder_source *self, struct bytes entry, ui
     return readable ? note_commit(self, &commit, index, err) : ST_OK;
 }
 
-static enum status survey(struct folder_source *self, struct error *err)
+static enum status list_entries(struct folder_source *self, struct error *err)
 {
     struct scan *scan = NULL;
     const struct scan_batch *batch;
@@ -155,8 +155,8 @@ static enum status blob(struct source *source, size_t i, const struct hash *hash
     return st;
 }
 
-static enum status link_to(struct source *source, const struct tree_head *other,
-                           struct merkle_proof *out, struct error *err)
+static enum status prove_consistency(struct source *source, const struct tree_head *other,
+                                     struct merkle_proof *out, struct error *err)
 {
     struct folder_source *self = (struct folder_source *)source;
     const struct tree_head *old = other->size < self->tree.size ? other : &self->tree;
@@ -198,7 +198,7 @@ enum status source_open_folder(const char *folder, const struct policy *policy,
     struct folder_source *self = calloc(1, sizeof *self);
     if (self == NULL)
         return error_no_memory(err);
-    self->source = (struct source){{0}, next, prove, blob, link_to, close_source};
+    self->source = (struct source){{0}, next, prove, blob, prove_consistency, close_source};
     *out = &self->source;
     self->query = query;
     self->stored.folder = self->packs.folder = folder;
@@ -207,14 +207,14 @@ enum status source_open_folder(const char *folder, const struct policy *policy,
     bool is_witnessed;
     enum status st = folder_witnessed(folder, policy, &witnessed, &is_witnessed, err);
     if (st == ST_OK)
-        st = survey(self, err);
+        st = list_entries(self, err);
     if (st == ST_OK)
         st = folder_check_rollback(&self->stored, policy, err);
     if (st == ST_OK && is_witnessed)
         st = prefer_witnessed(self, &witnessed, err);
     buffer_free(&witnessed.text);
     if (st == ST_OK && self->run[0] == '\0' && !self->kept_unreadable)
-        st = source_query_unmet(query, err);
+        st = source_query_not_found(query, err);
     if (st == ST_OK)
         st = tiles_open(folder_tree_tiles(&self->stored), &self->tree, &self->tiles, err);
     self->run_served = self->run[0] == '\0' || bytes_is(bytes_str(self->run), ADMIN_RUN);

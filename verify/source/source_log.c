@@ -1,5 +1,5 @@
 /* A log over HTTP. Its lists only say where to look. */
-#include "source/source.h"
+#include "source/sources.h"
 
 #include "source/remote.h"
 #include "source/remote_blobs.h"
@@ -106,7 +106,7 @@ static enum status find_latest(struct log_source *self, const struct source_quer
         if (found)
             return ST_OK;
         if (next_page <= 0)
-            return source_query_unmet(query, err);
+            return source_query_not_found(query, err);
         if (next_page >= before)
             return bad_list(route.text, err);
         before = next_page;
@@ -187,9 +187,10 @@ static enum status choose_checkpoint(struct log_source *self, const struct polic
     return ST_OK;
 }
 
-/* The run comes before the checkpoint, which then covers it even while it grows, and the `admin`
- * chain after, so that none of it under the checkpoint is missed. */
-static enum status survey(struct log_source *self, const struct policy *policy, struct error *err)
+/* The order matters, as the log may be growing. The run is listed first, so the checkpoint covers
+ * all of it. The `admin` chain is listed last, so none of it under the checkpoint is missed. */
+static enum status list_entries(struct log_source *self, const struct policy *policy,
+                                struct error *err)
 {
     enum status st = list_run(self->client, self->run, &self->commits, err);
     if (st == ST_OK)
@@ -207,8 +208,8 @@ static enum status survey(struct log_source *self, const struct policy *policy, 
     return ST_OK;
 }
 
-/* Tells the blobs' fetcher of the entries of the list, from its `i`th on, that the bundle holds. */
-static void foresee_bundle(struct log_source *self, const struct index_list *list, size_t i)
+/* Names the list's entries in this bundle, from the `i`th on, so that their blobs are batched. */
+static void offer_for_prefetch(struct log_source *self, const struct index_list *list, size_t i)
 {
     size_t count = 0;
     for (; i < list->count && index_at(list, i) - self->bundle.first_index < self->bundle.count;
@@ -243,7 +244,7 @@ static enum status next(struct source *source, const struct source_entry **out, 
                                         true, index, i + 1 == list->count};
     *out = &self->entry;
     if (held || dense) {
-        foresee_bundle(self, list, i);
+        offer_for_prefetch(self, list, i);
     } else {
         self->blobs.entries = &self->entry.entry;
         self->blobs.entry_count = 1;
@@ -265,8 +266,8 @@ static enum status blob(struct source *source, size_t i, const struct hash *hash
     return out != NULL ? remote_blobs_get(&self->blobs, i, hash, out, err) : ST_OK;
 }
 
-static enum status link_to(struct source *source, const struct tree_head *other,
-                           struct merkle_proof *out, struct error *err)
+static enum status prove_consistency(struct source *source, const struct tree_head *other,
+                                     struct merkle_proof *out, struct error *err)
 {
     struct log_source *self = (struct log_source *)source;
     const struct tree_head *old = other->size < self->tree.size ? other : &self->tree;
@@ -293,7 +294,7 @@ enum status source_open_log(const struct options *options, const struct policy *
     struct log_source *self = calloc(1, sizeof *self);
     if (self == NULL)
         return error_no_memory(err);
-    self->source = (struct source){{0}, next, prove, blob, link_to, close_source};
+    self->source = (struct source){{0}, next, prove, blob, prove_consistency, close_source};
     *out = &self->source;
     enum status st = log_client_open(options, &self->client, err);
     if (st != ST_OK)
@@ -304,6 +305,6 @@ enum status source_open_log(const struct options *options, const struct policy *
     else if (query->run == NULL)
         st = find_latest(self, query, err);
     else if (!bytes_to_string(bytes_str(query->run), self->run, sizeof self->run))
-        st = source_query_unmet(query, err);
-    return st == ST_OK ? survey(self, policy, err) : st;
+        st = source_query_not_found(query, err);
+    return st == ST_OK ? list_entries(self, policy, err) : st;
 }

@@ -52,7 +52,7 @@ class Trail {
   box = h("div", { id: "warning-box", role: "alert", "data-lit": "false" });
   body = h("div", { class: "stack" }, hint("Loading…"));
   /** @type {Report | null} */ report = null;
-  settled = false;
+  finished = false;
 
   /**
    * @param {Page} page
@@ -73,7 +73,7 @@ class Trail {
 
   /** @param {Task | undefined} task */
   async update(task) {
-    if (this.settled) return;
+    if (this.finished) return;
     if (!this.page.session.canVerify) return this.drawUnverified(task?.findings ?? 0);
     try {
       const record =
@@ -83,7 +83,7 @@ class Trail {
       else fill(this.body, withoutRecord(task));
     } catch (error) {
       if (error instanceof Unavailable || this.page.signal.aborted) throw error;
-      this.settled = true;
+      this.finished = true;
       fill(this.box);
       this.box.dataset.lit = "false";
       fill(this.body, this.isShown() && explain(this.page, error));
@@ -116,7 +116,7 @@ class Trail {
     fillOnChange(this.box, [findings, record.seal !== null], () => warningBox(record, report));
     this.box.dataset.lit = String(findings > 0);
     if (this.isShown()) this.page.setVerdict(record.verdict);
-    this.settled = record.verdict === "verified";
+    this.finished = record.verdict === "verified";
   }
 }
 

@@ -1,4 +1,4 @@
-#include "source/trust.h"
+#include "source/trust_options.h"
 
 #include "base/embedded.h"
 #include "base/keyfile.h"
@@ -6,7 +6,6 @@
 #include "core/text.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 const struct option_spec trust_options[] = {
     {"policy", "FILE", "the logs and witnesses to trust (tlog-policy)", OPTION_LASTING},
@@ -109,35 +108,8 @@ enum status trust_load(const struct options *options, const struct location *loc
     return error_recast(err, err->status == ST_INVALID ? ST_INVALID : ST_USAGE);
 }
 
-void trust_free(struct trust *trust)
-{
-    policy_free(trust->policy);
-    buffer_free(&trust->since.text);
-}
-
-enum status trust_check_genesis(const struct trust *trust, const struct admin *admin,
-                                struct error *err)
-{
-    const struct public_key *genesis = admin_genesis_key(admin);
-    if (genesis == NULL)
-        return error_set(err, ST_INVALID, "the log has no genesis");
-    if (trust->has_root && memcmp(genesis->bytes, trust->root.bytes, KEY_BYTES) != 0)
-        return error_set(err, ST_INVALID, "the log was begun by the key %s, not by that of --root",
-                         vkey_text(genesis).text);
-    return ST_OK;
-}
-
-enum status checkpoints_same_log(const struct verified_checkpoint *a,
-                                 const struct verified_checkpoint *b, struct error *err)
-{
-    if (bytes_equal(a->checkpoint.origin, b->checkpoint.origin))
-        return ST_OK;
-    return error_set(err, ST_INVALID, "the checkpoints have two origins, \"%.*s\" and \"%.*s\"",
-                     BYTES_ARG(a->checkpoint.origin), BYTES_ARG(b->checkpoint.origin));
-}
-
-enum status passed_file_read(const char *path, size_t max_bytes, struct buffer *out,
-                             struct error *err)
+enum status trimmed_file_read(const char *path, size_t max_bytes, struct buffer *out,
+                              struct error *err)
 {
     struct buffer raw = {0};
     enum status st = file_read_text(path, max_bytes, &raw, err);
@@ -179,7 +151,7 @@ enum status checkpoint_unwrap(struct bytes text, struct bytes *out, struct error
 enum status checkpoint_load(const char *path, const struct policy *policy,
                             struct held_checkpoint *out, struct error *err)
 {
-    enum status st = passed_file_read(path, RECEIPT_MAX_BYTES, &out->text, err);
+    enum status st = trimmed_file_read(path, RECEIPT_MAX_BYTES, &out->text, err);
     if (st != ST_OK)
         return st;
     if (checkpoint_unwrap(buffer_view(&out->text), &out->note, err) != ST_OK ||

@@ -1,8 +1,7 @@
-#include "source/check.h"
+#include "core/check.h"
 
 #include "core/admission.h"
 #include "core/evidence.h"
-#include "source/pool.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -13,7 +12,9 @@ struct check {
     const struct trust *trust;
     const struct observer *observer;
     struct run_facts *facts;
-    struct pool *pool;
+    const struct job_runner *runner;
+    uint64_t signatures;
+    _Atomic uint64_t valid_signatures; /* So that a runner that loses a job passes no run. */
     struct admission rules;
     struct run_head head; /* Once facts->commits is above 0. */
     uint64_t proved_seq;  /* Of the run's commit at facts->last_index. */
@@ -34,7 +35,7 @@ static enum status check_anchor(struct check *check, struct error *err)
         const struct tree_head *since = &trust->since.verified.checkpoint.tree;
         st = checkpoints_same_log(&trust->since.verified, under, err);
         if (st == ST_OK && since->size != ours->size && since->size > 0)
-            st = check->source->link(check->source, since, &proof, err);
+            st = check->source->prove_consistency(check->source, since, &proof, err);
         if (st == ST_OK)
             st = since->size <= ours->size ? merkle_verify_consistency(since, ours, &proof, err)
                                            : merkle_verify_consistency(ours, since, &proof, err);
@@ -60,18 +61,30 @@ static enum status check_inclusion(struct check *check, const struct source_entr
                                    err);
 }
 
-static enum status check_signature(const void *context, struct bytes entry, uint64_t position,
+static enum status check_signature(void *context, struct bytes entry, uint64_t position,
                                    struct error *err)
 {
+    struct check *check = context;
     struct commit commit;
-    (void)context;
     if (commit_parse_header(entry, &commit, err) != ST_OK)
         return error_status(err);
-    if (commit_verify(&commit, err) == ST_OK)
+    if (commit_verify(&commit, err) == ST_OK) {
+        check->valid_signatures++;
         return ST_OK;
+    }
     struct hash id = merkle_leaf_hash(entry);
     return error_wrap(err, "run \"%.*s\", seq %" PRIu64 " (sha256:%s)", BYTES_ARG(commit.run),
                       position, hash_hex(&id).text);
+}
+
+static enum status submit_signature(struct check *check, const struct commit *commit,
+                                    struct error *err)
+{
+    struct job job = {check_signature, check, commit->seq};
+    check->signatures++;
+    if (check->runner == NULL)
+        return check_signature(check, commit->entry, commit->seq, err);
+    return check->runner->submit(check->runner->context, job, commit->entry, err);
 }
 
 static enum status begin_run(struct check *check, const struct checked_commit *first,
@@ -220,8 +233,7 @@ static enum status check_next(struct check *check, bool *done, struct error *err
     uint64_t seq = check->facts->commits;
     st = check_entry(check, entry, &checked, &proof, err);
     if (st == ST_OK) {
-        struct pool_job job = {check_signature, NULL, checked.commit.seq};
-        if (pool_submit(check->pool, job, entry->entry, err) != ST_OK)
+        if (submit_signature(check, &checked.commit, err) != ST_OK)
             return error_status(err);
         st = check_blobs(check, &checked, err);
     }
@@ -254,28 +266,20 @@ static enum status check_end(struct check *check, struct error *err)
 
 enum status check_run(struct source *source, const struct source_query *query,
                       const struct trust *trust, const struct observer *observer,
-                      struct run_facts *out, struct error *err)
+                      const struct job_runner *runner, struct run_facts *out, struct error *err)
 {
     *out = (struct run_facts){.revoked_at = INDEX_NEVER};
-    struct check check = {source,
-                          query,
-                          trust,
-                          observer,
-                          out,
-                          .pool = pool_create(),
-                          .rules = {.admin = admin_create()}};
-    enum status st = check.pool != NULL && check.rules.admin != NULL ? check_anchor(&check, err)
-                                                                     : error_no_memory(err);
+    struct check check = {
+        source, query, trust, observer, out, runner, .rules = {.admin = admin_create()}};
+    enum status st = check.rules.admin != NULL ? check_anchor(&check, err) : error_no_memory(err);
     for (bool done = false; st == ST_OK && !done;)
         st = check_next(&check, &done, err);
     if (st == ST_OK)
         st = check_end(&check, err);
-    st = pool_finish(check.pool, st, err);
+    if (runner != NULL)
+        st = runner->finish(runner->context, st, err);
+    if (st == ST_OK && check.valid_signatures != check.signatures)
+        st = error_set(err, ST_IO, "some signatures were not checked");
     admin_free(check.rules.admin);
     return st;
-}
-
-bool run_is_whole(const struct run_facts *facts)
-{
-    return facts->status != NULL && facts->under.witnessed && facts->missing_blobs == 0;
 }

@@ -1,23 +1,21 @@
-/* A bundle, read in one pass through a window that always holds a whole item. */
-#include "source/source.h"
+#include "core/bundle_source.h"
 
 #include "core/bundle.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+/* The window is refilled before each item, so it always holds a whole one. */
 #define WINDOW_BYTES (2 * BUNDLE_MAX_ITEM_BYTES)
 
 struct bundle_source {
     struct source source;
-    const char *path;
-    FILE *file;
+    struct byte_stream stream;
+    bool ended;
     uint8_t *window;
     struct bytes rest; /* The unread part of the window. */
-    uint64_t file_read;
+    uint64_t bytes_read;
     struct bundle_item anchor, commit, blob;
     struct buffer entry_copy;
     struct source_entry entry;
@@ -25,14 +23,17 @@ struct bundle_source {
 
 static enum status refill(struct bundle_source *self, struct error *err)
 {
-    if (self->rest.len >= BUNDLE_MAX_ITEM_BYTES || feof(self->file))
+    if (self->rest.len >= BUNDLE_MAX_ITEM_BYTES || self->ended)
         return ST_OK;
     if (self->rest.len > 0)
         memmove(self->window, self->rest.ptr, self->rest.len);
-    size_t got = fread(self->window + self->rest.len, 1, WINDOW_BYTES - self->rest.len, self->file);
+    size_t room = WINDOW_BYTES - self->rest.len, got = 0;
+    enum status st =
+        self->stream.read(self->stream.context, self->window + self->rest.len, room, &got, err);
+    self->ended = got < room;
     self->rest = bytes_of(self->window, self->rest.len + got);
-    self->file_read += got;
-    return ferror(self->file) ? error_system(err, errno, "read %s", self->path) : ST_OK;
+    self->bytes_read += got;
+    return st;
 }
 
 /* `allowed` has a bit for each type that may come here. */
@@ -42,11 +43,11 @@ static enum status take(struct bundle_source *self, unsigned allowed, const char
     enum status st = refill(self, err);
     if (st != ST_OK)
         return st;
-    uint64_t offset = self->file_read - self->rest.len;
+    uint64_t offset = self->bytes_read - self->rest.len;
     st = bundle_item_take(&self->rest, out, err);
     if (st == ST_OK && (allowed >> out->type) % 2 == 0)
         st = error_set(err, ST_MALFORMED, "expected %s", expected);
-    return st == ST_OK ? ST_OK : error_wrap(err, "%s, offset %" PRIu64, self->path, offset);
+    return st == ST_OK ? ST_OK : error_wrap(err, "%s, offset %" PRIu64, self->stream.name, offset);
 }
 
 static enum status next(struct source *source, const struct source_entry **out, struct error *err)
@@ -58,7 +59,7 @@ static enum status next(struct source *source, const struct source_entry **out, 
     if (st != ST_OK)
         return st;
     if (item->type == BUNDLE_END && self->rest.len > 0)
-        return error_set(err, ST_MALFORMED, "%s: bytes follow the bundle's end", self->path);
+        return error_set(err, ST_MALFORMED, "%s: bytes follow the bundle's end", self->stream.name);
     if (item->type == BUNDLE_END)
         return ST_OK;
     buffer_clear(&self->entry_copy); /* Reading its blobs moves the window. */
@@ -90,8 +91,8 @@ static enum status blob(struct source *source, size_t i, const struct hash *hash
     return self->blob.type == BUNDLE_BLOB ? ST_OK : error_set(err, ST_NOT_FOUND, "it is left out");
 }
 
-static enum status link_to(struct source *source, const struct tree_head *other,
-                           struct merkle_proof *out, struct error *err)
+static enum status prove_consistency(struct source *source, const struct tree_head *other,
+                                     struct merkle_proof *out, struct error *err)
 {
     const struct bundle_item *anchor = &((struct bundle_source *)source)->anchor;
     if (!anchor->has_proof || anchor->position != other->size)
@@ -106,31 +107,30 @@ static enum status link_to(struct source *source, const struct tree_head *other,
 static void close_source(struct source *source)
 {
     struct bundle_source *self = (struct bundle_source *)source;
-    if (self->file != NULL && self->file != stdin)
-        fclose(self->file);
+    self->stream.close(self->stream.context);
     buffer_free(&self->entry_copy);
     free(self->window);
     free(self);
 }
 
-enum status source_open_bundle(const char *path, struct source **out, struct error *err)
+enum status bundle_source_open(struct byte_stream stream, struct source **out, struct error *err)
 {
     struct bundle_source *self = calloc(1, sizeof *self);
-    if (self == NULL)
+    *out = NULL;
+    if (self == NULL) {
+        stream.close(stream.context);
         return error_no_memory(err);
-    self->source = (struct source){{0}, next, prove, blob, link_to, close_source};
+    }
+    self->source = (struct source){{0}, next, prove, blob, prove_consistency, close_source};
     *out = &self->source;
-    self->path = path;
+    self->stream = stream;
     self->window = malloc(WINDOW_BYTES);
     if (self->window == NULL)
         return error_no_memory(err);
-    self->file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
-    if (self->file == NULL)
-        return error_system(err, errno, "open %s", path);
     if (refill(self, err) != ST_OK)
         return error_status(err);
     if (bundle_header_take(&self->rest, err) != ST_OK)
-        return error_wrap(err, "%s", path);
+        return error_wrap(err, "%s", stream.name);
     if (take(self, 1U << BUNDLE_ANCHOR, "the checkpoint", &self->anchor, err) != ST_OK)
         return error_status(err);
     buffer_append(&self->source.checkpoint, self->anchor.data);

@@ -1,8 +1,9 @@
 /* The one place that decides whether a run is verified (spec/bundle.md, "Checking"). */
-#ifndef NIGHTLOG_SOURCE_CHECK_H
-#define NIGHTLOG_SOURCE_CHECK_H
+#ifndef NIGHTLOG_CORE_CHECK_H
+#define NIGHTLOG_CORE_CHECK_H
 
-#include "source/source.h"
+#include "core/source.h"
+#include "core/trust.h"
 
 struct checked_commit {
     struct commit commit;
@@ -55,12 +56,28 @@ struct run_facts {
     struct error first_gap; /* Says why the first of those is missing. */
 };
 
-/* ST_OK means that everything read is authentic; run_is_whole() then tells verified from
- * incomplete. ST_INVALID, ST_MALFORMED and ST_TOO_BIG mean failed. */
+struct job {
+    /* Runs on any thread. `label` is the submitter's, for the message. */
+    enum status (*check)(void *context, struct bytes data, uint64_t label, struct error *err);
+    void *context;
+    uint64_t label;
+};
+
+/* Runs jobs at any time and on any thread, so that signatures can be checked on all cores. */
+struct job_runner {
+    /* Copies `data`. It may fail because an earlier job has. */
+    enum status (*submit)(void *context, struct job job, struct bytes data, struct error *err);
+    /* Waits for every job. Returns the failure of the earliest one that failed, or else `st` with
+     * *err untouched. */
+    enum status (*finish)(void *context, enum status st, struct error *err);
+    void *context;
+};
+
+/* ST_OK means that everything read is authentic. verdict.h turns the result into a verdict. With a
+ * NULL runner each signature is checked on the spot; otherwise its finish() is called once. */
 MUST_CHECK enum status check_run(struct source *source, const struct source_query *query,
                                  const struct trust *trust, const struct observer *observer,
-                                 struct run_facts *out, struct error *err);
-
-bool run_is_whole(const struct run_facts *facts);
+                                 const struct job_runner *runner, struct run_facts *out,
+                                 struct error *err);
 
 #endif

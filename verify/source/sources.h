@@ -1,0 +1,30 @@
+/* Opens a log, a data folder or a bundle as a source (core/source.h). */
+#ifndef NIGHTLOG_SOURCE_SOURCES_H
+#define NIGHTLOG_SOURCE_SOURCES_H
+
+#include "core/source.h"
+#include "source/trust_options.h"
+
+bool id_prefix_matches(const struct id_prefix *prefix, const struct hash *id);
+/* Both say what is wrong with the prefix. */
+MUST_CHECK enum status id_prefix_unknown(const struct id_prefix *prefix, struct error *err);
+MUST_CHECK enum status id_prefix_ambiguous(const struct id_prefix *prefix, struct error *err);
+
+/* The trust only guides the choice of a checkpoint. The source borrows every argument. The caller
+ * closes *out, also on failure. ST_NOT_FOUND if there is no such run. */
+MUST_CHECK enum status source_open(const struct options *options, const struct location *location,
+                                   const struct trust *trust, const struct source_query *query,
+                                   struct source **out, struct error *err);
+
+MUST_CHECK enum status source_open_log(const struct options *options, const struct policy *policy,
+                                       const struct source_query *query, struct source **out,
+                                       struct error *err);
+MUST_CHECK enum status source_open_folder(const char *folder, const struct policy *policy,
+                                          const struct source_query *query, struct source **out,
+                                          struct error *err);
+MUST_CHECK enum status source_open_bundle(const char *path, struct source **out, struct error *err);
+
+/* Says that the query has no answer. */
+MUST_CHECK enum status source_query_not_found(const struct source_query *query, struct error *err);
+
+#endif
