@@ -1,23 +1,84 @@
 /* Makes a run's copy of the user's folder, and removes it. */
 #include "run/state.h"
 
+#include "base/io.h"
 #include "base/program.h"
 #include "workspace/workspace.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+/* Where git reads the copy before the first step. It is opened when it is first needed. */
+struct git_sandbox {
+    const struct sandbox_config *run_config;
+    struct sandbox *sandbox;
+};
+
+/* It shows what the run's sandbox shows, but has limits of its own and none of the variables. */
+static enum status open_git_sandbox(struct git_sandbox *git, const struct workspace *copy,
+                                    struct error *err)
+{
+    struct sandbox_config config = *git->run_config;
+    config.workspace = copy;
+    config.variable_count = 0;
+    config.limits = sandbox_default_limits();
+    config.limits.memory_bytes = (uint64_t)4 << 30;
+    config.limits.cpu_millis = 1000;
+    config.limits.timeout_ms = (uint64_t)10 * 60 * 1000;
+    config.limits.output_bytes = 4096;
+    return sandbox_open(&config, &git->sandbox, err);
+}
+
+static enum status run_git(void *context, const struct workspace *copy, const char *const *argv,
+                           struct process_result *answer, struct error *err)
+{
+    struct git_sandbox *git = context;
+    if (git->sandbox == NULL && open_git_sandbox(git, copy, err) != ST_OK)
+        return error_status(err);
+    struct sandbox_result result = {0};
+    struct sandbox_step step = {
+        .argv = argv,
+        .relay_output = true,
+        .stdout_fd = memfd_create("stdout", MFD_CLOEXEC),
+        .stderr_fd = memfd_create("stderr", MFD_CLOEXEC),
+    };
+    enum status st = step.stdout_fd >= 0 && step.stderr_fd >= 0
+                         ? sandbox_run(git->sandbox, &step, &result, err)
+                         : error_system(err, errno, "make room for git's output");
+    if (st == ST_OK)
+        st = process_read_stream(step.stdout_fd, &answer->out, err);
+    if (st == ST_OK)
+        st = process_read_stream(step.stderr_fd, &answer->err, err);
+    answer->exit_status = result.exit_status;
+    sandbox_result_free(&result);
+    io_close(&step.stdout_fd);
+    io_close(&step.stderr_fd);
+    return st;
+}
 
 enum status run_copy_workspace(struct run *run, const struct sandbox_config *sandbox,
                                struct error *err)
 {
+    struct git_sandbox git = {.run_config = sandbox};
     const struct patch_config config = {
         .source = run->settings->workspace,
         .run_folder = recorder_folder(run->recorder),
         .base = run->settings->base,
         .root = options_get(run->settings->options, "workspace-root"),
-        .sandbox = sandbox,
+        .owner = workspace_owner(),
+        .mount_point = SANDBOX_WORKSPACE,
+        .hidden = sandbox->hidden,
+        .hidden_count = sandbox->hidden_count,
+        .mounts = sandbox->mounts,
+        .mount_count = sandbox->mount_count,
+        .run_sandboxed = run_git,
+        .context = &git,
     };
-    /* It is by the spool that a later start finds the copy, should this process die. */
+    /* Sync the spool first: should this process die, recovery finds the copy through it. */
     enum status st = recorder_sync(run->recorder, err);
     if (st == ST_OK)
         st = patch_begin(&config, &run->start, err);
+    sandbox_close(git.sandbox);
     struct bytes notes = buffer_view(&run->start.notes);
     struct bytes line;
     while (st == ST_OK && bytes_take_line(&notes, &line))

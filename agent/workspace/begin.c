@@ -18,11 +18,7 @@
 
 json_t *copy_path_json(const char *path)
 {
-    struct buffer text = {0};
-    utf8_repair(&text, bytes_str(path));
-    json_t *value = text.failed ? NULL : json_string(buffer_str(&text));
-    buffer_free(&text);
-    return value;
+    return json_text_of(bytes_str(path));
 }
 
 void copy_note(struct copy *copy, const char *format, ...)
@@ -46,18 +42,23 @@ static bool tracks_node_modules(const struct tree *tree)
     return false;
 }
 
-/* Many folders leave these two to a global ignore file, or have no rules at all. */
+/* Always ignore __pycache__ and node_modules. Many projects leave them to a global ignore file,
+ * which we do not read, or have no rules at all. */
 static enum status gather_excludes(const struct copy *copy, struct buffer *out, struct error *err)
 {
     buffer_append_str(out, "__pycache__/\n");
     if (!tracks_node_modules(copy->tree))
         buffer_append_str(out, "node_modules/\n");
-    struct tree_entry exclude = {.path = ".git/info/exclude", .size = MAX_EXCLUDES_BYTES};
-    struct path path = path_join(workspace_path(copy->start->workspace), exclude.path);
-    struct path resolved;
-    if (realpath(path.text, resolved.text) == NULL || strcmp(path.text, resolved.text) != 0)
-        return buffer_check(out, err);
-    return tree_read(copy->root, &exclude, out, err);
+    int fd = tree_open(copy->root, ".git/info/exclude");
+    if (fd < 0)
+        return errno == ESTALE ? buffer_check(out, err)
+                               : error_system(err, errno, "open .git/info/exclude");
+    size_t len = 0;
+    uint8_t *room = buffer_reserve(out, MAX_EXCLUDES_BYTES);
+    int code = room != NULL ? io_read_at(fd, room, MAX_EXCLUDES_BYTES, 0, &len) : ENOMEM;
+    out->len += len;
+    close(fd);
+    return code == 0 ? ST_OK : error_system(err, code, "read .git/info/exclude");
 }
 
 static enum status mark_ignored(const struct copy *copy, struct snapshot *snapshot,
@@ -84,20 +85,16 @@ static enum status describe(const struct copy *copy, struct error *err)
 {
     struct patch_start *start = copy->start;
     json_t *value =
-        json_pack("{s:o, s:O}", "path", copy_path_json(workspace_source(start->workspace)),
+        json_pack("{s:o, s:O}", "path", json_text_of(bytes_str(workspace_source(start->workspace))),
                   "left_out", copy->left_out);
-    char *text = json_dumps(value, JSON_COMPACT);
+    json_text_append(&start->description, value);
     json_decref(value);
-    if (text == NULL)
-        return error_no_memory(err);
-    buffer_append_str(&start->description, text);
-    free(text);
     return start->notes.failed ? error_no_memory(err) : buffer_check(&start->description, err);
 }
 
 static enum status prepare(struct copy *copy, struct snapshot *snapshot, struct error *err)
 {
-    enum status st = copy_adopt_history(copy, err);
+    enum status st = copy_import_history(copy, err);
     if (st == ST_OK)
         st = tree_list(copy->root, ".", ".git", copy->tree, err);
     if (st == ST_OK)
@@ -133,7 +130,6 @@ static enum status prepare_copy(const struct patch_config *config, struct patch_
     enum status st = buffer_check(&snapshot.copy, err);
     if (st == ST_OK)
         st = prepare(&copy, &snapshot, err);
-    sandbox_close(copy.sandbox);
     json_decref(copy.left_out);
     close(copy.root);
     snapshot_free(&snapshot);
@@ -153,8 +149,9 @@ enum status patch_begin(const struct patch_config *config, struct patch_start *o
     struct workspace_config copying = {
         .source = config->source,
         .folder = folder.text,
-        .excluded = config->sandbox->hidden,
-        .excluded_count = config->sandbox->hidden_count,
+        .excluded = config->hidden,
+        .excluded_count = config->hidden_count,
+        .owner = config->owner,
     };
     enum status st = git_require(err);
     if (st == ST_OK)
@@ -182,11 +179,15 @@ void patch_start_free(struct patch_start *start)
 
 enum status patch_discard(const char *run_folder, struct error *err)
 {
-    /* The state goes first: beside half a copy, it would make a patch that deletes the rest. */
-    enum status st = snapshot_remove(run_folder, err);
-    if (st == ST_OK)
-        st = workspace_remove_folder(path_join(run_folder, SNAPSHOT_SCRATCH_FOLDER).text, err);
-    if (st == ST_OK)
-        st = workspace_remove_folder(path_join(run_folder, SNAPSHOT_COPY_FOLDER).text, err);
+    static const char *const folders[] = {SNAPSHOT_SCRATCH_FOLDER, SNAPSHOT_COPY_FOLDER,
+                                          PATCH_SANDBOX_FOLDER};
+    /* The starting state goes first. If it outlived half of the copy, recovery would make a patch
+     * that deletes that half. */
+    if (snapshot_remove(run_folder, err) != ST_OK)
+        return error_status(err);
+    enum status st = ST_OK;
+    for (size_t i = 0; i < COUNT_OF(folders); i++) /* One that stays must not keep the others. */
+        if (workspace_remove_folder(path_join(run_folder, folders[i]).text, err) != ST_OK)
+            st = error_status(err);
     return st;
 }

@@ -1,44 +1,50 @@
 #include "workspace/copy.h"
 
-#include "core/buffer.h"
+#include "base/beneath.h"
+#include "base/io.h"
+#include "base/walk.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/sendfile.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-/* Each level holds two descriptors, and 1,024 is the usual limit. */
+/* Each level holds a descriptor, and 1,024 is the usual limit. */
 #define MAX_DEPTH 256
 
 struct copy {
     const struct workspace_config *config;
-    struct workspace_owner owner;
     struct stat *excluded;
     size_t excluded_count;
-    struct buffer path; /* Of the current entry, relative to the source. */
-    unsigned depth;
+    struct {
+        int fd;
+        struct stat source;
+    } folders[MAX_DEPTH]; /* The new folders on the way to the current entry. */
+    size_t depth;
     struct workspace_totals *totals;
+    enum status status;
     struct error *err;
 };
 
-static enum status failed(struct copy *copy)
+static int stop(struct copy *copy, const char *path, int code)
 {
-    int code = errno;
-    return error_system(copy->err, code, "%s", copy->path.len ? buffer_str(&copy->path) : ".");
+    copy->status = error_system(copy->err, code, "%s", *path ? path : ".");
+    return WALK_STOP;
 }
 
-/* An entry that is unreadable, gone or replaced is left out; any other failure is ours. */
-static enum status unreadable(struct copy *copy)
+static int leave_out(struct copy *copy)
 {
-    if (errno != EACCES && errno != EPERM && errno != ENOENT && errno != ELOOP)
-        return failed(copy);
     copy->totals->left_out++;
-    return ST_OK;
+    return WALK_SKIP;
+}
+
+/* An entry that is unreadable, gone or replaced is left out. Any other failure ends the copying. */
+static int cannot_read(void *context, const char *path, int code)
+{
+    bool unreadable = code == EACCES || code == EPERM || code == ENOENT || code == ESTALE;
+    return unreadable && *path ? leave_out(context) : stop(context, path, code);
 }
 
 static bool is_excluded(const struct copy *copy, const struct stat *info)
@@ -51,8 +57,9 @@ static bool is_excluded(const struct copy *copy, const struct stat *info)
 
 static bool set_attributes(const struct copy *copy, int fd, const struct stat *info)
 {
+    const struct workspace_owner *owner = &copy->config->owner;
     const struct timespec times[] = {info->st_atim, info->st_mtim};
-    return (geteuid() != 0 || fchown(fd, copy->owner.uid, copy->owner.gid) == 0) &&
+    return (geteuid() != 0 || fchown(fd, owner->uid, owner->gid) == 0) &&
            fchmod(fd, info->st_mode & ACCESSPERMS) == 0 && futimens(fd, times) == 0;
 }
 
@@ -90,137 +97,114 @@ static bool copy_content(int from, int to, const struct stat *info)
     return ftruncate(to, info->st_size) == 0;
 }
 
-static enum status copy_file(struct copy *copy, int from, int folder, const char *name,
-                             const struct stat *info)
+static int copy_file(struct copy *copy, const struct walk_entry *entry, int folder)
 {
-    int to = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (to < 0)
-        return failed(copy);
-    bool copied = copy_content(from, to, info) && set_attributes(copy, to, info);
-    enum status st = copied ? ST_OK : failed(copy);
-    if (close(to) != 0 && st == ST_OK)
-        st = failed(copy);
-    copy->totals->files++;
-    copy->totals->bytes += (uint64_t)info->st_size;
-    return st;
-}
-
-static enum status copy_link(struct copy *copy, int from, int to, const char *name,
-                             const struct stat *info)
-{
-    char target[PATH_MAX];
-    ssize_t len = readlinkat(from, name, target, sizeof target - 1);
-    if (len < 0)
-        return unreadable(copy);
-    target[len] = '\0';
-    const struct timespec times[] = {info->st_atim, info->st_mtim};
-    if (symlinkat(target, to, name) != 0 || utimensat(to, name, times, AT_SYMLINK_NOFOLLOW) != 0 ||
-        (geteuid() == 0 &&
-         fchownat(to, name, copy->owner.uid, copy->owner.gid, AT_SYMLINK_NOFOLLOW) != 0))
-        return failed(copy);
-    copy->totals->files++;
-    return ST_OK;
-}
-
-static enum status copy_folder(struct copy *copy, int from, int parent, const char *name,
-                               const struct stat *info);
-
-static enum status copy_entry(struct copy *copy, int from, int to, const char *name)
-{
-    const struct workspace_config *config = copy->config;
-    struct stat info;
-    if (fstatat(from, name, &info, AT_SYMLINK_NOFOLLOW) != 0)
-        return unreadable(copy);
-    bool ordinary = S_ISREG(info.st_mode) || S_ISDIR(info.st_mode) || S_ISLNK(info.st_mode);
-    if (is_excluded(copy, &info) ||
-        (config->skip && config->skip(config->context, buffer_str(&copy->path))) || !ordinary) {
-        copy->totals->left_out++;
-        return ST_OK;
-    }
-    if (S_ISLNK(info.st_mode))
-        return copy_link(copy, from, to, name, &info);
-
-    /* The name may stand for something else by now, so the descriptor is asked again. */
-    int fd = openat(from, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0)
-        return unreadable(copy);
-    enum status st = fstat(fd, &info) == 0 ? ST_OK : failed(copy);
-    if (st == ST_OK && S_ISDIR(info.st_mode) && !is_excluded(copy, &info))
-        return copy_folder(copy, fd, to, name, &info);
-    if (st == ST_OK && S_ISREG(info.st_mode) && !is_excluded(copy, &info))
-        st = copy_file(copy, fd, to, name, &info);
-    else
-        copy->totals->left_out++;
-    close(fd);
-    return st;
-}
-
-static enum status copy_entries(struct copy *copy, DIR *listing, int to)
-{
-    size_t folder_len = copy->path.len;
-    for (;;) {
-        copy->path.len = folder_len;
-        errno = 0;
-        const struct dirent *entry = readdir(listing);
-        if (!entry)
-            return errno == 0 ? ST_OK : failed(copy);
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-            continue;
-        buffer_printf(&copy->path, "%s%s", folder_len ? "/" : "", entry->d_name);
-        enum status st = buffer_check(&copy->path, copy->err);
-        if (st == ST_OK)
-            st = copy_entry(copy, dirfd(listing), to, entry->d_name);
-        if (st != ST_OK)
-            return st;
-    }
-}
-
-/* Closes `from`. */
-static enum status copy_folder(struct copy *copy, int from, int parent, const char *name,
-                               const struct stat *info)
-{
-    DIR *listing = fdopendir(from);
-    if (!listing) {
-        enum status st = failed(copy);
+    struct stat info; /* Not the entry's: the name may stand for another file by now. */
+    int from = beneath_open_file(entry->folder, entry->name, false, &info);
+    if (from < 0)
+        return cannot_read(copy, entry->path, errno);
+    if (is_excluded(copy, &info)) {
         close(from);
-        return st;
+        return leave_out(copy);
     }
-    enum status st = ST_OK;
-    int to = -1;
-    if (++copy->depth > MAX_DEPTH)
-        st = error_set(copy->err, ST_TOO_BIG, "folders nest more than %d deep in %.100s", MAX_DEPTH,
-                       buffer_str(&copy->path));
-    else if (mkdirat(parent, name, 0700) != 0 ||
-             (to = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) < 0)
-        st = failed(copy);
-    if (st == ST_OK)
-        st = copy_entries(copy, listing, to);
-    if (st == ST_OK && !set_attributes(copy, to, info))
-        st = failed(copy);
-    copy->depth--;
-    if (to >= 0)
-        close(to);
-    closedir(listing);
-    return st;
+    int to = beneath_open(folder, entry->name, O_WRONLY | O_CREAT | O_EXCL);
+    bool copied = to >= 0 && copy_content(from, to, &info) && set_attributes(copy, to, &info);
+    int code = copied ? 0 : errno;
+    if (to >= 0 && close(to) != 0 && copied)
+        code = errno;
+    close(from);
+    copy->totals->files++;
+    copy->totals->bytes += (uint64_t)info.st_size;
+    return code == 0 ? 0 : stop(copy, entry->path, code);
+}
+
+static int copy_link(struct copy *copy, const struct walk_entry *entry, int folder)
+{
+    const struct workspace_owner *owner = &copy->config->owner;
+    char target[PATH_MAX];
+    ssize_t len = readlinkat(entry->folder, entry->name, target, sizeof target - 1);
+    if (len < 0)
+        return cannot_read(copy, entry->path, errno == EINVAL ? ESTALE : errno);
+    target[len] = '\0';
+    const struct timespec times[] = {entry->info.st_atim, entry->info.st_mtim};
+    if (symlinkat(target, folder, entry->name) != 0 ||
+        utimensat(folder, entry->name, times, AT_SYMLINK_NOFOLLOW) != 0 ||
+        (geteuid() == 0 &&
+         fchownat(folder, entry->name, owner->uid, owner->gid, AT_SYMLINK_NOFOLLOW) != 0))
+        return stop(copy, entry->path, errno);
+    copy->totals->files++;
+    return 0;
+}
+
+static bool start_folder(struct copy *copy, int parent, const char *name, const struct stat *source)
+{
+    int fd = mkdirat(parent, name, 0700) == 0
+                 ? openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+                 : -1;
+    if (fd < 0)
+        return false;
+    copy->folders[copy->depth].fd = fd;
+    copy->folders[copy->depth++].source = *source;
+    return true;
+}
+
+/* A folder gets its mode and times once it is full. Leaves `depth` folders open. */
+static void finish_folders(struct copy *copy, size_t depth)
+{
+    while (copy->depth > depth) {
+        int fd = copy->folders[--copy->depth].fd;
+        if (copy->status == ST_OK && !set_attributes(copy, fd, &copy->folders[copy->depth].source))
+            copy->status = error_system(copy->err, errno, "set a folder's owner, mode and times");
+        close(fd);
+    }
+}
+
+static int copy_entry(void *context, const struct walk_entry *entry)
+{
+    struct copy *copy = context;
+    const struct workspace_config *config = copy->config;
+    finish_folders(copy, entry->depth);
+    if (copy->status != ST_OK)
+        return WALK_STOP;
+    int folder = copy->folders[entry->depth - 1].fd;
+    if (is_excluded(copy, &entry->info) ||
+        (config->skip && config->skip(config->context, entry->path)))
+        return leave_out(copy);
+    if (S_ISREG(entry->info.st_mode))
+        return copy_file(copy, entry, folder);
+    if (S_ISLNK(entry->info.st_mode))
+        return copy_link(copy, entry, folder);
+    if (!S_ISDIR(entry->info.st_mode))
+        return leave_out(copy);
+    if (faccessat(entry->folder, entry->name, R_OK, AT_EACCESS) != 0)
+        return cannot_read(copy, entry->path, errno);
+    if (copy->depth == MAX_DEPTH) {
+        copy->status = error_set(copy->err, ST_TOO_BIG, "folders nest more than %d deep in %.100s",
+                                 MAX_DEPTH, entry->path);
+        return WALK_STOP;
+    }
+    return start_folder(copy, folder, entry->name, &entry->info) ? 0
+                                                                 : stop(copy, entry->path, errno);
 }
 
 enum status copy_tree(const struct workspace_config *config, const char *source,
                       const char *destination, struct workspace_totals *totals, struct error *err)
 {
-    struct stat *excluded = calloc(config->excluded_count + 1, sizeof *excluded);
-    if (!excluded)
+    struct copy copy = {.config = config, .totals = totals, .err = err};
+    copy.excluded = calloc(config->excluded_count + 1, sizeof *copy.excluded);
+    if (!copy.excluded)
         return error_no_memory(err);
-    size_t count = 0;
     for (size_t i = 0; i <= config->excluded_count; i++) {
         const char *path = i < config->excluded_count ? config->excluded[i] : config->folder;
-        count += stat(path, &excluded[count]) == 0;
+        copy.excluded_count += stat(path, &copy.excluded[copy.excluded_count]) == 0;
     }
-    struct copy copy = {config, workspace_owner(), excluded, count, .totals = totals, .err = err};
+    const struct walk_config walk = {.visit = copy_entry, .fail = cannot_read, .context = &copy};
     struct stat info;
-    int from = stat(source, &info) == 0 ? open(source, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-    enum status st =
-        from < 0 ? failed(&copy) : copy_folder(&copy, from, AT_FDCWD, destination, &info);
-    buffer_free(&copy.path);
-    free(excluded);
-    return st;
+    bool started = stat(source, &info) == 0 && start_folder(&copy, AT_FDCWD, destination, &info);
+    int code = started ? walk_path(source, &walk) : errno;
+    if (code != 0)
+        stop(&copy, "", code);
+    finish_folders(&copy, 0);
+    free(copy.excluded);
+    return copy.status;
 }

@@ -1,7 +1,7 @@
 #include "workspace/git.h"
 
+#include "base/beneath.h"
 #include "workspace/tree.h"
-#include "workspace/workspace.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,7 +21,7 @@ static const char settings[] = "[core]\n"
 /* These outrank any .gitattributes, so that bytes are never converted. */
 static const char attributes[] = "* -text -ident !filter !eol !working-tree-encoding !diff\n";
 
-/* Those that the sandbox has too, and never PATH, which may lead into a workspace. */
+/* Look only where the sandbox finds git too. PATH may lead into a workspace. */
 static const char *git_program(void)
 {
     static const char *const places[] = {"/usr/local/bin/git", "/usr/bin/git"};
@@ -44,7 +44,7 @@ static int put(int root, const char *path, struct bytes content)
     int code = tree_make_parents(root, path);
     if (code != 0)
         return code;
-    int fd = openat(root, path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    int fd = beneath_open(root, path, O_WRONLY | O_CREAT | O_TRUNC);
     if (fd < 0)
         return errno;
     code = io_write_stream(fd, content);
@@ -79,16 +79,13 @@ enum status git_open(const char *folder, struct bytes excludes, struct git *git,
 {
     *git = (struct git){.folder = path_trimmed(folder), .tree = -1};
     enum status st = git_require(err);
-    if (st == ST_OK)
-        st = workspace_remove_folder(folder, err);
     if (st != ST_OK)
         return st;
-    if (mkdir(folder, 0700) != 0)
+    if (!folder_remove(folder) || mkdir(folder, 0700) != 0)
         return error_system(err, errno, "make %s", folder);
     int root = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     int code = root < 0 ? errno : fill(root, excludes, &git->tree);
-    if (root >= 0)
-        close(root);
+    io_close(&root);
     if (code == 0)
         return ST_OK;
     git_close(git);
@@ -136,10 +133,6 @@ enum status git_put(const struct git *git, const char *path, struct bytes conten
 
 void git_close(struct git *git)
 {
-    if (git->tree >= 0)
-        close(git->tree);
-    git->tree = -1;
-    struct error ignored; /* What stays behind is only scratch, and the next use removes it. */
-    if (workspace_remove_folder(git->folder.text, &ignored) != ST_OK)
-        return;
+    io_close(&git->tree);
+    folder_remove(git->folder.text); /* If it stays, the next git_open() removes it. */
 }

@@ -19,6 +19,8 @@ static enum status copy_rules(const struct git *git, int root, const struct tree
             st = tree_read(root, entry, &rules, err);
             if (st == ST_OK)
                 st = git_put(git, entry->path, buffer_view(&rules), err);
+            else if (st == ST_UNAVAILABLE) /* It is being changed. Fewer rules lose no file. */
+                st = ST_OK;
         }
     }
     buffer_free(&rules);
@@ -48,9 +50,10 @@ static bool is_untracked_repository(const struct tree_entry *entry)
            tree_base_name(entry->path) != entry->path;
 }
 
-/* A repository is asked about as its folder, which must exist for git to see it as one. */
-static enum status list_questions(const struct git *git, const struct tree *asked,
-                                  struct buffer *paths, struct error *err)
+/* The input for git check-ignore. For a nested repository that is its folder, which must exist in
+ * git's working tree for a pattern such as "vendor/" to match it. */
+static enum status list_candidates(const struct git *git, const struct tree *asked,
+                                   struct buffer *paths, struct error *err)
 {
     for (size_t i = 0; i < asked->count; i++) {
         const struct tree_entry *entry = &asked->entries[i];
@@ -88,7 +91,7 @@ enum status ignore_mark(const struct git *git, int root, const struct tree *all,
 {
     struct buffer paths = {0};
     struct buffer matched = {0};
-    enum status st = list_questions(git, asked, &paths, err);
+    enum status st = list_candidates(git, asked, &paths, err);
     if (st == ST_OK && paths.len > 0) {
         static const char *const check[] = {"check-ignore", "--no-index", "--stdin", "-z", NULL};
         st = copy_rules(git, root, all, err);

@@ -1,14 +1,15 @@
 /* What a user would not expect a step to read, although it lies in the workspace. */
 #include "workspace/prepare.h"
 
+#include "base/beneath.h"
+#include "base/io.h"
 #include "workspace/credentials.h"
 #include "workspace/workspace.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-
-#include <fcntl.h>
 
 #define MAX_SCRUBBED_BYTES (64U << 20)
 #define MAX_NAMED 10
@@ -19,7 +20,7 @@ static enum status list(struct copy *copy, const char *path, const char *reason,
         copy_note(copy, "left out of the copy: %s (%s)", path, reason);
     else if (json_array_size(copy->left_out) == MAX_NAMED)
         copy_note(copy, "the run's record lists what else was left out");
-    json_t *item = json_pack("{s:o, s:s}", "path", copy_path_json(path), "reason", reason);
+    json_t *item = json_pack("{s:o, s:s}", "path", json_text_of(bytes_str(path)), "reason", reason);
     return json_array_append_new(copy->left_out, item) == 0 ? ST_OK : error_no_memory(err);
 }
 
@@ -69,9 +70,10 @@ static enum status clean_git_file(struct copy *copy, struct tree_entry *entry, s
 
 static enum status clean_git_folder(struct copy *copy, const char *folder, struct error *err)
 {
-    struct stat info;
-    if (fstatat(copy->root, folder, &info, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISDIR(info.st_mode))
+    int fd = beneath_open(copy->root, folder, O_PATH | O_DIRECTORY);
+    if (fd < 0 && errno == ENOTDIR) /* A .git file or link. */
         return ST_OK;
+    io_close(&fd);
     struct tree files = {0};
     enum status st = tree_list(copy->root, folder, "objects", &files, err);
     for (size_t i = 0; st == ST_OK && i < files.count; i++)
@@ -97,15 +99,14 @@ static enum status clean_file(struct copy *copy, struct tree_entry *entry, struc
     return scrub(copy, entry, credentials_scrub_config, err);
 }
 
-/* The copying has skipped these already. */
+/* Lists the hidden paths, which workspace_create() has already left out. */
 static enum status list_hidden(struct copy *copy, struct error *err)
 {
-    const struct sandbox_config *sandbox = copy->config->sandbox;
     const char *source = workspace_source(copy->start->workspace);
     size_t len = strlen(source);
     enum status st = ST_OK;
-    for (size_t i = 0; st == ST_OK && i < sandbox->hidden_count; i++) {
-        char *path = realpath(sandbox->hidden[i], NULL);
+    for (size_t i = 0; st == ST_OK && i < copy->config->hidden_count; i++) {
+        char *path = realpath(copy->config->hidden[i], NULL);
         if (path != NULL && strncmp(path, source, len) == 0 && path[len] == '/')
             st = list(copy, path + len + 1, "the agent's own", err);
         free(path);

@@ -11,13 +11,16 @@
 #ifndef NIGHTLOG_WORKSPACE_PATCH_H
 #define NIGHTLOG_WORKSPACE_PATCH_H
 
+#include "base/process.h"
 #include "core/hash.h"
 #include "rules/secrets.h"
-#include "sandbox/sandbox.h"
+#include "workspace/workspace.h"
 
 /* In the run's folder: a patch that stays local, and the salt of its hash. */
 #define PATCH_WITHHELD_FILE "withheld.patch"
 #define PATCH_WITHHELD_SALT "withheld.salt"
+/* Also there: what a sandbox keeps on disk for the run, such as its HOME. */
+#define PATCH_SANDBOX_FOLDER "sandbox"
 
 #define PATCH_COMMIT_ID_SIZE 65
 #define PATCH_PART_MAX_BLOBS 4
@@ -27,13 +30,24 @@ struct patch_config {
     const char *run_folder; /* <home>/runs/<run>, which must exist. */
     const char *base;       /* The REF of --base, or NULL. */
     const char *root;       /* Unless NULL, history that lies outside this folder is not copied. */
-    /* The run's settings, for the back end, the mounts and the hidden paths, which are also left
-     * out of the copy. The workspace, limits and variables in it are not used. */
-    const struct sandbox_config *sandbox;
+    struct workspace_owner owner;
+    const char *mount_point; /* Where steps see the copy: "/workspace". */
+    /* Host paths that no step may reach. They are left out of the copy. */
+    const char *const *hidden;
+    size_t hidden_count;
+    /* Host paths that steps see under their own names. */
+    const char *const *mounts;
+    size_t mount_count;
+    /* Runs a git script in a sandbox, in the copy, and returns once all its processes are gone.
+     * *result starts as {0}, and is freed by the caller. */
+    enum status (*run_sandboxed)(void *context, const struct workspace *copy,
+                                 const char *const *argv, struct process_result *result,
+                                 struct error *err);
+    void *context;
 };
 
 struct patch_start {
-    /* For sandbox_config. The caller ends it with workspace_destroy(), after patch_discard(). */
+    /* The copy. The caller ends it with workspace_destroy(), after patch_discard(). */
     struct workspace *workspace;
     /* The task's `workspace` blob: {"path": "/the/source", "left_out": [{"path", "reason"}]}. */
     struct buffer description;
@@ -67,14 +81,15 @@ struct patch {
     char withheld_reason[96];
 };
 
-/* Compares the copy with the starting state. No step may be running. It can be called again, and
- * gives the same result. ST_NOT_FOUND: this run has no starting state, or no copy any more.
- * Free *out in either case. */
+/* Compares the copy with the starting state. While no step runs, it can be called again and
+ * gives the same result. ST_UNAVAILABLE: a process changed a file while it was read. ST_NOT_FOUND:
+ * this run has no starting state, or no copy any more. Free *out in either case. */
 MUST_CHECK enum status patch_make(const char *run_folder, struct secrets *secrets,
                                   struct patch *out, struct error *err);
 void patch_free(struct patch *patch);
 
-/* Removes the starting state, and then the copy. A withheld patch stays. */
+/* Removes the starting state, and then the copy and PATCH_SANDBOX_FOLDER, whatever the steps made
+ * of them. A withheld patch stays. */
 MUST_CHECK enum status patch_discard(const char *run_folder, struct error *err);
 
 struct patch_blob {

@@ -2,23 +2,21 @@
 #ifndef NIGHTLOG_WORKSPACE_PREPARE_H
 #define NIGHTLOG_WORKSPACE_PREPARE_H
 
+#include "base/json_text.h"
 #include "workspace/patch.h"
 #include "workspace/tree.h"
-
-#include <jansson.h>
 
 struct copy {
     const struct patch_config *config;
     struct patch_start *start;
     int root;
-    struct tree *tree;       /* Its files, with an entry for each .git but none inside one. */
-    json_t *left_out;        /* An array of {path, reason}. */
-    struct sandbox *sandbox; /* For git to read the copy in; opened when first needed. */
+    struct tree *tree; /* Its files, with an entry for each .git but none inside one. */
+    json_t *left_out;  /* An array of {path, reason}. */
 };
 
 /* worktree.c: if .git is a file that names a git folder elsewhere, which in turn names the source,
  * replaces it with a repository of the copy's own. Call it before the tree is listed. */
-MUST_CHECK enum status copy_adopt_history(struct copy *copy, struct error *err);
+MUST_CHECK enum status copy_import_history(struct copy *copy, struct error *err);
 
 /* repository.c: sets start->head, and `tracked` on the files that any repository in the copy has in
  * its index. */

@@ -20,7 +20,8 @@ static bool is_name_byte(uint8_t c)
 }
 
 /* Replaces the path where it is neither the end nor the start of a longer name. */
-static bool replace_path(struct bytes text, const char *source, struct buffer *out)
+static bool replace_path(struct bytes text, const char *source, const char *target,
+                         struct buffer *out)
 {
     bool replaced = false;
     uint8_t previous = ' ';
@@ -29,7 +30,7 @@ static bool replace_path(struct bytes text, const char *source, struct buffer *o
         struct bytes rest = text;
         if (!is_name_byte(previous) && bytes_skip_prefix(&rest, source) &&
             (rest.len == 0 || !is_name_byte(rest.ptr[0]))) {
-            buffer_append_str(out, SANDBOX_WORKSPACE);
+            buffer_append_str(out, target);
             text = rest;
             replaced = true;
         } else if (bytes_take(&text, 1, &next)) {
@@ -75,13 +76,13 @@ static bool may_hold_path(const struct tree *tree, const struct tree_entry *entr
 static bool is_path_taken(const struct copy *copy)
 {
     const char *source = workspace_source(copy->start->workspace);
-    bool taken = path_below(source, SANDBOX_WORKSPACE) || path_below(source, "/usr");
-    for (size_t i = 0; i < copy->config->sandbox->mount_count; i++) {
+    bool taken = path_below(source, copy->config->mount_point) || path_below(source, "/usr");
+    for (size_t i = 0; i < copy->config->mount_count; i++) {
         struct path mount;
-        if (realpath(copy->config->sandbox->mounts[i], mount.text) != NULL)
+        if (realpath(copy->config->mounts[i], mount.text) != NULL)
             taken = taken || path_overlaps(source, mount.text);
     }
-    return taken && strcmp(source, SANDBOX_WORKSPACE) != 0;
+    return taken && strcmp(source, copy->config->mount_point) != 0;
 }
 
 /* A virtualenv of pyenv or uv links to an interpreter that the sandbox does not show unasked. */
@@ -96,8 +97,8 @@ static void check_interpreter(struct copy *copy, const char *path, struct bytes 
     bool shown = home.text[0] != '/' || path_below(home.text, "/usr") ||
                  path_below(home.text, "/bin") ||
                  path_below(home.text, workspace_source(copy->start->workspace));
-    for (size_t i = 0; i < copy->config->sandbox->mount_count; i++)
-        shown = shown || path_below(home.text, path_trimmed(copy->config->sandbox->mounts[i]).text);
+    for (size_t i = 0; i < copy->config->mount_count; i++)
+        shown = shown || path_below(home.text, path_trimmed(copy->config->mounts[i]).text);
     if (!shown)
         copy_note(copy, "the virtualenv %s needs its Python: add --mount %s",
                   path_parent(path).text, path_parent(home.text).text);
@@ -111,7 +112,7 @@ static enum status relocate_file(struct copy *copy, struct tree_entry *entry, st
     enum status st = tree_read(copy->root, entry, &before, err);
     bool is_text = strlen(buffer_str(&before)) == before.len;
     if (st == ST_OK && is_text && strstr(buffer_str(&before), source) != NULL &&
-        replace_path(buffer_view(&before), source, &after)) {
+        replace_path(buffer_view(&before), source, copy->config->mount_point, &after)) {
         st = tree_rewrite(copy->root, entry, &after, err);
         entry->ignored = true; /* A diff against this content would not fit the original. */
     }

@@ -3,14 +3,7 @@
 #include "workspace/prepare.h"
 
 #include "base/files.h"
-#include "base/process.h"
 #include "core/text.h"
-
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #define MAX_CHANGE_BYTES (4U << 20)
 
@@ -36,51 +29,23 @@ static const char change_script[] =
             "    --src-prefix=a/ --dst-prefix=b/ \"$fork\" -- >/tmp/change || exit\n"
             "head -c 4200000 /tmp/change\n";
 
-static enum status open_sandbox(struct copy *copy, struct error *err)
+/* The script's arguments start at $1. */
+static enum status run_script(const struct copy *copy, const char *script,
+                              const char *const *arguments, struct process_result *answer,
+                              struct error *err)
 {
-    if (copy->sandbox != NULL)
-        return ST_OK;
-    const struct sandbox_config *run = copy->config->sandbox;
-    struct sandbox_config config = *run;
-    config.workspace = copy->start->workspace;
-    config.variable_count = 0;
-    config.limits = sandbox_default_limits();
-    config.limits.memory_bytes = (uint64_t)4 << 30;
-    config.limits.cpu_millis = 1000;
-    config.limits.timeout_ms = (uint64_t)10 * 60 * 1000;
-    config.limits.output_bytes = 4096;
-    return sandbox_open(&config, &copy->sandbox, err);
-}
-
-static enum status ask(struct copy *copy, const char *const *argv, struct process_result *answer,
-                       struct error *err)
-{
-    struct sandbox_result result = {0};
-    struct sandbox_step step = {
-        .argv = argv,
-        .relay_output = true,
-        .stdout_fd = memfd_create("stdout", MFD_CLOEXEC),
-        .stderr_fd = memfd_create("stderr", MFD_CLOEXEC),
-    };
-    enum status st = step.stdout_fd >= 0 && step.stderr_fd >= 0
-                         ? open_sandbox(copy, err)
-                         : error_system(err, errno, "make room for git's output");
-    if (st == ST_OK)
-        st = sandbox_run(copy->sandbox, &step, &result, err);
-    if (st == ST_OK)
-        st = process_read_stream(step.stdout_fd, &answer->out, err);
-    if (st == ST_OK)
-        st = process_read_stream(step.stderr_fd, &answer->err, err);
-    answer->exit_status = result.exit_status;
-    sandbox_result_free(&result);
-    if (step.stdout_fd >= 0)
-        close(step.stdout_fd);
-    if (step.stderr_fd >= 0)
-        close(step.stderr_fd);
+    const struct patch_config *config = copy->config;
+    struct strings argv = {0};
+    strings_add_all(&argv, (const char *const[]){"/bin/sh", "-c", script, "sh", NULL});
+    strings_add_all(&argv, arguments);
+    enum status st = argv.failed ? error_no_memory(err)
+                                 : config->run_sandboxed(config->context, copy->start->workspace,
+                                                         strings_view(&argv), answer, err);
+    strings_free(&argv);
     return st;
 }
 
-static struct bytes complaint(const struct process_result *answer)
+static struct bytes first_error(const struct process_result *answer)
 {
     struct bytes said = buffer_view(&answer->err);
     struct bytes line;
@@ -96,14 +61,14 @@ static void read_commit_id(struct bytes text, char out[PATCH_COMMIT_ID_SIZE])
         out[0] = '\0';
 }
 
-static void mark_tracked(struct copy *copy, const struct tree *folders, struct bytes answer)
+static void mark_tracked(struct copy *copy, const struct strings *folders, struct bytes answer)
 {
     struct bytes item;
     if (bytes_take_until(&answer, '\0', &item))
         read_commit_id(item, copy->start->head);
     for (size_t i = 0; i < folders->count; i++) {
         while (bytes_take_until(&answer, '\0', &item) && item.len > 0) {
-            struct path path = path_format("%s%s", folders->entries[i].path, item.ptr);
+            struct path path = path_format("%s%s", folders->items[i], item.ptr);
             struct tree_entry *entry = tree_find(copy->tree, path.text);
             if (entry == NULL) /* A submodule is listed as its folder. */
                 entry = tree_find(copy->tree, path_join(path.text, ".git").text);
@@ -113,43 +78,27 @@ static void mark_tracked(struct copy *copy, const struct tree *folders, struct b
     }
 }
 
-static enum status list_tracked(struct copy *copy, const struct tree *folders, struct error *err)
-{
-    const char **argv = (const char **)calloc(folders->count + 5, sizeof *argv);
-    if (argv == NULL)
-        return error_no_memory(err);
-    const char *const shell[] = {"/bin/sh", "-c", list_script, "sh"};
-    memcpy((void *)argv, (const void *)shell, sizeof shell);
-    for (size_t i = 0; i < folders->count; i++)
-        argv[COUNT_OF(shell) + i] = folders->entries[i].path;
-
-    struct process_result answer = {0};
-    enum status st = ask(copy, argv, &answer, err);
-    if (st == ST_OK && answer.exit_status != 0)
-        st =
-            error_set(err, ST_IO, "git cannot list the files: %.*s", BYTES_ARG(complaint(&answer)));
-    if (st == ST_OK && answer.err.len > 0 && tree_find(copy->tree, ".git") != NULL)
-        copy_note(copy, "git cannot read all of the copy: %.*s", BYTES_ARG(complaint(&answer)));
-    if (st == ST_OK)
-        mark_tracked(copy, folders, buffer_view(&answer.out));
-    process_result_free(&answer);
-    free((void *)argv);
-    return st;
-}
-
 enum status copy_mark_tracked(struct copy *copy, struct error *err)
 {
-    struct tree folders = {0}; /* Each is empty or ends in a slash. */
-    enum status st = ST_OK;
-    for (size_t i = 0; st == ST_OK && i < copy->tree->count; i++) {
+    struct strings folders = {0}; /* Those with a .git. Each is empty or ends in a slash. */
+    for (size_t i = 0; i < copy->tree->count; i++) {
         const char *path = copy->tree->entries[i].path;
-        if (copy->tree->entries[i].mode == TREE_PRUNED &&
-            tree_add(&folders, bytes_of(path, strlen(path) - strlen(".git"))) == NULL)
-            st = error_no_memory(err);
+        if (copy->tree->entries[i].mode == TREE_PRUNED)
+            strings_printf(&folders, "%.*s", (int)(tree_base_name(path) - path), path);
     }
+    struct process_result answer = {0};
+    enum status st = folders.failed ? error_no_memory(err) : ST_OK;
     if (st == ST_OK && folders.count > 0)
-        st = list_tracked(copy, &folders, err);
-    tree_free(&folders);
+        st = run_script(copy, list_script, strings_view(&folders), &answer, err);
+    if (st == ST_OK && answer.exit_status != 0)
+        st = error_set(err, ST_IO, "git cannot list the files: %.*s",
+                       BYTES_ARG(first_error(&answer)));
+    if (st == ST_OK && answer.err.len > 0 && tree_find(copy->tree, ".git") != NULL)
+        copy_note(copy, "git cannot read all of the copy: %.*s", BYTES_ARG(first_error(&answer)));
+    if (st == ST_OK)
+        mark_tracked(copy, &folders, buffer_view(&answer.out));
+    process_result_free(&answer);
+    strings_free(&folders);
     return st;
 }
 
@@ -172,14 +121,14 @@ enum status copy_read_change(struct copy *copy, struct error *err)
                          "--base needs the top folder of a git repository with a commit, and %s "
                          "is not one",
                          copy->config->source);
-    const char *const argv[] = {"/bin/sh", "-c", change_script, "sh", base, NULL};
     struct process_result answer = {0};
-    enum status st = ask(copy, argv, &answer, err);
+    enum status st =
+        run_script(copy, change_script, (const char *const[]){base, NULL}, &answer, err);
     if (st == ST_OK && answer.exit_status == 3)
         st =
             error_set(err, ST_USAGE, "--base: %s has no commit \"%s\"", copy->config->source, base);
     else if (st == ST_OK && answer.exit_status != 0)
-        st = error_set(err, ST_IO, "--base: git diff: %.*s", BYTES_ARG(complaint(&answer)));
+        st = error_set(err, ST_IO, "--base: git diff: %.*s", BYTES_ARG(first_error(&answer)));
     if (st == ST_OK)
         st = keep_change(copy->start, buffer_view(&answer.out), err);
     process_result_free(&answer);

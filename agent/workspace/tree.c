@@ -1,8 +1,9 @@
 #include "workspace/tree.h"
 
+#include "base/beneath.h"
 #include "base/files.h"
+#include "base/walk.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -70,114 +71,165 @@ static void describe(struct tree_entry *entry, const struct stat *info)
         (uint64_t)info->st_ctim.tv_sec * 1000000000U + (uint64_t)info->st_ctim.tv_nsec;
 }
 
-/* Adds the owner's permissions to a folder or a regular file. */
-static int grant(int root, const char *path, mode_t access)
+/* Whether the error means that a name stands for something else by now, or for nothing. */
+static bool is_replaced(int code)
 {
+    return code == ENOENT || code == ENOTDIR || code == ELOOP || code == ESTALE;
+}
+
+/* Opens the folder at `path` as O_PATH, unlocking each one on the way if it must. */
+static int open_folder(int root, const char *path)
+{
+    int fd = beneath_open(root, path, O_PATH | O_DIRECTORY);
+    if (fd >= 0 || errno != EACCES)
+        return fd;
+    struct path names = path_format("%s", path);
+    fd = fcntl(root, F_DUPFD_CLOEXEC, 0);
+    for (char *rest = names.text; fd >= 0 && rest != NULL;) {
+        struct stat info;
+        bool unlocked = fstat(fd, &info) == 0 && beneath_unlock(fd, &info, S_IXUSR);
+        int next = beneath_open(fd, strsep(&rest, "/"), O_PATH | O_DIRECTORY);
+        if (unlocked)
+            beneath_relock(fd, &info, S_IXUSR);
+        io_close(&fd);
+        fd = next;
+    }
+    return fd;
+}
+
+/* The folder that holds an entry. Calls on `name` from there have no link to pass through. */
+struct parent {
+    int fd;
+    const char *name;
     struct stat info;
-    if (fstatat(root, path, &info, AT_SYMLINK_NOFOLLOW) != 0)
-        return errno;
-    if (S_ISLNK(info.st_mode) || (info.st_mode & access) == access)
-        return 0;
-    return fchmodat(root, path, (info.st_mode & 0777) | access, 0) == 0 ? 0 : errno;
+    mode_t unlocked; /* What was added to its mode. */
+};
+
+/* Sets errno if false. Call parent_close() in either case. */
+static bool parent_open(int root, const char *path, mode_t access, struct parent *out)
+{
+    *out = (struct parent){.fd = open_folder(root, path_parent(path).text),
+                           .name = tree_base_name(path)};
+    if (out->fd < 0 || fstat(out->fd, &out->info) != 0)
+        return false;
+    if (beneath_unlock(out->fd, &out->info, access))
+        out->unlocked = access;
+    return true;
+}
+
+static void parent_close(struct parent *parent) /* Keeps errno. */
+{
+    if (parent->unlocked != 0)
+        beneath_relock(parent->fd, &parent->info, parent->unlocked);
+    io_close(&parent->fd);
 }
 
 struct listing {
-    int root;
+    const char *folder;
     const char *pruned_name;
     struct tree *tree;
-    struct tree folders; /* A queue, so that depth costs neither stack nor descriptors. */
     struct buffer path;
+    struct error *err;
+    enum status status;
 };
 
-static int list_entry(struct listing *listing, int folder, const char *name)
+static int list_failed(void *context, const char *path, int code)
 {
-    struct stat info;
-    if (fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) != 0)
-        return errno;
-    if (!S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode) && !S_ISLNK(info.st_mode))
-        return 0;
-    bool pruned = strcmp(name, listing->pruned_name) == 0;
-    bool too_deep = listing->path.len > TREE_MAX_PATH_BYTES;
-    bool entered = S_ISDIR(info.st_mode) && !pruned && !too_deep;
-    struct tree_entry *entry =
-        tree_add(entered ? &listing->folders : listing->tree, buffer_view(&listing->path));
-    if (entry == NULL || listing->path.failed)
-        return ENOMEM;
-    describe(entry, &info);
-    if (pruned || too_deep)
-        entry->mode = too_deep ? TREE_TOO_DEEP : TREE_PRUNED;
-    return 0;
+    struct listing *listing = context;
+    listing->status = error_system(listing->err, code, "list %s", *path ? path : listing->folder);
+    return WALK_STOP;
 }
 
-static int list_folder(struct listing *listing, const char *path)
+static int list_entry(void *context, const struct walk_entry *found)
 {
-    int code = grant(listing->root, path, S_IRUSR | S_IXUSR);
-    if (code != 0)
-        return code;
-    int fd = openat(listing->root, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0)
-        return errno;
-    DIR *folder = fdopendir(fd);
-    if (folder == NULL) {
-        close(fd);
+    struct listing *listing = context;
+    mode_t mode = found->info.st_mode;
+    if (!S_ISDIR(mode) && !S_ISREG(mode) && !S_ISLNK(mode))
+        return 0;
+    buffer_clear(&listing->path);
+    if (strcmp(listing->folder, ".") != 0)
+        buffer_printf(&listing->path, "%s/", listing->folder);
+    buffer_append_str(&listing->path, found->path);
+    bool pruned = strcmp(found->name, listing->pruned_name) == 0;
+    bool too_deep = listing->path.len > TREE_MAX_PATH_BYTES;
+    if (S_ISDIR(mode) && !pruned && !too_deep)
+        return 0;
+    struct tree_entry *entry = tree_add(listing->tree, buffer_view(&listing->path));
+    if (entry == NULL || listing->path.failed)
         return ENOMEM;
+    describe(entry, &found->info);
+    if (pruned || too_deep)
+        entry->mode = too_deep ? TREE_TOO_DEEP : TREE_PRUNED;
+    return WALK_SKIP;
+}
+
+/* A name that is removed and made again while its folder is read can come twice. */
+static void drop_repeats(struct tree *tree)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < tree->count; i++) {
+        if (kept > 0 && compare_entries(&tree->entries[kept - 1], &tree->entries[i]) == 0)
+            free(tree->entries[i].path);
+        else
+            tree->entries[kept++] = tree->entries[i];
     }
-    while (code == 0) {
-        errno = 0;
-        const struct dirent *item = readdir(folder);
-        if (item == NULL) {
-            code = errno;
-            break;
-        }
-        if (strcmp(item->d_name, ".") == 0 || strcmp(item->d_name, "..") == 0)
-            continue;
-        buffer_clear(&listing->path);
-        if (strcmp(path, ".") != 0)
-            buffer_printf(&listing->path, "%s/", path);
-        buffer_append_str(&listing->path, item->d_name);
-        code = list_entry(listing, fd, item->d_name);
-    }
-    closedir(folder);
-    return code;
+    tree->count = kept;
 }
 
 enum status tree_list(int root, const char *folder, const char *pruned_name, struct tree *tree,
                       struct error *err)
 {
-    struct listing listing = {.root = root, .pruned_name = pruned_name, .tree = tree};
-    enum status st = tree_add(&listing.folders, bytes_str(folder)) ? ST_OK : error_no_memory(err);
-    for (size_t i = 0; st == ST_OK && i < listing.folders.count; i++) {
-        const char *path = listing.folders.entries[i].path;
-        int code = list_folder(&listing, path);
-        if (code != 0)
-            st = error_system(err, code, "list %s", path);
-    }
-    tree_free(&listing.folders);
+    struct listing listing = {folder, pruned_name, tree, .err = err};
+    const struct walk_config config = {
+        .visit = list_entry, .fail = list_failed, .context = &listing, .unlock = S_IRUSR | S_IXUSR};
+    int top = open_folder(root, folder);
+    int code = top < 0 ? errno : walk_folder(top, &config);
+    io_close(&top);
     buffer_free(&listing.path);
     tree_sort(tree);
-    return st;
+    drop_repeats(tree);
+    return code == 0 ? listing.status : error_system(err, code, "list %s", folder);
 }
 
 int tree_open(int root, const char *path)
 {
-    const int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
-    int fd = openat(root, path, flags);
-    if (fd < 0 && errno == EACCES && grant(root, path, S_IRUSR) == 0)
-        fd = openat(root, path, flags);
+    struct stat info;
+    int fd = beneath_open_file(root, path, true, &info);
+    if (fd < 0 && errno == EACCES) {
+        struct parent parent;
+        if (parent_open(root, path, S_IXUSR, &parent))
+            fd = beneath_open_file(parent.fd, parent.name, true, &info);
+        parent_close(&parent);
+    }
+    if (fd < 0 && is_replaced(errno))
+        errno = ESTALE;
     return fd;
 }
 
-static int read_content(int root, const struct tree_entry *entry, uint8_t *room, size_t *len)
+/* In both, `room` has one byte more than the entry, so that growth shows. */
+static int read_link(int root, const struct tree_entry *entry, uint8_t *room, size_t *len)
 {
-    if (entry->mode == TREE_LINK) {
-        ssize_t got = readlinkat(root, entry->path, (char *)room, entry->size);
-        *len = got < 0 ? 0 : (size_t)got;
-        return got < 0 ? errno : 0;
-    }
+    struct parent parent;
+    ssize_t got = -1;
+    if (parent_open(root, entry->path, S_IXUSR, &parent))
+        got = readlinkat(parent.fd, parent.name, (char *)room, entry->size + 1);
+    parent_close(&parent);
+    if (got < 0)
+        return errno == EINVAL ? ESTALE : errno;
+    *len = (size_t)got;
+    return *len > entry->size ? ESTALE : 0;
+}
+
+static int read_file(int root, const struct tree_entry *entry, uint8_t *room, size_t *len)
+{
+    struct stat before, after;
     int fd = tree_open(root, entry->path);
     if (fd < 0)
         return errno;
-    int code = io_read_at(fd, room, entry->size, 0, len);
+    int code = fstat(fd, &before) == 0 ? io_read_at(fd, room, entry->size + 1, 0, len) : errno;
+    if (code == 0 && (*len != entry->size || fstat(fd, &after) != 0 ||
+                      memcmp(&before.st_mtim, &after.st_mtim, sizeof after.st_mtim) != 0))
+        code = ESTALE;
     close(fd);
     return code;
 }
@@ -189,60 +241,67 @@ enum status tree_read(int root, const struct tree_entry *entry, struct buffer *o
     if (room == NULL)
         return error_no_memory(err);
     size_t len = 0;
-    int code = read_content(root, entry, room, &len);
+    int code = (entry->mode == TREE_LINK ? read_link : read_file)(root, entry, room, &len);
+    if (is_replaced(code))
+        return error_set(err, ST_UNAVAILABLE, "%s changed while it was read", entry->path);
     if (code != 0)
         return error_system(err, code, "read %s", entry->path);
     out->len += len;
     return ST_OK;
 }
 
-static int unlink_entry(int root, const char *path)
-{
-    int code = grant(root, path_parent(path).text, S_IRWXU);
-    return code != 0 || unlinkat(root, path, 0) == 0 ? code : errno;
-}
-
-static int create_entry(int root, const char *path, mode_t mode, struct buffer *content)
+static int create_entry(const struct parent *parent, mode_t mode, struct buffer *content)
 {
     if (S_ISLNK(mode))
-        return symlinkat(buffer_str(content), root, path) == 0 ? 0 : errno;
-    int fd = openat(root, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        return symlinkat(buffer_str(content), parent->fd, parent->name) == 0 ? 0 : errno;
+    int fd = beneath_open(parent->fd, parent->name, O_WRONLY | O_CREAT | O_EXCL);
     if (fd < 0)
         return errno;
     int code = io_write_stream(fd, buffer_view(content));
-    if (code == 0 && fchmod(fd, mode & 0777) != 0)
+    if (code == 0 && fchmod(fd, mode & ACCESSPERMS) != 0)
         code = errno;
     close(fd);
     return code;
 }
 
+static int rewrite(const struct parent *parent, struct tree_entry *entry, struct buffer *content)
+{
+    struct stat info;
+    if (fstatat(parent->fd, parent->name, &info, AT_SYMLINK_NOFOLLOW) != 0 ||
+        unlinkat(parent->fd, parent->name, 0) != 0)
+        return errno;
+    int code = create_entry(parent, info.st_mode, content);
+    if (code != 0)
+        return code;
+    const struct timespec times[2] = {info.st_atim, info.st_mtim};
+    if (fchownat(parent->fd, parent->name, info.st_uid, info.st_gid, AT_SYMLINK_NOFOLLOW) != 0 ||
+        utimensat(parent->fd, parent->name, times, AT_SYMLINK_NOFOLLOW) != 0 ||
+        fstatat(parent->fd, parent->name, &info, AT_SYMLINK_NOFOLLOW) != 0)
+        return errno;
+    describe(entry, &info);
+    return 0;
+}
+
 enum status tree_rewrite(int root, struct tree_entry *entry, struct buffer *content,
                          struct error *err)
 {
-    struct stat info;
     if (content->failed)
         return error_no_memory(err);
-    if (fstatat(root, entry->path, &info, AT_SYMLINK_NOFOLLOW) != 0)
-        return error_system(err, errno, "rewrite %s", entry->path);
-    int code = unlink_entry(root, entry->path);
-    if (code == 0)
-        code = create_entry(root, entry->path, info.st_mode, content);
-    if (code != 0)
-        return error_system(err, code, "rewrite %s", entry->path);
-    const struct timespec times[2] = {info.st_atim, info.st_mtim};
-    if (fchownat(root, entry->path, info.st_uid, info.st_gid, AT_SYMLINK_NOFOLLOW) != 0 ||
-        utimensat(root, entry->path, times, AT_SYMLINK_NOFOLLOW) != 0 ||
-        fstatat(root, entry->path, &info, AT_SYMLINK_NOFOLLOW) != 0)
-        return error_system(err, errno, "rewrite %s", entry->path);
-    describe(entry, &info);
-    return ST_OK;
+    struct parent parent;
+    int code =
+        parent_open(root, entry->path, S_IRWXU, &parent) ? rewrite(&parent, entry, content) : errno;
+    parent_close(&parent);
+    return code == 0 ? ST_OK : error_system(err, code, "rewrite %s", entry->path);
 }
 
 enum status tree_remove(int root, struct tree_entry *entry, struct error *err)
 {
-    int code = unlink_entry(root, entry->path);
-    if (code != 0)
-        return error_system(err, code, "remove %s", entry->path);
+    struct parent parent;
+    bool removed = parent_open(root, entry->path, S_IRWXU, &parent) &&
+                   unlinkat(parent.fd, parent.name, 0) == 0;
+    parent_close(&parent);
+    if (!removed)
+        return error_system(err, errno, "remove %s", entry->path);
     entry->removed = true;
     entry->ignored = true;
     return ST_OK;
@@ -266,7 +325,7 @@ const char *tree_base_name(const char *path)
 
 /* Git refuses every spelling that is the same name on NTFS: any case, trailing dots and spaces,
  * and a stream after a colon. */
-static bool means(struct bytes name, const char *reserved)
+static bool is_spelling_of(struct bytes name, const char *reserved)
 {
     struct bytes start;
     if (!bytes_take(&name, strlen(reserved), &start) ||
@@ -284,7 +343,8 @@ static bool name_allowed(struct bytes name, bool link)
     for (bool more = true; more;) {
         struct bytes piece = name;
         more = bytes_take_until(&name, '\\', &piece);
-        if (means(piece, ".git") || means(piece, "git~1") || (link && means(piece, ".gitmodules")))
+        if (is_spelling_of(piece, ".git") || is_spelling_of(piece, "git~1") ||
+            (link && is_spelling_of(piece, ".gitmodules")))
             return false;
     }
     return true;

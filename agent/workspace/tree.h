@@ -1,5 +1,6 @@
-/* Lists and reads the files of a folder whose content is untrusted. No link is ever followed,
- * provided that nothing changes the folder meanwhile and that paths come from tree_list(). */
+/* Lists and reads the files of a folder whose content is untrusted, and may be changing. No link is
+ * followed, and nothing outside `root` is reached. A mode that shuts the owner out is lifted for
+ * the moment and then put back. `root` may be O_PATH. */
 #ifndef NIGHTLOG_WORKSPACE_TREE_H
 #define NIGHTLOG_WORKSPACE_TREE_H
 
@@ -33,7 +34,7 @@ struct tree { /* Starts as {0}. */
 };
 
 /* Appends what is under `folder` ("." for the root), and sorts the tree by path. Folders and
- * special files have no entry. Gives the owner back any access that it needs. */
+ * special files have no entry. What moves meanwhile may be missed. */
 MUST_CHECK enum status tree_list(int root, const char *folder, const char *pruned_name,
                                  struct tree *tree, struct error *err);
 /* Appends an entry with a copy of the path and nothing else set. NULL without memory. */
@@ -42,16 +43,18 @@ void tree_sort(struct tree *tree);
 struct tree_entry *tree_find(const struct tree *tree, const char *path); /* Once sorted. */
 void tree_free(struct tree *tree);
 
-/* Opens a regular file. Returns -1 and sets errno on failure. */
+/* Opens a regular file. Returns -1 and sets errno on failure: ESTALE if none is there. */
 int tree_open(int root, const char *path);
-/* Appends the entry's content, or for a link its target: at most entry->size bytes. */
+/* Appends the entry's content, or for a link its target. ST_UNAVAILABLE, with nothing appended: it
+ * is gone, has another type or size than the entry says, or was written to meanwhile. */
 MUST_CHECK enum status tree_read(int root, const struct tree_entry *entry, struct buffer *out,
                                  struct error *err);
 /* Gives a file or link other content. Its owner, mode and modification time stay. */
 MUST_CHECK enum status tree_rewrite(int root, struct tree_entry *entry, struct buffer *content,
                                     struct error *err);
 MUST_CHECK enum status tree_remove(int root, struct tree_entry *entry, struct error *err);
-/* Makes the folders above `path`, in a root that holds no links there. 0 or an errno value. */
+/* Makes the folders above `path`. Only for a root of our own, which has no link there. Returns 0 or
+ * an errno value. */
 MUST_CHECK int tree_make_parents(int root, const char *path);
 
 const char *tree_base_name(const char *path);

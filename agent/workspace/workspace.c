@@ -1,12 +1,11 @@
 #include "workspace/workspace.h"
 
+#include "base/files.h"
 #include "base/path.h"
 #include "base/walk.h"
 #include "workspace/copy.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -58,7 +57,10 @@ static enum status fill(struct workspace *workspace, const struct workspace_conf
     memcpy(workspace->path, workspace->folder, sizeof workspace->path);
     if (!path_extend(workspace->path, "files"))
         return error_system(err, ENAMETOOLONG, "%s", config->folder);
-    if (copy_tree(config, workspace->source, workspace->path, &workspace->totals, err) != ST_OK)
+    struct workspace_config owned = *config;
+    if (owned.owner.uid == 0)
+        owned.owner = workspace_owner();
+    if (copy_tree(&owned, workspace->source, workspace->path, &workspace->totals, err) != ST_OK)
         return error_wrap(err, "copy workspace %s", config->source);
     return ST_OK;
 }
@@ -101,10 +103,9 @@ struct workspace_totals workspace_totals(const struct workspace *workspace)
     return workspace->totals;
 }
 
-static int add_size(void *context, int folder, const char *name, const struct stat *info)
+static int add_size(void *context, const struct walk_entry *entry)
 {
-    (void)folder;
-    (void)name;
+    const struct stat *info = &entry->info;
     uint64_t bytes = (uint64_t)info->st_blocks * 512;
     if (!S_ISDIR(info->st_mode) && info->st_nlink > 1)
         bytes /= info->st_nlink;
@@ -115,31 +116,17 @@ static int add_size(void *context, int folder, const char *name, const struct st
 enum status workspace_measure(const struct workspace *workspace, uint64_t *bytes, struct error *err)
 {
     *bytes = 0;
-    int code = walk_tree(workspace->path, add_size, bytes);
-    /* A running step causes these by moving, replacing or locking a folder under the walk. */
-    if (code == 0 || code == ESTALE || code == ENOTDIR || code == EACCES)
+    const struct walk_config config = {
+        .visit = add_size, .context = bytes, .unlock = S_IRUSR | S_IXUSR};
+    int code = walk_path(workspace->path, &config);
+    if (code == 0 || code == EACCES) /* A running step locked a folder again under the walk. */
         return ST_OK;
     return error_system(err, code, "measure %s", workspace->path);
 }
 
-static int remove_entry(void *context, int folder, const char *name, const struct stat *info)
-{
-    (void)context;
-    int flags = S_ISDIR(info->st_mode) ? AT_REMOVEDIR : 0;
-    if (unlinkat(folder, name, flags) == 0)
-        return 0;
-    if (errno == EACCES && fchmodat(folder, ".", S_IRWXU, 0) == 0 &&
-        unlinkat(folder, name, flags) == 0)
-        return 0;
-    return errno;
-}
-
 enum status workspace_remove_folder(const char *folder, struct error *err)
 {
-    int code = walk_tree(folder, remove_entry, NULL);
-    if (code == 0 && rmdir(folder) != 0 && errno != ENOENT)
-        code = errno;
-    return code == 0 ? ST_OK : error_system(err, code, "remove %s", folder);
+    return folder_remove(folder) ? ST_OK : error_system(err, errno, "remove %s", folder);
 }
 
 enum status workspace_destroy(struct workspace *workspace, struct error *err)

@@ -8,6 +8,11 @@
 
 struct workspace; /* Not thread-safe. */
 
+struct workspace_owner {
+    uid_t uid;
+    gid_t gid;
+};
+
 struct workspace_config {
     const char *source; /* The user's folder. It is only read. */
     /* Made here with mode 0700, to hold the copy. Its parent must exist, and may lie in source. */
@@ -19,17 +24,15 @@ struct workspace_config {
     /* Optional. Asked about every entry, by its path relative to source; true leaves it out. */
     bool (*skip)(void *context, const char *relative_path);
     void *context;
+    /* Who the steps are to the host. Root gives the copy to this user, or with {0} to
+     * workspace_owner(). Anyone else keeps it. */
+    struct workspace_owner owner;
 };
 
 struct workspace_totals {
     uint64_t files; /* Regular files and symbolic links. */
     uint64_t bytes;
     uint64_t left_out; /* Excluded, skipped, special or unreadable; a folder counts once. */
-};
-
-struct workspace_owner {
-    uid_t uid;
-    gid_t gid;
 };
 
 /* Copies source. Symbolic links are copied as links and never followed; permission bits and
@@ -58,7 +61,8 @@ MUST_CHECK enum status workspace_measure(const struct workspace *workspace, uint
  * sandbox first. Accepts NULL. */
 MUST_CHECK enum status workspace_destroy(struct workspace *workspace, struct error *err);
 
-/* The same for the `folder` of an agent that died. ST_OK if there is none. */
+/* The same for any folder that steps wrote to, such as that of an agent that died. ST_OK if there
+ * is none. */
 MUST_CHECK enum status workspace_remove_folder(const char *folder, struct error *err);
 
 #endif

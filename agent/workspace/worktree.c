@@ -1,6 +1,7 @@
 /* A linked worktree or a submodule keeps its history outside its own folder. */
 #include "workspace/prepare.h"
 
+#include "base/beneath.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "workspace/snapshot.h"
@@ -42,7 +43,7 @@ static bool read_pointer(const char *folder, const char *name, const char *key, 
     return found;
 }
 
-/* Anyone can write a .git file. Only the git folder's own word shows that it is the source's. */
+/* A .git file can name any folder. Accept the folder `own` only if it points back at the source. */
 static bool find_history(const char *source, const char *own, struct path *common)
 {
     struct path back;
@@ -85,9 +86,10 @@ static enum status import(const struct copy *copy, const char *from,
     struct workspace_config config = {
         .source = from,
         .folder = scratch.text,
-        .excluded = copy->config->sandbox->hidden,
-        .excluded_count = copy->config->sandbox->hidden_count,
+        .excluded = copy->config->hidden,
+        .excluded_count = copy->config->hidden_count,
         .skip = skip,
+        .owner = copy->config->owner,
     };
     struct workspace *imported = NULL;
     struct strings names = {0};
@@ -106,14 +108,15 @@ static enum status import(const struct copy *copy, const char *from,
     return st == ST_OK ? removed : st;
 }
 
-/* The last value of a setting wins. */
-static enum status settle(const struct copy *copy, struct error *err)
+/* Points the repository at the copy. Appending is enough: git takes the last value of a setting. */
+static enum status set_worktree(const struct copy *copy, struct error *err)
 {
-    int fd = openat(copy->root, ".git/config", O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
+    int fd = beneath_open(copy->root, ".git/config", O_WRONLY | O_APPEND);
     if (fd < 0)
         return error_system(err, errno, "open the copy's .git/config");
-    int code = io_write_stream(
-        fd, bytes_str("\n[core]\n\tbare = false\n\tworktree = " SANDBOX_WORKSPACE "\n"));
+    bool written =
+        dprintf(fd, "\n[core]\n\tbare = false\n\tworktree = %s\n", copy->config->mount_point) > 0;
+    int code = written ? 0 : errno;
     close(fd);
     return code == 0 ? ST_OK : error_system(err, code, "write the copy's .git/config");
 }
@@ -124,7 +127,7 @@ static bool is_within(const char *path, const char *root)
     return realpath(root, resolved.text) != NULL && path_below(path, resolved.text) != NULL;
 }
 
-enum status copy_adopt_history(struct copy *copy, struct error *err)
+enum status copy_import_history(struct copy *copy, struct error *err)
 {
     const char *source = workspace_source(copy->start->workspace);
     struct path own;
@@ -136,7 +139,7 @@ enum status copy_adopt_history(struct copy *copy, struct error *err)
                   "left out of the copy: its git history, which is not under --workspace-root");
         return ST_OK;
     }
-    struct workspace_owner owner = workspace_owner();
+    struct workspace_owner owner = copy->config->owner;
     if (unlinkat(copy->root, ".git", 0) != 0 || mkdirat(copy->root, ".git", 0755) != 0 ||
         fchownat(copy->root, ".git", owner.uid, owner.gid, AT_SYMLINK_NOFOLLOW) != 0)
         return error_system(err, errno, "make the copy's .git");
@@ -145,5 +148,5 @@ enum status copy_adopt_history(struct copy *copy, struct error *err)
         st = import(copy, common.text, is_not_shared, err);
     if (st == ST_OK)
         st = import(copy, own.text, is_link_to_shared, err);
-    return st == ST_OK ? settle(copy, err) : st;
+    return st == ST_OK ? set_worktree(copy, err) : st;
 }

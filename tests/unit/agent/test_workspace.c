@@ -55,8 +55,8 @@ static void copy_leaves_out_secrets_and_itself(void **state)
     rig_host("mkdir project/state project/sub; echo k >key; ln key project/alias;"
              "touch project/state/log project/sub/.env project/.env; ln -s project/state home");
     const char *excluded[] = {"home", "key", "missing"};
-    create(rig,
-           (struct workspace_config){"project", "project/copy", excluded, 3, skip_env, "sub/.env"});
+    create(rig, (struct workspace_config){"project", "project/copy", excluded, 3, skip_env,
+                                          .context = "sub/.env"});
     rig_host("cd \"$COPY\"; test \"$(find . | LC_ALL=C sort | xargs)\" = '. ./.env ./file ./sub'");
     assert_int_equal(workspace_totals(rig->workspace).left_out, 4);
 }
@@ -120,8 +120,8 @@ static void a_hostile_tree_is_measured_and_removed(void **state)
     struct error err;
     REQUIRE_OK(workspace_remove_folder("copy", &err), err);
     rig_host("test ! -e copy; test -f tools/file; ln -s tools copy");
-    assert_int_not_equal(workspace_remove_folder("copy", &err), ST_OK);
-    rig_host("test -f tools/file; rm copy");
+    REQUIRE_OK(workspace_remove_folder("copy", &err), err);
+    rig_host("test -f tools/file; test ! -L copy");
     REQUIRE_OK(workspace_remove_folder("copy", &err), err);
 }
 
