@@ -15,7 +15,16 @@ SOURCE = PACKAGING.parent
 DOCUMENTS = Path("share/doc/nightlog")
 DATA = Path("share/nightlog")
 # They keep their places, so that the links between them hold.
-MANUALS = ["LICENSE", "README.md", "*/README.md", "web/*.png", "spec/**/*", "agent/examples/**/*"]
+MANUALS = [
+    "LICENSE",
+    "README.md",
+    "*/README.md",
+    "*/docs/*.md",
+    "tests/*/README.md",
+    "web/*.png",
+    "spec/**/*",
+    "agent/examples/**/*",
+]
 
 
 def unit(source: Path, prefix: Path) -> bytes:

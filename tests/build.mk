@@ -18,7 +18,7 @@ $(BUILD)/unit/agent/%: $(BUILD)/obj/tests/unit/agent/%.o $(BUILD)/agent.a $(BUIL
 $(BUILD)/unit/%_allocations: LINK_FLAGS += \
 	$(foreach name,malloc calloc realloc strdup strndup free,-Wl,--wrap=$(name))
 
-# Measures the rules' hit and false-alarm rates (agent/README.md).
+# Measures the rules' hit and false-alarm rates (agent/docs/rules.md).
 $(BUILD)/measure-rules: $(BUILD)/obj/tests/heuristics/measure.o $(BUILD)/agent.a $(BUILD)/base.a
 	$(call link,$(AGENT_PACKAGES))
 

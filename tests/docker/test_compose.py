@@ -203,7 +203,7 @@ def test_a_plan_is_sandboxed_and_verifies_after_a_restart(stack, tmp_path):
 
 def test_the_commands_of_the_manual(stack):
     stack.finish(plan("echo new >index.html") | {"workspace": "site"})
-    commands = manuals.blocks("agent/README.md", "In Docker Compose")[0]
+    commands = manuals.blocks("agent/docs/compose.md", "Everyday commands")[0]
     script = commands.replace("docker compose", " ".join(stack.command))
     printed = output("sh", "-ec", script, cwd=stack.folder, env=stack.engine.environment())
     assert stack.token in printed and "verified  run" in printed

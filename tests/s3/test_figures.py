@@ -1,4 +1,4 @@
-"""The figures of logd/README.md, with the default settings. They are printed on stderr."""
+"""The figures of logd/docs/s3.md, with the default settings. They are printed on stderr."""
 
 import os
 import statistics

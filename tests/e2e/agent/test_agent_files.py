@@ -129,7 +129,7 @@ def test_the_known_variables_are_those_that_are_offered(home):
     def named(text):
         return set(re.findall(r"\bNIGHTLOG_[A-Z][A-Z_]*", text))
 
-    offered = [path.read_text() for path in programs.REPOSITORY.glob("*/README.md")]
+    offered = [manuals.text_of(page) for page in manuals.pages() if not page.startswith("spec/")]
     for program in manuals.PROGRAMS:
         commands = manuals.commands_of(home, program)
         offered += [home.run(program, command, "--help").ok().stdout for command in commands]

@@ -1,4 +1,4 @@
-"""The three jobs of agent/README.md, run as written there, against a scripted model."""
+"""The three jobs of agent/docs/jobs.md, run as written there, against a scripted model."""
 
 import io
 import json
@@ -18,8 +18,8 @@ VERSIONS = ("1.0.0", "1.1.0")
 
 
 def run_job(home, project, words, script, **variables):
-    """Runs the README's command whose task holds these words, then its command to apply."""
-    manual = (REPOSITORY / "agent/README.md").read_text().replace("\\\n", "")
+    """Runs the page's command whose task holds these words, then its command to apply."""
+    manual = (REPOSITORY / "agent/docs/jobs.md").read_text().replace("\\\n", "")
     (command,) = re.findall(
         rf'^nightlog-agent run "[^"]*{words}[^"]*" --workspace \. .*', manual, re.M
     )

@@ -49,7 +49,7 @@ def test_a_script_of_a_system_program_is_pinned_too(agent):
 
 
 def test_the_manuals_example_works(agent):
-    manual = (REPOSITORY / "agent" / "README.md").read_text().partition("## Your own tools\n")[2]
+    manual = (REPOSITORY / "agent/docs/tools.md").read_text()
     definition, commands = re.findall(r"```\w+\n(.*?)```", manual, re.DOTALL)[:2]
     agent.folder("tools", {"count.json": definition})
     (agent.home.work / "README.md").write_text("one\ntwo\n")

@@ -25,9 +25,8 @@ print("did:", sys.argv[1], "with", os.environ["OTHER_API_KEY"])
 
 
 def manual_example():
-    manual = (programs.REPOSITORY / "agent/README.md").read_text()
-    section = manual.partition("### Wrapping a whole program")[2]
-    return section.partition("```sh\n")[2].partition("```")[0]
+    manual = (programs.REPOSITORY / "agent/docs/other-agents.md").read_text()
+    return manual.partition("```sh\n")[2].partition("```")[0]
 
 
 def test_the_manual_wraps_a_whole_program(home):

@@ -259,7 +259,7 @@ def test_a_full_disk_gives_507_while_reads_go_on(log):
 
 
 def test_a_backup_of_a_live_log_is_a_whole_log(log):
-    (recipe,) = manuals.blocks("logd/README.md", "Backups")
+    recipe, _ = manuals.blocks("logd/docs/backups.md")
     load, acknowledged = Load(log.restart(*SMALL_SEGMENTS)), {}
 
     def back_up():

@@ -53,6 +53,16 @@ def test_an_installed_copy_needs_no_checkout(home, prefix):
     do_the_main_job(home, prefix / "bin")
 
 
+def test_the_installed_manuals_are_whole(prefix):
+    documents = prefix / "share/doc/nightlog"
+    assert set(manuals.pages()) <= files_under(documents)
+    linked = [target for page in documents.rglob("*.md") for target, _ in manuals.links_of(page)]
+    for unit in UNITS:
+        (page,) = re.findall(r"see (\S+\.md)", (prefix / "lib/systemd/system" / unit).read_text())
+        linked.append(Path(page))
+    assert [target for target in linked if not target.exists()] == []
+
+
 def test_uninstall_removes_what_was_staged_and_nothing_else(tmp_path):
     stage = tmp_path / "the stage"
     place = [f"DESTDIR={stage}", "PREFIX=/opt/night log"]

@@ -1,6 +1,6 @@
 """Runs the commands of the manuals, so that they cannot go stale.
 
-Every `sh` block is in a section that a test @follows, or in NOT_RUN. A test unpacks its section's
+Every `sh` block is on a page or in a section that a test @follows, or in NOT_RUN. A test unpacks its
 blocks, so a new one there fails it too.
 """
 
@@ -12,7 +12,7 @@ import shutil
 import subprocess
 
 import pytest
-from support import bucket_store, installed, manuals, model_server, programs
+from support import bucket_store, file_server, installed, manuals, model_server, programs
 
 pytestmark = pytest.mark.skipif(
     programs.sanitized(), reason="the manuals are the same, and each command has tests of its own"
@@ -24,13 +24,15 @@ NOT_RUN = {
     (README, "make run"): "it would start these tests again; test_the_demo runs the demo",
     (README, "make deb"): "it writes to system folders; test_install.py uses scratch ones",
     (README, "cp .env.example"): "tests/docker/test_compose.py runs it",
-    (AGENT, 'nightlog-agent run "Review'): "test_agent_jobs.py runs it",
-    (AGENT, "nightlog-agent apply latest --print |"): "test_agent_jobs.py applies the patches",
-    (AGENT, "nightlog-agent exec --workspace . --mount"): "test_agent_wrap.py runs it",
-    (AGENT, "docker pull"): "it needs a registry; tests/docker/ tries an image of its own",
-    (AGENT, "docker compose logs"): "tests/docker/test_compose.py runs it",
-    (AGENT, "ssh -N"): "it needs a second machine",
-    (LOGD, "export AWS_"): "it needs several machines; test_logd_bucket.py gives those commands",
+    ("agent/docs/demo.md", "make run"): "it installs packages; test_the_demo runs the demo",
+    ("agent/docs/jobs.md", 'nightlog-agent run "Review'): "test_agent_jobs.py runs it",
+    ("agent/docs/jobs.md", "nightlog-agent apply"): "test_agent_jobs.py applies the patches",
+    ("agent/docs/other-agents.md", "nightlog-agent exec"): "test_agent_wrap.py runs it",
+    ("agent/docs/docker.md", "docker pull"): "it needs a registry; tests/docker/ has an image",
+    ("agent/docs/compose.md", "cp .env.example"): "tests/docker/test_compose.py runs it",
+    ("agent/docs/compose.md", "docker compose logs"): "tests/docker/test_compose.py runs it",
+    ("agent/docs/compose.md", "ssh -N"): "it needs a second machine",
+    ("logd/docs/s3.md", "export AWS_"): "it needs several machines; see test_logd_bucket.py",
     (VERIFY, "sudo apt-get install"): "it installs; test_the_verifiers_packages checks the list",
     ("spec/vectors/README.md", "PYTHONPATH="): "it rewrites files; test_vectors.py compares them",
 }
@@ -49,12 +51,15 @@ def excuses(page, text):
     return [key for key in NOT_RUN if key[0] == page and text.startswith(key[1])]
 
 
-def follows(page, *headings):
-    """Gives the test `blocks`: those of these sections, in order."""
-    FOLLOWED.update((page, heading) for heading in headings)
-    found = [text for heading in headings for text in manuals.blocks(page, heading)]
-    found = [text for text in found if not excuses(page, text)]
-    return pytest.mark.parametrize("blocks", [found], ids=[page])
+def follows(*places):
+    """Gives the test `blocks`: those of these places, in order. One is PAGE or PAGE#HEADING."""
+    found = []
+    for page, _, heading in (place.partition("#") for place in places):
+        for block in manuals.blocks_of(page):
+            if block.language == "sh" and heading in ("", block.heading):
+                FOLLOWED.add(block)
+                found += [] if excuses(page, block.text) else [block.text]
+    return pytest.mark.parametrize("blocks", [found], ids=[places[0].partition("#")[0]])
 
 
 @pytest.fixture
@@ -87,6 +92,13 @@ def start_enabled_unit(reader, prefix, port):
     return reader.start(installed.unit_script(unit, reader.var_lib), port).output.read_text()
 
 
+def save_example(reader, page, language, name):
+    (text,) = manuals.blocks(page, language=language)
+    path = reader.home.work / name
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text)
+
+
 def start_last_line(reader, block, port):
     """Returns what the server there prints once it is ready."""
     before, _, server = block.strip().rpartition("\n")
@@ -94,7 +106,7 @@ def start_last_line(reader, block, port):
     return reader.start(server, port).output.read_text()
 
 
-@follows(README, "Use it")
+@follows(f"{README}#Use it")
 def test_a_first_night(reader, model, blocks):
     hello, night, morning = blocks
     assert reader.follow(hello).startswith("hi\nverified")
@@ -104,23 +116,70 @@ def test_a_first_night(reader, model, blocks):
     assert (reader.home.work / "night.bundle").exists()
 
 
-@follows(AGENT, "nightlog-agent", "Models", "Your own tools")
-def test_a_command_a_model_a_plan_and_a_tool(reader, model, blocks):
-    hello, task, tool = blocks
+@follows(AGENT)
+def test_the_tour(reader, model, blocks):
+    hello, night, morning = blocks
     assert reader.follow(hello).startswith("hi\nverified")
+    assert "Fixed it." in reader.follow(night + morning)
+    assert (reader.home.work / "notes.txt").read_text() == "fixed\n"
+
+
+@follows("agent/docs/commands.md", "agent/docs/settings.md", "agent/docs/home.md")
+def test_help_settings_and_the_home(reader, blocks):
+    helps, settings, home = blocks
+    assert "Usage: nightlog-agent exec" in reader.follow(helps)
+    assert reader.follow(settings) == "flag\nvariable\nfile\n"
+    shown = reader.follow(home)
+    assert "/usr/x" in shown and "quorum none" in shown
+
+
+@follows("agent/docs/models.md", "agent/docs/loop.md")
+def test_a_model_and_a_budget(reader, model, blocks):
+    task, budget = blocks
     assert "Fixed it." in reader.follow(task)
-    work = reader.home.work
-    (work / "tools").mkdir()
-    (work / "tools/count.json").write_text(manuals.blocks(AGENT, "Your own tools", "json")[0])
-    (work / "README.md").write_text("one\n")
-    reader.follow(tool)
-    (work / "plan.json").write_text(manuals.blocks(AGENT, "Plans", "json")[0])
-    reader.follow("nightlog-agent run --plan plan.json --workspace .")
-    (work / "rules").write_text(manuals.blocks(AGENT, "Rule files", "ini")[0])
-    reader.follow("echo terraform destroy | nightlog-agent scan --rules rules # exits 1")
+    reader.env |= model.env
+    assert "Fixed it." in reader.follow(budget)
 
 
-@follows(AGENT, "A two-minute demo")
+@follows("agent/docs/plans.md", "agent/docs/tools.md")
+def test_a_plan_and_a_tool(reader, blocks):
+    plan, tool = blocks
+    save_example(reader, "agent/docs/plans.md", "json", "plan.json")
+    assert "done. 2 steps" in reader.follow(plan)
+    save_example(reader, "agent/docs/tools.md", "json", "tools/count.json")
+    (reader.home.work / "README.md").write_text("one\n")
+    assert "done. 1 step" in reader.follow(tool)
+
+
+@follows("agent/docs/workspace.md", "agent/docs/apply.md")
+def test_a_workspace_and_its_patch(reader, blocks):
+    change, apply = blocks
+    assert "+hello" in reader.follow(change)
+    assert not (reader.home.work / "greeting.txt").exists()
+    reader.follow(apply)
+    assert (reader.home.work / "greeting.txt").read_text() == "hello\n"
+
+
+@follows("agent/docs/sandbox.md", "agent/docs/network.md")
+def test_a_denial_and_an_allowed_host(reader, blocks):
+    denial, fetch = blocks
+    assert re.search(r"filesystem  blocked by sandbox .*/usr/x \(EROFS\)", reader.follow(denial))
+    with file_server.FileServer() as server:
+        reader.env |= {"PACKAGE_HOST": server.host, "PACKAGE_URL": f"http://{server.host}/"}
+        assert reader.follow(fetch) == "hello\n"
+
+
+@follows("agent/docs/rules.md", "agent/docs/secrets.md")
+def test_rules_and_a_secret(reader, blocks):
+    scan, own_rule, secret = blocks
+    reader.follow(scan)
+    save_example(reader, "agent/docs/rules.md", "ini", "my.rules")
+    assert "tears down infrastructure" in reader.follow(own_rule)
+    assert reader.follow(secret) == "correct-horse-battery\n"
+    assert "DB_PASSWORD" in reader.follow("nightlog-verify run latest")
+
+
+@follows("agent/docs/demo.md")
 def test_the_demo(reader, blocks):
     (afterwards,) = blocks
     for folder in ("verify/core", "logd", "agent/examples"):
@@ -129,7 +188,7 @@ def test_the_demo(reader, blocks):
     assert "+++ b/REPORT.md" in reader.follow(afterwards)
 
 
-@follows(AGENT, "Claude Code and Codex CLI", "JSON Lines")
+@follows("agent/docs/hooks.md", "agent/docs/reporting.md#Reporting events")
 def test_recording_another_agent(reader, blocks):
     settings, lines = blocks
     for line in settings.splitlines():
@@ -137,7 +196,7 @@ def test_recording_another_agent(reader, blocks):
     assert "verified  run ci-7" in reader.follow(lines)
 
 
-@follows(AGENT, "The service", "Over HTTP")
+@follows("agent/docs/service.md", "agent/docs/reporting.md#Over HTTP")
 def test_the_service(reader, model, blocks):
     serve, client, evidence = blocks
     reader.env |= model.env
@@ -152,7 +211,7 @@ def test_the_service(reader, model, blocks):
     reader.follow("nightlog-verify run deploy-7")
 
 
-@follows(AGENT, "Under systemd")
+@follows("agent/docs/systemd.md#Under systemd")
 def test_the_agents_unit(reader, prefix, blocks):
     enable, link = blocks
     reader.follow(enable)
@@ -160,7 +219,7 @@ def test_the_agents_unit(reader, prefix, blocks):
     assert reader.follow(link) == printed.replace("127.0.0.1", "localhost")
 
 
-@follows(AGENT, "Every night")
+@follows("agent/docs/systemd.md#Every night")
 def test_the_nightly_timer(reader, model, prefix, blocks):
     copy, enable = blocks
     reader.swaps["/usr/share"] = prefix / "share"
@@ -175,18 +234,35 @@ def test_the_nightly_timer(reader, model, prefix, blocks):
     assert "verified  run nightly-" in reader.follow(script)
 
 
-@follows(LOGD, "nightlog-logd", "Witnesses", "Backups")
+@follows(LOGD, "logd/docs/witnesses.md", "logd/docs/backups.md", "logd/docs/durability.md")
 def test_a_log_a_witness_and_a_backup(reader, blocks):
-    log, write, witness, backup = blocks
+    log, write, witness, backup, audit_backup, audit = blocks
     start_last_line(reader, log, "6962")
     assert "hello\nverified" in reader.follow(write)
     reader.follow("cp log/policy policy")
     assert start_last_line(reader, witness, "6963").startswith("witness.example.com+")
-    reader.follow(backup)
-    assert "verified" in reader.follow("nightlog-verify audit --dir backup --policy backup/policy")
+    assert "verified" in reader.follow(backup + audit_backup)
+    assert "verified" in reader.follow(audit)
 
 
-@follows(LOGD, "On S3, with fail-over")
+@follows("logd/docs/access.md", "logd/docs/hardening.md")
+def test_a_read_token_and_the_daemons_state(reader, blocks):
+    serve, audit, state = blocks
+    reader.follow("nightlog-logd init --dir log --origin log.example.com/agents")
+    start_last_line(reader, serve, "6962")
+    assert "verified" in reader.follow(audit)
+    assert "seccomp" in reader.follow(state)
+
+
+@follows("logd/docs/keys.md", "logd/docs/erasure.md")
+def test_keys_and_erasure(reader, blocks):
+    keys, erase = blocks
+    start_last_line(reader, manuals.blocks(LOGD)[0], "6962")
+    assert len(set(re.findall(r"[0-9a-f]{64}", reader.follow(keys)))) == 2
+    assert "personal data" in reader.follow(erase)
+
+
+@follows("logd/docs/s3.md")
 def test_moving_a_log(reader, blocks):
     (move,) = blocks
     with contextlib.closing(bucket_store.Gate(bucket_store.MemoryStore())) as gate:
@@ -196,7 +272,7 @@ def test_moving_a_log(reader, blocks):
         assert "\nverified" in reader.follow(move)
 
 
-@follows(LOGD, "As a service")
+@follows("logd/docs/systemd.md")
 def test_the_units_of_the_log_and_the_witness(reader, prefix, blocks):
     log, witness = blocks
     reader.follow(log)
@@ -207,7 +283,7 @@ def test_the_units_of_the_log_and_the_witness(reader, prefix, blocks):
     assert start_enabled_unit(reader, prefix, "6963").startswith("witness.example.com+")
 
 
-@follows(VERIFY, "nightlog-verify", "`monitor`")
+@follows(f"{VERIFY}#nightlog-verify", f"{VERIFY}#`monitor`")
 def test_an_auditor(reader, log, blocks):
     verify, monitor = blocks
     run = log.run("night")
@@ -222,7 +298,7 @@ def test_an_auditor(reader, log, blocks):
     assert (reader.home.work / "state").read_text().startswith("nightlog-monitor 1\n")
 
 
-@follows(VERIFY, "`run`")
+@follows(f"{VERIFY}#`run`")
 def test_the_cron_job_mails_only_about_a_bad_night(reader, blocks):
     (job,) = blocks
     reader.follow("nightlog-agent exec -- true\n" + job)
@@ -241,7 +317,7 @@ def test_the_verifiers_packages():
 
 def test_every_block_is_run_or_excused():
     found = [b for page in manuals.pages() for b in manuals.blocks_of(page) if b.language == "sh"]
-    left = [b for b in found if (b.page, b.heading) not in FOLLOWED and not excuses(b.page, b.text)]
+    left = [b for b in found if b not in FOLLOWED and not excuses(b.page, b.text)]
     assert not left, f"follow these in a test, or give the reason in NOT_RUN: {left}"
     assert sorted(key for b in found for key in excuses(b.page, b.text)) == sorted(NOT_RUN)
     for block in found:
@@ -289,12 +365,16 @@ def test_the_variables_that_are_named_exist(helps):
 
 @pytest.mark.parametrize("page", manuals.pages())
 def test_relative_links_resolve(page):
-    here = programs.REPOSITORY / page
-    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", manuals.prose_of(page)):
-        path, _, anchor = link.partition("#")
-        target = here.parent / path if path else here
-        assert target.exists(), link
+    for target, anchor in manuals.links_of(programs.REPOSITORY / page):
+        assert target.exists(), target
         if anchor:
             headings = manuals.HEADING.findall(manuals.prose_of(target))
             slugs = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
-            assert anchor in slugs, link
+            assert anchor in slugs, f"{target}#{anchor}"
+
+
+@pytest.mark.parametrize("page", [page for page in manuals.pages() if "/docs/" in page])
+def test_a_topic_is_in_its_tour_and_begins_with_an_example(page):
+    path = programs.REPOSITORY / page
+    assert (path, "") in manuals.links_of(path.parent.parent / "README.md")
+    assert "```" in manuals.text_of(page).partition("\n## ")[0]

@@ -1,7 +1,7 @@
 """Reads the manuals, and follows them as a user would, in a scratch home and on loopback.
 
-first, second = blocks("agent/README.md", "The service")
-reader.follow(first)                                        # its stdout
+first, second = blocks("agent/docs/service.md")
+reader.follow(first)  # its stdout
 """
 
 import contextlib
@@ -33,7 +33,8 @@ OUT_OF_BOUNDS = re.compile(
 
 
 def pages():
-    found = [programs.REPOSITORY.glob(p) for p in ("README.md", "*/README.md", "spec/**/*.md")]
+    patterns = ("README.md", "*/README.md", "*/docs/*.md", "spec/**/*.md")
+    found = [programs.REPOSITORY.glob(pattern) for pattern in patterns]
     return sorted({str(path.relative_to(programs.REPOSITORY)) for some in found for path in some})
 
 
@@ -62,8 +63,17 @@ def blocks_of(page):
         yield Block(page, heading, language, fence[2])
 
 
-def blocks(page, heading, language="sh"):
-    return [b.text for b in blocks_of(page) if (b.heading, b.language) == (heading, language)]
+def blocks(page, heading=None, language="sh"):
+    """Those of one section, or of the whole page."""
+    found = [block for block in blocks_of(page) if block.language == language]
+    return [block.text for block in found if heading in (None, block.heading)]
+
+
+def links_of(path):
+    """Each relative link of this file, as the path that it names and the anchor."""
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose_of(path)):
+        target, _, anchor = link.partition("#")
+        yield (path.parent / target if target else path).resolve(), anchor
 
 
 def commands_of(home, program):
