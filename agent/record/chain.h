@@ -12,8 +12,11 @@ struct chain { /* Starts as {0}. */
     bool sealed;
     uint64_t steps;
     uint64_t results;
+    /* The sum of the numbers of the steps with no result. If there is just one, this names it. */
+    uint64_t unfinished_sum;
+    uint64_t in_background; /* Steps whose processes ran on, and have not been seen to end. */
     uint64_t retries;
-    uint64_t findings;
+    uint64_t findings; /* These two count rows, and a row may take several commits. */
     uint64_t warnings;
     uint64_t prompt_tokens;
     uint64_t completion_tokens;

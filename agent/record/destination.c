@@ -1,6 +1,5 @@
 #include "record/destination.h"
 
-#include "base/clock.h"
 #include "base/embedded.h"
 #include "base/keyfile.h"
 #include "base/program.h"
@@ -8,16 +7,11 @@
 #include "core/commit.h"
 #include "record/seen.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define DEFAULT_WITNESS_WAIT_MS 10000
-#define FIRST_PAUSE_MS 25
-#define LONGEST_PAUSE_MS 1000
-#define SLOW_REPLY_MS 5000
-#define REMINDER_MS (10 * 60 * 1000)
 
 const struct option_spec destination_options[] = {
     {"policy", "FILE", "with --log: the policy that holds the log's key", OPTION_LASTING},
@@ -41,71 +35,25 @@ struct destination {
     struct merkle_frontier frontier;
 };
 
-struct wait {
-    const struct patience *patience;
-    uint64_t began_ms;
-    uint64_t said_ms; /* 0: nothing was said yet. */
-    uint64_t pause_ms;
-};
-
-static bool wait_is_over(const struct wait *wait)
-{
-    return clock_steady_ms() - wait->began_ms >= wait->patience->ms ||
-           (wait->patience->give_up != NULL && wait->patience->give_up());
-}
-
-static void wait_announce(struct wait *wait, const char *cause)
-{
-    uint64_t now_ms = clock_steady_ms();
-    if (wait->patience->silent || (wait->said_ms != 0 && now_ms - wait->said_ms < REMINDER_MS))
-        return;
-    program_say("waiting for the log: %s", cause);
-    wait->said_ms = now_ms;
-}
-
-static bool wait_during_request(void *context)
-{
-    struct wait *wait = context;
-    if (clock_steady_ms() - wait->began_ms >= SLOW_REPLY_MS)
-        wait_announce(wait, "it does not answer");
-    return wait_is_over(wait);
-}
-
-static bool wait_pause(struct wait *wait)
-{
-    for (uint64_t slept_ms = 0; slept_ms < wait->pause_ms; slept_ms += FIRST_PAUSE_MS) {
-        if (wait_is_over(wait))
-            return false;
-        clock_sleep_ms(FIRST_PAUSE_MS);
-    }
-    if (wait->pause_ms < LONGEST_PAUSE_MS)
-        wait->pause_ms *= 2;
-    return !wait_is_over(wait);
-}
-
 typedef enum status attempt_fn(struct destination *destination, const void *argument,
                                struct error *err);
 
 /* Repeats the attempt while the log is down or out of space. */
-static enum status persist(struct destination *destination, attempt_fn *attempt,
-                           const void *argument, const struct patience *patience, struct error *err)
+static enum status repeat(struct destination *destination, attempt_fn *attempt,
+                          const void *argument, struct retry retry, struct error *err)
 {
-    struct wait wait = {patience, clock_steady_ms(), .pause_ms = FIRST_PAUSE_MS};
-    log_client_set_cancel(destination->client, wait_during_request, &wait);
+    retry_begin(&retry);
+    log_client_set_cancel(destination->client, retry_during_request, &retry);
     enum status st;
     while ((st = attempt(destination, argument, err)) == ST_UNAVAILABLE || st == ST_FULL) {
-        /* One failure is no outage: an idle connection or the embedded daemon may have closed. */
-        if (wait.pause_ms > FIRST_PAUSE_MS)
-            wait_announce(&wait, err->message);
-        if (!wait_pause(&wait)) {
+        if (!retry_pause(&retry, err->message)) {
             st = error_recast(err, ST_UNAVAILABLE);
             break;
         }
     }
     log_client_set_cancel(destination->client, NULL, NULL);
-    if (st == ST_OK && wait.said_ms != 0)
-        program_say("the log is back after %" PRIu64 " s; carrying on",
-                    (clock_steady_ms() - wait.began_ms) / 1000);
+    if (st == ST_OK)
+        retry_succeeded(&retry);
     return st;
 }
 
@@ -141,10 +89,10 @@ static enum status try_check(struct destination *destination, const void *unused
     return st;
 }
 
-enum status destination_check(struct destination *destination, const struct patience *patience,
+enum status destination_check(struct destination *destination, const struct retry_policy *policy,
                               struct error *err)
 {
-    return persist(destination, try_check, NULL, patience, err);
+    return repeat(destination, try_check, NULL, (struct retry){.policy = policy}, err);
 }
 
 bool destination_has_run(struct destination *destination, const char *run)
@@ -158,8 +106,8 @@ bool destination_has_run(struct destination *destination, const char *run)
 }
 
 /* The proof of a tree's last leaf is the right edge of the tree before that leaf. */
-static void learn_frontier(struct merkle_frontier *frontier, const struct receipt *receipt,
-                           const struct hash *leaf, const struct tree_head *tree)
+static void frontier_from_receipt(struct merkle_frontier *frontier, const struct receipt *receipt,
+                                  const struct hash *leaf, const struct tree_head *tree)
 {
     *frontier = (struct merkle_frontier){0};
     if (receipt->index + 1 != tree->size)
@@ -174,13 +122,13 @@ static void learn_frontier(struct merkle_frontier *frontier, const struct receip
 
 /* Where nobody else has appended since the last receipt, adding our own commits to that tree gives
  * the new root. That shows consistency without a further request. */
-static bool only_we_appended(struct merkle_frontier frontier, const struct shipment *shipment,
+static bool only_we_appended(struct merkle_frontier frontier, const struct commit_batch *batch,
                              const struct tree_head *tree)
 {
-    if (frontier.size == 0 || frontier.size + shipment->count != tree->size)
+    if (frontier.size == 0 || frontier.size + batch->count != tree->size)
         return false;
-    for (size_t i = 0; i < shipment->count; i++)
-        merkle_frontier_add(&frontier, &shipment->ids[i], NULL);
+    for (size_t i = 0; i < batch->count; i++)
+        merkle_frontier_add(&frontier, &batch->ids[i], NULL);
     struct tree_head expected = merkle_frontier_head(&frontier);
     return hash_equal(&expected.root, &tree->root);
 }
@@ -188,11 +136,11 @@ static bool only_we_appended(struct merkle_frontier frontier, const struct shipm
 static enum status try_append(struct destination *destination, const void *argument,
                               struct error *err)
 {
-    const struct shipment *shipment = argument;
-    const struct hash *last = &shipment->ids[shipment->count - 1];
+    const struct commit_batch *batch = argument;
+    const struct hash *last = &batch->ids[batch->count - 1];
     struct log_receipt *verified = &destination->receipt;
-    enum status st = log_append(destination->client, destination->policy, shipment->request, last,
-                                verified, err);
+    enum status st = log_append(destination->client, destination->policy,
+                                buffer_view(&batch->request), last, verified, err);
     if (st == ST_CONFLICT || st == ST_MALFORMED || st == ST_DENIED) {
         /* A log that has gone back in time refuses in these ways too. */
         struct error history;
@@ -206,17 +154,17 @@ static enum status try_append(struct destination *destination, const void *argum
         return st;
     const struct tree_head *tree = &verified->under.checkpoint.tree;
     struct tree_head before = merkle_frontier_head(&destination->frontier);
-    bool extends = only_we_appended(destination->frontier, shipment, tree);
+    bool extends = only_we_appended(destination->frontier, batch, tree);
     st = observe(destination, receipt.checkpoint, &verified->under, extends ? &before : NULL, err);
     if (st == ST_OK)
-        learn_frontier(&destination->frontier, &receipt, last, tree);
+        frontier_from_receipt(&destination->frontier, &receipt, last, tree);
     return st;
 }
 
-enum status destination_append(struct destination *destination, const struct shipment *shipment,
-                               const struct patience *patience, struct error *err)
+enum status destination_append(struct destination *destination, const struct commit_batch *batch,
+                               struct retry retry, struct error *err)
 {
-    return persist(destination, try_append, shipment, patience, err);
+    return repeat(destination, try_append, batch, retry, err);
 }
 
 const struct log_receipt *destination_receipt(const struct destination *destination)
@@ -235,9 +183,9 @@ static enum status try_find(struct destination *destination, const void *id, str
 }
 
 enum status destination_find(struct destination *destination, const struct hash *id,
-                             const struct patience *patience, struct error *err)
+                             const struct retry_policy *policy, struct error *err)
 {
-    return persist(destination, try_find, id, patience, err);
+    return repeat(destination, try_find, id, (struct retry){.policy = policy}, err);
 }
 
 static enum status try_witnessed(struct destination *destination, const void *id, struct error *err)
@@ -257,8 +205,8 @@ enum status destination_await_witnesses(struct destination *destination, const s
 {
     if (policy_quorum_met(destination->policy, 0) || destination->witness_wait_ms == 0)
         return ST_OK;
-    const struct patience patience = {destination->witness_wait_ms, true, give_up};
-    enum status st = persist(destination, try_witnessed, id, &patience, err);
+    const struct retry_policy policy = {destination->witness_wait_ms, true, give_up};
+    enum status st = repeat(destination, try_witnessed, id, (struct retry){.policy = &policy}, err);
     if (st != ST_UNAVAILABLE)
         return st;
     program_say("the seal is not witnessed yet, so for now the run verifies as incomplete "
@@ -285,7 +233,7 @@ static enum status open_named(struct destination *destination, const struct opti
     return st == ST_OK ? ST_OK : error_recast(err, ST_USAGE);
 }
 
-static void introduce(const char *home)
+static void print_new_policy(const char *home)
 {
     struct path path = path_join(home, EMBEDDED_POLICY);
     struct buffer policy = {0};
@@ -309,7 +257,7 @@ static enum status open_embedded(struct destination *destination, const struct o
     bool created = false;
     enum status st = embedded_create(home, &created, err);
     if (st == ST_OK && created && !destination->quiet)
-        introduce(home);
+        print_new_policy(home);
     if (st == ST_OK)
         st = policy_load(path_join(home, EMBEDDED_POLICY).text, &destination->policy, err);
     if (st == ST_OK && key == NULL)

@@ -6,21 +6,15 @@
 #ifndef NIGHTLOG_RECORD_DESTINATION_H
 #define NIGHTLOG_RECORD_DESTINATION_H
 
+#include "base/append.h"
 #include "base/log_client.h"
 #include "base/signer.h"
+#include "record/retry.h"
 
-#define PATIENCE_FOREVER UINT64_MAX
-
-struct destination; /* One thread at a time. */
+struct destination; /* One thread at a time, but any may ask for its home, origin and signer. */
 
 /* --policy, --key and --witness-wait. A command that takes them takes log_client_options too. */
 extern const struct option_spec destination_options[];
-
-struct patience { /* How long to keep trying a log that is down, before ST_UNAVAILABLE. */
-    uint64_t ms;
-    bool silent;           /* Do not say that it is waiting. */
-    bool (*give_up)(void); /* Optional. Asked several times a second. */
-};
 
 /* The log of --log, or else the embedded one, which is made on first use; its policy is then
  * printed on stderr. Sends nothing, unless the policy names several origins. Borrows the options.
@@ -39,24 +33,25 @@ struct log_client *destination_client(const struct destination *destination); /*
 
 /* Checks that the log answers, is the policy's, and still holds all that it acknowledged. */
 MUST_CHECK enum status destination_check(struct destination *destination,
-                                         const struct patience *patience, struct error *err);
+                                         const struct retry_policy *policy, struct error *err);
 
 /* Whether the log says that it has the run. It may keep that to itself, so false proves nothing. */
 bool destination_has_run(struct destination *destination, const char *run);
 
-struct shipment {
-    struct bytes request;   /* base/append.h */
-    const struct hash *ids; /* Of its commits, in order. */
+struct commit_batch {      /* Starts as {0}, and may be used again. The caller frees the request. */
+    struct buffer request; /* base/append.h */
+    uint64_t first_seq;
+    struct hash ids[APPEND_MAX_COMMITS];
     size_t count;
 };
 
 /* ST_OK means that the receipt for the last commit is verified, and its checkpoint remembered. */
 MUST_CHECK enum status destination_append(struct destination *destination,
-                                          const struct shipment *shipment,
-                                          const struct patience *patience, struct error *err);
+                                          const struct commit_batch *batch, struct retry retry,
+                                          struct error *err);
 /* Fetches and verifies a commit's receipt. ST_NOT_FOUND if the log says that it has none. */
 MUST_CHECK enum status destination_find(struct destination *destination, const struct hash *id,
-                                        const struct patience *patience, struct error *err);
+                                        const struct retry_policy *policy, struct error *err);
 /* Of the last append or find that succeeded. It lasts until the next call. */
 const struct log_receipt *destination_receipt(const struct destination *destination);
 

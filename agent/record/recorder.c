@@ -1,74 +1,11 @@
-#include "record/recorder.h"
+#include "record/recorder_state.h"
 
 #include "base/clock.h"
-#include "base/row.h"
-#include "base/signer.h"
-#include "core/dcbor.h"
 #include "core/text.h"
-#include "record/journal.h"
 
 #include <assert.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-#define COMPACT_ABOVE_BYTES (1U << 20)
 #define REASON_MAX_BYTES 512
-
-struct recorder {
-    struct destination *destination;
-    struct masker masker;
-    char run[RUN_NAME_MAX_BYTES + 1];
-    struct journal journal;
-    struct chain chain;
-    uint64_t delivered;
-    struct buffer pending; /* The items that the log has not acknowledged. */
-    size_t spooled_bytes;  /* How much of that is in the spool. */
-    bool holds_delivered;  /* The spool has content that this process delivered. */
-    struct buffer rows;
-    struct buffer unwritten_findings;
-};
-
-enum status recorder_check_name(const char *run, struct error *err)
-{
-    if (!run_name_valid(bytes_str(run)))
-        return error_set(err, ST_USAGE,
-                         "\"%.140s\" cannot name a run: use 1 to %d letters, digits, '.', '_' and "
-                         "'-', beginning with a letter or digit",
-                         run, RUN_NAME_MAX_BYTES);
-    if (strcmp(run, "admin") == 0 || strcmp(run, "latest") == 0)
-        return error_set(err, ST_USAGE, "\"%s\" cannot name a run: that name is reserved", run);
-    return ST_OK;
-}
-
-enum status recorder_open(const struct recorder_config *config, struct recorder **out,
-                          struct error *err)
-{
-    *out = NULL;
-    enum status st = recorder_check_name(config->run, err);
-    if (st != ST_OK)
-        return st;
-    struct recorder *recorder = calloc(1, sizeof *recorder);
-    if (recorder == NULL)
-        return error_no_memory(err);
-    struct spool_contents contents;
-    st = journal_open(&recorder->journal, config, &contents, err);
-    if (st != ST_OK) {
-        journal_close(&recorder->journal);
-        buffer_free(&contents.pending);
-        free(recorder);
-        return error_wrap(err, "run %s", config->run);
-    }
-    recorder->destination = config->destination;
-    recorder->masker = config->masker;
-    snprintf(recorder->run, sizeof recorder->run, "%s", config->run);
-    recorder->chain = contents.chain;
-    recorder->delivered = contents.delivered;
-    recorder->pending = contents.pending;
-    recorder->spooled_bytes = contents.pending.len;
-    *out = recorder;
-    return ST_OK;
-}
 
 const char *recorder_run(const struct recorder *recorder)
 {
@@ -77,7 +14,7 @@ const char *recorder_run(const struct recorder *recorder)
 
 const char *recorder_folder(const struct recorder *recorder)
 {
-    return recorder->journal.folder.text;
+    return recorder->folder.text;
 }
 
 const struct chain *recorder_chain(const struct recorder *recorder)
@@ -85,67 +22,53 @@ const struct chain *recorder_chain(const struct recorder *recorder)
     return &recorder->chain;
 }
 
-uint64_t recorder_delivered(const struct recorder *recorder)
+struct chain recorder_totals(struct recorder *recorder)
 {
-    return recorder->delivered;
+    pthread_mutex_lock(&recorder->chain_lock);
+    struct chain chain = recorder->chain;
+    pthread_mutex_unlock(&recorder->chain_lock);
+    return chain;
+}
+
+uint64_t recorder_delivered(struct recorder *recorder)
+{
+    pthread_mutex_lock(&recorder->chain_lock);
+    uint64_t delivered = recorder->delivered;
+    pthread_mutex_unlock(&recorder->chain_lock);
+    return delivered;
+}
+
+size_t recorder_row_count(struct recorder *recorder)
+{
+    pthread_mutex_lock(&recorder->chain_lock);
+    size_t count = recorder->provenance.rows.count;
+    pthread_mutex_unlock(&recorder->chain_lock);
+    return count;
+}
+
+struct row_info recorder_row(struct recorder *recorder, size_t i, struct buffer *line)
+{
+    pthread_mutex_lock(&recorder->chain_lock);
+    assert(i < recorder->provenance.rows.count);
+    const struct provenance_row *row = provenance_row(&recorder->provenance, i);
+    struct row_info info = {row->step, row->weight};
+    if (line != NULL)
+        buffer_append(line, bytes_of(row->line.ptr, row->line.len - 1));
+    pthread_mutex_unlock(&recorder->chain_lock);
+    return info;
 }
 
 struct buffer *recorder_rows(struct recorder *recorder)
 {
-    return &recorder->rows;
+    return &recorder->first_lines;
 }
 
-static void attach(struct record *record, struct record_blob blob)
-{
-    assert(record->blob_count < COMMIT_MAX_BLOBS);
-    if (blob.content.len > 0)
-        record->blobs[record->blob_count++] = blob;
-}
-
-void record_attach(struct record *record, const char *name, struct bytes content)
-{
-    attach(record, (struct record_blob){name, content, false});
-}
-
-void record_attach_verbatim(struct record *record, const char *name, struct bytes content)
-{
-    attach(record, (struct record_blob){name, content, true});
-}
-
-struct signing { /* One commit in the making. */
-    struct buffer body;
-    struct buffer blobs; /* Encoded, as a request carries them. */
-    struct buffer match; /* The masked content of the blob of that name. */
-    struct blob_ref refs[COMMIT_MAX_BLOBS];
-    struct buffer entry;
-};
-
-static enum status make_blob(struct recorder *recorder, const struct record_blob *given,
-                             struct signing *signing, struct blob_ref *ref, struct error *err)
-{
-    struct buffer masked = {0};
-    struct buffer blob = {0};
-    enum status st = ST_OK;
-    if (!given->verbatim)
-        st = recorder->masker.mask(recorder->masker.context, given->content, &masked, err);
-    struct bytes content = given->verbatim ? given->content : buffer_view(&masked);
-    if (st == ST_OK)
-        st = blob_make(content, &blob, ref, err);
-    ref->name = bytes_str(given->name);
-    dcbor_put_bytes(&signing->blobs, buffer_view(&blob));
-    if (strcmp(given->name, "match") == 0)
-        buffer_append(&signing->match, content);
-    buffer_free(&masked);
-    buffer_free(&blob);
-    if (st == ST_OK && signing->blobs.len > APPEND_MAX_BYTES - COMMIT_MAX_BYTES)
-        st = error_set(err, ST_TOO_BIG, "the blobs of one commit may not exceed 32 MiB");
-    return st == ST_OK ? buffer_check(&signing->blobs, err) : error_wrap(err, "%s", given->name);
-}
-
-static enum status sign(struct recorder *recorder, const struct record *record,
-                        struct signing *signing, struct error *err)
+static enum status sign(const struct recorder *recorder, const struct record *record,
+                        const struct masked_record *masked, struct buffer *entry, struct error *err)
 {
     const struct chain *chain = &recorder->chain;
+    if (chain->sealed)
+        return error_set(err, ST_CONFLICT, "the run is sealed");
     struct hash parents[2];
     size_t parent_count = 0;
     if (chain->commits > 0)
@@ -160,254 +83,299 @@ static enum status sign(struct recorder *recorder, const struct record *record,
         .time_ms = clock_unix_ms(),
         .parents = parents,
         .parent_count = parent_count,
-        .body = buffer_view(&signing->body),
-        .blobs = signing->refs,
+        .body = buffer_view(&masked->body),
+        .blobs = masked->refs,
         .blob_count = record->blob_count,
     };
     struct hash id;
-    return commit_sign(&draft, destination_signer(recorder->destination), &signing->entry, &id,
-                       err);
+    return commit_sign(&draft, destination_signer(recorder->destination), entry, &id, err);
 }
 
-static enum status enqueue(struct recorder *recorder, const struct signing *signing,
-                           struct error *err)
+/* With chain_lock held. All that can fail comes before the first change. */
+static enum status extend_chain(struct recorder *recorder, const struct record *record,
+                                const struct masked_record *masked, struct error *err)
 {
-    struct commit commit;
-    if (buffer_reserve(&recorder->pending, signing->entry.len + signing->blobs.len) == NULL)
-        return error_no_memory(err);
-    enum status st = commit_parse(buffer_view(&signing->entry), &commit, err);
+    struct buffer entry = {0};
+    struct spool_item item = {.blobs = buffer_view(&masked->blobs)};
+    struct chain chain = recorder->chain;
+    size_t rows = recorder->provenance.rows.count;
+    enum status st = sign(recorder, record, masked, &entry, err);
     if (st == ST_OK)
-        st = chain_extend(&recorder->chain, &commit, err);
-    if (st != ST_OK)
-        return st;
-    buffer_append(&recorder->pending, commit.entry);
-    buffer_append(&recorder->pending, buffer_view(&signing->blobs));
-
-    struct evidence evidence = evidence_read(&commit, recorder->chain.reported);
-    struct buffer row = {0};
-    if (evidence.weight != EVIDENCE_NONE) {
-        row_append(&row, &commit, &evidence, buffer_view(&signing->match));
-        buffer_append_str(&row, "\n");
+        st = commit_parse(buffer_view(&entry), &item.commit, err);
+    if (st == ST_OK)
+        st = chain_extend(&chain, &item.commit, err);
+    if (st == ST_OK && buffer_reserve(&recorder->unspooled, entry.len + item.blobs.len) == NULL) {
+        recorder->unspooled.failed = false; /* What it holds is whole. */
+        st = error_no_memory(err);
     }
-    buffer_append(&recorder->rows, buffer_view(&row));
-    if (evidence.weight == EVIDENCE_FINDING)
-        buffer_append(&recorder->unwritten_findings, buffer_view(&row));
-    buffer_free(&row);
-    return ST_OK;
+    if (st == ST_OK)
+        st = provenance_add(&recorder->provenance, &item, chain.reported, err);
+    if (st == ST_OK) {
+        recorder->chain = chain;
+        buffer_append(&recorder->unspooled, buffer_view(&entry));
+        buffer_append(&recorder->unspooled, item.blobs);
+    }
+    if (recorder->provenance.rows.count > rows)
+        buffer_append(&recorder->first_lines,
+                      buffer_view(&provenance_row(&recorder->provenance, rows)->line));
+    buffer_free(&entry);
+    return st;
 }
 
 enum status recorder_add(struct recorder *recorder, struct record *record, struct hash *id,
                          struct error *err)
 {
-    struct signing signing = {0};
-    struct buffer plain = {0};
-    fields_finish(&record->body, &plain);
-    enum status st = recorder->chain.sealed ? error_set(err, ST_CONFLICT, "the run is sealed")
-                                            : buffer_check(&plain, err);
+    struct masked_record masked = {0};
+    enum status st = record_mask(record, recorder->masker, &masked, err);
+    pthread_mutex_lock(&recorder->chain_lock);
     if (st == ST_OK)
-        st = masker_apply(recorder->masker, buffer_view(&plain), &signing.body, err);
-    for (size_t i = 0; st == ST_OK && i < record->blob_count; i++)
-        st = make_blob(recorder, &record->blobs[i], &signing, &signing.refs[i], err);
-    if (st == ST_OK)
-        st = sign(recorder, record, &signing, err);
-    if (st == ST_OK)
-        st = enqueue(recorder, &signing, err);
+        st = extend_chain(recorder, record, &masked, err);
     if (st == ST_OK && id != NULL)
         *id = recorder->chain.head;
-    buffer_free(&plain);
-    buffer_free(&signing.body);
-    buffer_free(&signing.blobs);
-    buffer_free(&signing.match);
-    buffer_free(&signing.entry);
+    pthread_mutex_unlock(&recorder->chain_lock);
+    masked_record_free(&masked);
     return st == ST_OK ? ST_OK : error_wrap(err, "record the %s", record->kind);
+}
+
+static void put_seal_body(const struct chain *chain, const char *status, struct bytes reason,
+                          struct buffer *out)
+{
+    struct fields body = {0};
+    fields_str(&body, FIELD_STATUS, status);
+    if (reason.len > 0)
+        fields_text(&body, FIELD_REASON, utf8_cut(reason, REASON_MAX_BYTES));
+    fields_int(&body, FIELD_STEPS, (int64_t)chain->steps);
+    fields_int(&body, FIELD_RETRIES, (int64_t)chain->retries);
+    fields_int(&body, FIELD_FINDINGS, (int64_t)chain->findings);
+    fields_int(&body, FIELD_WARNINGS, (int64_t)chain->warnings);
+    fields_int(&body, FIELD_PROMPT_TOKENS, (int64_t)chain->prompt_tokens);
+    fields_int(&body, FIELD_COMPLETION_TOKENS, (int64_t)chain->completion_tokens);
+    buffer_clear(out);
+    fields_finish(&body, out);
 }
 
 enum status recorder_seal(struct recorder *recorder, const char *status, const char *reason,
                           struct bytes answer, struct error *err)
 {
-    struct buffer masked = {0};
-    if (reason != NULL &&
-        recorder->masker.mask(recorder->masker.context, bytes_str(reason), &masked, err)) {
-        buffer_free(&masked);
-        return error_status(err);
-    }
-    const struct chain *chain = &recorder->chain;
-    struct record seal = {.kind = "seal"};
-    fields_str(&seal.body, "status", status);
-    if (masked.len > 0)
-        fields_text(&seal.body, "reason", utf8_cut(buffer_view(&masked), REASON_MAX_BYTES));
-    buffer_free(&masked);
-    fields_int(&seal.body, "steps", (int64_t)chain->steps);
-    fields_int(&seal.body, "retries", (int64_t)chain->retries);
-    fields_int(&seal.body, "findings", (int64_t)chain->findings);
-    fields_int(&seal.body, "warnings", (int64_t)chain->warnings);
-    fields_int(&seal.body, "prompt_tokens", (int64_t)chain->prompt_tokens);
-    fields_int(&seal.body, "completion_tokens", (int64_t)chain->completion_tokens);
-    record_attach(&seal, "answer", answer);
-    return recorder_add(recorder, &seal, NULL, err);
+    struct record seal = {.kind = KIND_SEAL};
+    struct masked_record masked = {0};
+    struct buffer masked_reason = {0};
+    record_attach(&seal, BLOB_NAME_ANSWER, answer);
+    enum status st = record_mask(&seal, recorder->masker, &masked, err);
+    if (st == ST_OK && reason != NULL)
+        st =
+            recorder->masker.mask(recorder->masker.context, bytes_str(reason), &masked_reason, err);
+    /* The totals are read under the lock, so that no commit comes between them and the seal. */
+    pthread_mutex_lock(&recorder->chain_lock);
+    put_seal_body(&recorder->chain, status, buffer_view(&masked_reason), &masked.body);
+    if (st == ST_OK)
+        st = buffer_check(&masked.body, err);
+    if (st == ST_OK)
+        st = extend_chain(recorder, &seal, &masked, err);
+    pthread_mutex_unlock(&recorder->chain_lock);
+    masked_record_free(&masked);
+    buffer_free(&masked_reason);
+    return st == ST_OK ? ST_OK : error_wrap(err, "record the seal");
+}
+
+static size_t unspooled_bytes(struct recorder *recorder)
+{
+    pthread_mutex_lock(&recorder->chain_lock);
+    size_t len = recorder->unspooled.len;
+    pthread_mutex_unlock(&recorder->chain_lock);
+    return len;
+}
+
+uint64_t recorder_room(struct recorder *recorder)
+{
+    pthread_mutex_lock(&recorder->spool_lock);
+    uint64_t room = spool_file_room(&recorder->spool);
+    uint64_t taken = unspooled_bytes(recorder);
+    pthread_mutex_unlock(&recorder->spool_lock);
+    return room > taken ? room - taken : 0;
+}
+
+enum status recorder_reserve(struct recorder *recorder, uint64_t bytes, struct error *err)
+{
+    pthread_mutex_lock(&recorder->spool_lock);
+    uint64_t total = bytes + unspooled_bytes(recorder);
+    enum status st = spool_file_reserve(&recorder->spool, total < bytes ? bytes : total, err);
+    pthread_mutex_unlock(&recorder->spool_lock);
+    return st;
+}
+
+uint64_t recorder_backlog_bytes(struct recorder *recorder)
+{
+    const struct spool_contents *contents = &recorder->spool.contents;
+    pthread_mutex_lock(&recorder->spool_lock);
+    uint64_t bytes = unspooled_bytes(recorder);
+    if (contents->delivered < contents->end.chain.commits)
+        bytes += contents->end.offset - contents->unsent.offset;
+    pthread_mutex_unlock(&recorder->spool_lock);
+    return bytes;
+}
+
+/* Brings provenance.log up to date, unless it would then show what is not spooled. False if it is
+ * still behind. A failure is left to the next call. */
+static bool update_provenance(struct recorder *recorder)
+{
+    pthread_mutex_lock(&recorder->chain_lock);
+    bool is_current = recorder->unspooled.len > 0 ? !recorder->provenance_failed
+                                                  : provenance_write(&recorder->provenance) == 0;
+    recorder->provenance_failed = !is_current;
+    pthread_mutex_unlock(&recorder->chain_lock);
+    return is_current;
+}
+
+/* With spool_lock held. */
+static enum status write_unspooled(struct recorder *recorder, struct error *err)
+{
+    enum status st = ST_OK;
+    pthread_mutex_lock(&recorder->chain_lock);
+    if (recorder->unspooled.len > 0)
+        st = spool_file_append(&recorder->spool, buffer_view(&recorder->unspooled),
+                               &recorder->chain, err);
+    if (st == ST_OK)
+        buffer_free(&recorder->unspooled);
+    /* A report may yet be taken back, so its lines wait for the sync. */
+    if (st == ST_OK && !recorder->chain.reported)
+        recorder->provenance_failed = provenance_write(&recorder->provenance) != 0;
+    pthread_mutex_unlock(&recorder->chain_lock);
+    return recorder->write_failure = st;
 }
 
 enum status recorder_spool(struct recorder *recorder, struct error *err)
 {
-    struct bytes fresh = buffer_view(&recorder->pending);
-    struct bytes spooled;
-    if (!bytes_take(&fresh, recorder->spooled_bytes, &spooled) || recorder->pending.failed)
-        return error_no_memory(err);
-    if (fresh.len == 0)
-        return ST_OK;
-    struct buffer frame = {0};
-    spool_put_items(&frame, fresh);
-    enum status st = journal_append(&recorder->journal, &frame, err);
-    buffer_free(&frame);
-    if (st != ST_OK)
-        return st;
-    recorder->spooled_bytes = recorder->pending.len;
-    if (recorder->unwritten_findings.len > 0)
-        st = journal_add_rows(&recorder->journal, buffer_view(&recorder->unwritten_findings), err);
-    buffer_clear(&recorder->unwritten_findings);
+    pthread_mutex_lock(&recorder->spool_lock);
+    enum status st = write_unspooled(recorder, err);
+    pthread_mutex_unlock(&recorder->spool_lock);
+    return st;
+}
+
+/* With spool_lock held. */
+static enum status write_and_sync(struct recorder *recorder, struct error *err)
+{
+    struct spool_file *spool = &recorder->spool;
+    uint64_t end = spool->contents.end.offset;
+    uint64_t synced = spool->synced_commits;
+    bool reported = spool->contents.end.chain.reported;
+    enum status st = write_unspooled(recorder, err);
+    /* What was spooled before is synced and sent even if there is no room for the rest. */
+    if ((st == ST_OK || !reported) && spool_file_sync(spool, err) != ST_OK)
+        st = recorder->write_failure = error_status(err);
+    /* Whoever sent a report is told that it failed, and will send it again. */
+    if (st != ST_OK && reported && !spool_file_take_back(spool, end))
+        return error_wrap(err, "the spool may hold it all the same");
+    if (recorder->sender != NULL && spool->synced_commits > synced)
+        sender_wake(recorder->sender);
+    if (st == ST_OK && reported)
+        update_provenance(recorder);
     return st;
 }
 
 enum status recorder_sync(struct recorder *recorder, struct error *err)
 {
-    uint64_t end = recorder->journal.end;
-    enum status st = recorder_spool(recorder, err);
-    if (st == ST_OK)
-        st = journal_sync(&recorder->journal, err);
-    /* Whoever sent a report is told that it failed, and will send it again. */
-    if (st != ST_OK && recorder->chain.reported && recorder->journal.end > end &&
-        !journal_take_back(&recorder->journal, end))
-        return error_wrap(err, "the spool may hold it all the same");
+    pthread_mutex_lock(&recorder->spool_lock);
+    enum status st = write_and_sync(recorder, err);
+    pthread_mutex_unlock(&recorder->spool_lock);
     return st;
 }
 
-/* Takes as many items as fit in one request. */
-static enum status pack_request(struct bytes *items, struct buffer *request, struct hash *ids,
-                                size_t *count, struct error *err)
+/* With spool_lock held: removes the spool once the seal is delivered, and until then keeps it
+ * small. Commits whose lines provenance.log still lacks stay, so that a later process can catch up.
+ */
+static enum status drop_delivered(struct recorder *recorder, struct error *err)
 {
-    struct buffer blobs = {0};
-    enum status st = ST_OK;
-    for (*count = 0; items->len > 0 && *count < APPEND_MAX_COMMITS; ++*count) {
-        struct bytes rest = *items;
-        struct spool_item item;
-        st = spool_take_item(&rest, &item, err);
-        size_t total = request->len + blobs.len + (items->len - rest.len);
-        if (st != ST_OK || (*count > 0 && total > APPEND_MAX_BYTES))
-            break;
-        buffer_append(request, item.commit.entry);
-        buffer_append(&blobs, item.blobs);
-        ids[*count] = item.commit.id;
-        *items = rest;
+    struct spool_file *spool = &recorder->spool;
+    const struct chain *spooled = &spool->contents.end.chain;
+    if (spool->fd < 0 || spool->contents.damaged)
+        return ST_OK;
+    bool is_current = update_provenance(recorder);
+    if (spooled->sealed && spool->contents.delivered == spooled->commits)
+        return spool_file_remove(spool, err);
+    if (is_current && !spooled->sealed)
+        spool_file_compact(spool, false);
+    return ST_OK;
+}
+
+enum status recorder_next_batch(struct recorder *recorder, struct commit_batch *batch,
+                                uint64_t goal, struct error *err)
+{
+    struct spool_file *spool = &recorder->spool;
+    pthread_mutex_lock(&recorder->spool_lock);
+    enum status st = spool_file_acknowledge(spool, batch, err);
+    batch->count = 0;
+    pthread_mutex_lock(&recorder->chain_lock);
+    recorder->delivered = spool->contents.delivered;
+    pthread_mutex_unlock(&recorder->chain_lock);
+    if (st == ST_OK)
+        st = drop_delivered(recorder, err);
+    bool wants_more = spool->contents.delivered < goal;
+    /* The process that wrote the commits may have died before it synced them. */
+    if (st == ST_OK && wants_more && recorder->mode == RECORDER_FORWARD)
+        st = spool_file_sync(spool, err);
+    if (st == ST_OK && wants_more)
+        st = spool_file_next_batch(spool, batch, err);
+    pthread_mutex_unlock(&recorder->spool_lock);
+    return st;
+}
+
+static enum status next_batch(void *recorder, struct commit_batch *batch, struct error *err)
+{
+    return recorder_next_batch(recorder, batch, UINT64_MAX, err);
+}
+
+static void announce_delivery(void *context)
+{
+    struct recorder *recorder = context;
+    if (recorder->on_delivery != NULL)
+        recorder->on_delivery(recorder->context);
+}
+
+static void sync_mark(void *context)
+{
+    struct recorder *recorder = context;
+    pthread_mutex_lock(&recorder->spool_lock);
+    spool_file_sync_mark(&recorder->spool);
+    pthread_mutex_unlock(&recorder->spool_lock);
+}
+
+/* With spool_lock held. */
+static enum status start_sender(struct recorder *recorder, struct error *err)
+{
+    const struct sender_config config = {
+        .job = {recorder->destination, recorder->spool.path.text, next_batch, recorder},
+        .delivered = recorder->spool.contents.delivered,
+        .on_delivery = announce_delivery,
+        .on_outage = sync_mark,
+    };
+    return sender_start(&config, &recorder->sender, err);
+}
+
+enum status recorder_start_sender(struct recorder *recorder, void (*on_delivery)(void *context),
+                                  void *context, struct error *err)
+{
+    pthread_mutex_lock(&recorder->spool_lock);
+    assert(recorder->sender == NULL);
+    recorder->on_delivery = on_delivery;
+    recorder->context = context;
+    enum status st = start_sender(recorder, err);
+    pthread_mutex_unlock(&recorder->spool_lock);
+    return st;
+}
+
+enum status recorder_deliver(struct recorder *recorder, const struct retry_policy *policy,
+                             struct error *err)
+{
+    pthread_mutex_lock(&recorder->spool_lock);
+    enum status st = write_and_sync(recorder, err);
+    if (st == ST_OK && recorder->sender == NULL) {
+        st = drop_delivered(recorder, err); /* An earlier process may have sent it all. */
+        if (st == ST_OK)
+            st = start_sender(recorder, err);
     }
-    buffer_append(request, buffer_view(&blobs));
-    request->failed |= blobs.failed;
-    buffer_free(&blobs);
-    return st == ST_OK ? buffer_check(request, err) : st;
-}
-
-enum status recorder_pack(struct recorder *recorder, struct parcel *parcel, struct error *err)
-{
-    struct bytes items = buffer_view(&recorder->pending);
-    parcel->count = 0;
-    buffer_clear(&parcel->request);
-    enum status st = items.len > 0 ? recorder_sync(recorder, err) : ST_OK;
-    return st == ST_OK ? pack_request(&items, &parcel->request, parcel->ids, &parcel->count, err)
-                       : st;
-}
-
-static enum status mark_delivered(struct recorder *recorder, const struct hash *last,
-                                  struct error *err)
-{
-    struct bytes rest = buffer_view(&recorder->pending);
-    struct spool_item item;
-    uint64_t count = 0;
-    do {
-        if (rest.len == 0)
-            return ST_OK;
-        if (spool_take_item(&rest, &item, err) != ST_OK)
-            return error_status(err);
-        count++;
-    } while (!hash_equal(&item.commit.id, last));
-    memmove(recorder->pending.ptr, rest.ptr, rest.len);
-    recorder->spooled_bytes = recorder->pending.len = rest.len;
-    recorder->delivered += count;
-    recorder->holds_delivered = true;
-
-    struct buffer mark = {0};
-    spool_put_delivered(&mark, recorder->delivered);
-    enum status st = journal_append(&recorder->journal, &mark, err);
-    buffer_free(&mark);
-    return st;
-}
-
-static enum status compact(struct recorder *recorder, struct error *err)
-{
-    recorder->holds_delivered = false;
-    buffer_free(&recorder->pending);
-    return journal_compact(&recorder->journal, &recorder->chain, err);
-}
-
-enum status recorder_acknowledge(struct recorder *recorder, const struct hash *last,
-                                 struct error *err)
-{
-    enum status st = last != NULL ? mark_delivered(recorder, last, err) : ST_OK;
-    if (st != ST_OK || recorder->pending.len > 0 || recorder->journal.spool_fd < 0)
-        return st;
-    if (recorder->chain.sealed)
-        return journal_remove_spool(&recorder->journal, err);
-    return recorder->journal.end > COMPACT_ABOVE_BYTES ? compact(recorder, err) : ST_OK;
-}
-
-enum status recorder_blame_log(const char *spool, struct error *err)
-{
-    return error_set(err, ST_INVALID,
-                     "THE LOG NO LONGER HAS THIS RUN AS IT ACKNOWLEDGED IT, or someone else "
-                     "signs with this key (%s). To give up the rest of the run, remove %s",
-                     err->message, spool);
-}
-
-static enum status send_some(struct recorder *recorder, const struct patience *patience,
-                             struct error *err)
-{
-    struct parcel parcel = {0};
-    enum status st = recorder_pack(recorder, &parcel, err);
-    const struct shipment shipment = {buffer_view(&parcel.request), parcel.ids, parcel.count};
-    if (st == ST_OK)
-        st = destination_append(recorder->destination, &shipment, patience, err);
-    buffer_free(&parcel.request);
-    if (st == ST_CONFLICT && recorder->delivered > 0)
-        return recorder_blame_log(recorder->journal.spool.text, err);
-    return st == ST_OK ? mark_delivered(recorder, &parcel.ids[parcel.count - 1], err) : st;
-}
-
-enum status recorder_deliver(struct recorder *recorder, const struct patience *patience,
-                             struct error *err)
-{
-    enum status st = ST_OK;
-    while (st == ST_OK && recorder->pending.len > 0)
-        st = send_some(recorder, patience, err);
-    return st == ST_OK ? recorder_acknowledge(recorder, NULL, err) : st;
-}
-
-void recorder_discard(struct recorder *recorder)
-{
-    journal_erase(&recorder->journal);
-}
-
-void recorder_close(struct recorder *recorder)
-{
-    if (recorder == NULL)
-        return;
-    struct error ignored;
-    if (recorder->journal.spool_fd >= 0 && recorder->chain.commits == 0)
-        recorder_discard(recorder);
-    /* An open run keeps no copy of what the log may be asked to erase. If this fails, the next
-     * delivery tries again. */
-    if (recorder->journal.spool_fd >= 0 && recorder->holds_delivered && recorder->pending.len == 0)
-        compact(recorder, &ignored);
-    journal_close(&recorder->journal);
-    buffer_free(&recorder->pending);
-    buffer_free(&recorder->rows);
-    buffer_free(&recorder->unwritten_findings);
-    free(recorder);
+    struct sender *sender = recorder->sender;
+    uint64_t count = recorder->spool.synced_commits;
+    pthread_mutex_unlock(&recorder->spool_lock);
+    return st == ST_OK ? sender_wait(sender, count, policy, err) : st;
 }

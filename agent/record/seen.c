@@ -9,7 +9,8 @@
 
 #define MAGIC "nightlog-checkpoint "
 #define VERSION 1
-/* The file is padded to this and rewritten in place, so that no update needs a sync of its own. */
+/* The file is padded to this and rewritten in place, so that an update needs neither a sync of its
+ * own nor room on the disk. */
 #define BLOCK_BYTES 4096
 #define FILE_MAX_BYTES (NOTE_MAX_BYTES + 2 * BLOCK_BYTES)
 
@@ -95,8 +96,8 @@ static enum status create(struct seen *seen, struct bytes note, struct error *er
 
 /* Catches up with the file. Then, if the newest is still `checked` (which may be NULL), replaces it
  * with the note. */
-static enum status exchange(struct seen *seen, const struct tree_head *checked, struct bytes note,
-                            const struct tree_head *tree, struct error *err)
+static enum status update_file(struct seen *seen, const struct tree_head *checked,
+                               struct bytes note, const struct tree_head *tree, struct error *err)
 {
     int fd = open(seen->path.text, O_RDWR | O_CLOEXEC);
     if (fd < 0)
@@ -115,6 +116,7 @@ static enum status exchange(struct seen *seen, const struct tree_head *checked, 
         seen->unsynced = true;
         buffer_free(&file);
     }
+    flock(fd, LOCK_UN); /* Another thread may have forked, and the child has a copy of fd. */
     close(fd);
     return st;
 }
@@ -125,8 +127,8 @@ static bool same_tree(const struct tree_head *a, const struct tree_head *b)
 }
 
 /* Keeps both signed checkpoints, which prove to anyone what the log did. */
-static enum status accuse(struct seen *seen, struct bytes note, const struct tree_head *tree,
-                          struct error *err)
+static enum status report_fork(struct seen *seen, struct bytes note, const struct tree_head *tree,
+                               struct error *err)
 {
     struct error ignored;
     struct path copy = path_format("%s.conflict", seen->path.text);
@@ -145,7 +147,7 @@ static enum status compare(struct seen *seen, struct bytes note, const struct tr
                            struct error *err)
 {
     if (tree->size == seen->tree.size)
-        return same_tree(tree, &seen->tree) ? ST_OK : accuse(seen, note, tree, err);
+        return same_tree(tree, &seen->tree) ? ST_OK : report_fork(seen, note, tree, err);
     const struct tree_head *small = tree->size < seen->tree.size ? tree : &seen->tree;
     const struct tree_head *large = small == tree ? &seen->tree : tree;
     struct merkle_proof proof;
@@ -153,7 +155,7 @@ static enum status compare(struct seen *seen, struct bytes note, const struct tr
     if (st == ST_OK)
         st = merkle_verify_consistency(small, large, &proof, err);
     if (st == ST_INVALID || st == ST_NOT_FOUND)
-        return accuse(seen, note, tree, err);
+        return report_fork(seen, note, tree, err);
     return st == ST_OK ? ST_OK : error_wrap(err, "ask the log for a consistency proof");
 }
 
@@ -162,7 +164,7 @@ enum status seen_observe(struct seen *seen, struct bytes note, const struct tree
 {
     enum status st = path_exists(seen->path.text) ? ST_OK : create(seen, note, err);
     if (st == ST_OK)
-        st = exchange(seen, NULL, note, tree, err);
+        st = update_file(seen, NULL, note, tree, err);
     /* No lock is held while the log is asked, so another process may get ahead: then ask again. */
     while (st == ST_OK) {
         struct tree_head checked = seen->tree;
@@ -170,7 +172,7 @@ enum status seen_observe(struct seen *seen, struct bytes note, const struct tree
             st = compare(seen, note, tree, err);
         if (st != ST_OK || tree->size <= checked.size)
             break;
-        st = exchange(seen, &checked, note, tree, err);
+        st = update_file(seen, &checked, note, tree, err);
     }
     return st;
 }

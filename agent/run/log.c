@@ -1,27 +1,56 @@
-/* A run's dealings with its log: reaching it, claiming a name, saving and delivering. */
+/* Connects a run to its log: reaching it, claiming a name, saving and delivering. */
 #include "run/state.h"
 
 #include "run/cancel.h"
 #include "run/masking.h"
 #include "run/recovery.h"
+#include "run/room.h"
 
+#include <pthread.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <time.h>
 
+/* Progress is reported from the sender's thread too. A process has one run. */
+static pthread_mutex_t progress_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void report_progress(void *context)
+{
+    const struct run *run = context;
+    pthread_mutex_lock(&progress_lock);
+    if (run->settings->watch != NULL)
+        run->settings->watch(run);
+    pthread_mutex_unlock(&progress_lock);
+}
+
+static void show_new_rows(struct run *run)
+{
+    struct buffer line = {0};
+    pthread_mutex_lock(&progress_lock);
+    while (!run->settings->quiet && run->rows_shown < recorder_row_count(run->recorder)) {
+        buffer_clear(&line);
+        recorder_row(run->recorder, run->rows_shown++, &line);
+        fprintf(stderr, "  %s\n", buffer_str(&line));
+    }
+    pthread_mutex_unlock(&progress_lock);
+    buffer_free(&line);
+}
+
 enum status run_reach_log(struct run *run, struct error *err)
 {
     const struct options *options = run->settings->options;
-    const struct patience patience = {run->settings->log_wait_ms, false, cancel_requested};
+    const struct retry_policy policy = {run->settings->log_wait_ms, false, cancel_requested};
     sandbox_claim_cgroup(run->settings->backend); /* The embedded log is a child that lasts. */
+    if (options_home(options) != NULL)
+        room_reclaim(options_home(options));
     enum status st = destination_open(options, &run->destination, err);
     if (st == ST_OK)
         st = masking_open(options, destination_signer(run->destination), &run->secrets, err);
     if (st == ST_OK)
-        st = destination_check(run->destination, &patience, err);
+        st = destination_check(run->destination, &policy, err);
     if (st == ST_UNAVAILABLE)
         return error_wrap(err, "nothing was run, as the log is down (--log-wait waits longer)");
-    return st == ST_OK ? recovery_finish_runs(run->destination, run->secrets, &patience, err) : st;
+    return st == ST_OK ? recovery_finish_runs(run->destination, run->secrets, &policy, err) : st;
 }
 
 void run_make_up_name(char *out, size_t size)
@@ -46,31 +75,24 @@ enum status run_claim_name(struct run *run, struct error *err)
     const struct recorder_config config = {run->destination, masking_masker(run->secrets),
                                            &io_system, name, RECORDER_BEGIN};
     enum status st = recorder_open(&config, &run->recorder, err);
-    return st == ST_CONFLICT ? error_set(err, ST_USAGE, "--run-id is taken: %s", err->message) : st;
+    if (st == ST_CONFLICT)
+        return error_set(err, ST_USAGE, "--run-id is taken: %s", err->message);
+    return st == ST_OK ? recorder_start_sender(run->recorder, report_progress, run, err) : st;
 }
 
 enum status run_save(struct run *run, struct error *err)
 {
-    enum status st =
-        run->scripted ? recorder_spool(run->recorder, err) : recorder_sync(run->recorder, err);
-    struct bytes rows = buffer_view(recorder_rows(run->recorder));
-    struct bytes shown;
-    struct bytes row;
-    if (bytes_take(&rows, run->rows_shown, &shown))
-        run->rows_shown += rows.len;
-    while (!run->settings->quiet && bytes_take_line(&rows, &row))
-        fprintf(stderr, "  %.*s\n", (int)row.len, (const char *)row.ptr);
-    if (run->settings->watch != NULL)
-        run->settings->watch(run);
+    enum status st = recorder_sync(run->recorder, err);
+    show_new_rows(run);
+    report_progress(run);
     return st;
 }
 
-enum status run_deliver(struct run *run, const struct patience *patience, struct error *err)
+enum status run_deliver(struct run *run, const struct retry_policy *policy, struct error *err)
 {
-    enum status st = recorder_deliver(run->recorder, patience, err);
-    if (run->settings->watch != NULL)
-        run->settings->watch(run);
-    if (st == ST_OK || st == ST_UNAVAILABLE)
+    enum status st = recorder_deliver(run->recorder, policy, err);
+    report_progress(run);
+    if (st == ST_OK || st == ST_UNAVAILABLE || st == ST_FULL)
         return st;
     run->log_failed = true;
     run->rejected =

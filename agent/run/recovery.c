@@ -9,6 +9,8 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#define UNSEALED_WAIT_MS 3000
+
 /* What file_create() and file_replace() leave if they are cut short. */
 static void remove_drafts(const char *folder)
 {
@@ -20,16 +22,32 @@ static void remove_drafts(const char *folder)
     strings_free(&drafts);
 }
 
+/* Says only what is known: from the agent itself, from whoever saw it die, and from the chain. */
+static void append_reason(struct recorder *recorder, const struct chain *chain, struct buffer *out)
+{
+    buffer_append_str(out, recorder_why_unsealed(recorder));
+    if (out->len == 0 && !closing_read_cause(recorder_folder(recorder), out))
+        buffer_append_str(out, "the agent ended for an unknown cause (such as a kill, a crash or "
+                               "a power cut)");
+    uint64_t unfinished = chain->steps > chain->results ? chain->steps - chain->results : 0;
+    if (unfinished == 1)
+        buffer_printf(out, ", in step %" PRIu64 ", which may have run in part",
+                      chain->unfinished_sum);
+    else if (unfinished > 1)
+        buffer_printf(out, ", in %" PRIu64 " steps, which may have run in part", unfinished);
+    if (chain->in_background > 0)
+        buffer_printf(out, "; the background processes of %" PRIu64 " step%s were not seen to end",
+                      chain->in_background, chain->in_background == 1 ? "" : "s");
+}
+
 static enum status seal_interrupted(struct recorder *recorder, struct secrets *secrets,
                                     struct error *err)
 {
-    const struct chain *chain = recorder_chain(recorder);
+    const struct chain chain = recorder_totals(recorder);
     struct buffer reason = {0};
     struct saved_patch saved;
-    buffer_append_str(&reason, "the agent was killed, or its machine stopped");
-    if (chain->steps > chain->results)
-        buffer_printf(&reason, ", in step %" PRIu64 ", which may have run in part", chain->steps);
-    if (closing_add_patch(recorder, secrets, chain->has_secrets, &saved, err) != ST_OK)
+    append_reason(recorder, &chain, &reason);
+    if (closing_add_patch(recorder, secrets, chain.has_secrets, &saved, err) != ST_OK)
         buffer_printf(&reason, "; %s", err->message);
     enum status st =
         recorder_seal(recorder, "interrupted", buffer_str(&reason), bytes_str(""), err);
@@ -38,18 +56,18 @@ static enum status seal_interrupted(struct recorder *recorder, struct secrets *s
 }
 
 static enum status finish_sandboxed(struct recorder *recorder, struct secrets *secrets,
-                                    const struct patience *patience, struct error *err)
+                                    const struct retry_policy *policy, struct error *err)
 {
-    const struct chain *chain = recorder_chain(recorder);
+    const struct chain chain = recorder_totals(recorder);
     remove_drafts(recorder_folder(recorder));
-    if (chain->commits == 0)
+    if (chain.commits == 0)
         return patch_discard(recorder_folder(recorder), err);
-    bool was_cut = !chain->sealed;
+    bool was_cut = !chain.sealed;
     enum status st = was_cut ? seal_interrupted(recorder, secrets, err) : ST_OK;
     if (st == ST_OK)
         st = closing_clear(recorder, err);
     if (st == ST_OK)
-        st = recorder_deliver(recorder, patience, err);
+        st = recorder_deliver(recorder, policy, err);
     if (st == ST_OK)
         program_say(was_cut ? "run %s was cut short; it is now sealed as interrupted"
                             : "delivered the rest of run %s",
@@ -62,26 +80,44 @@ static enum status finish_sandboxed(struct recorder *recorder, struct secrets *s
     return st;
 }
 
+/* For a run that cannot be sealed now: its findings should not wait for that. */
+static void deliver_unsealed(const struct recorder_config *config,
+                             const struct retry_policy *policy)
+{
+    /* The wait is short, because the log may be out of room for the same reason. */
+    const struct retry_policy brief = {UNSEALED_WAIT_MS, true, policy->give_up};
+    struct recorder *recorder;
+    struct error err;
+    if (recorder_open(config, &recorder, &err) == ST_OK &&
+        recorder_deliver(recorder, &brief, &err) == ST_OK)
+        program_say("run %s is delivered as far as it is spooled", config->run);
+    recorder_close(recorder);
+}
+
 static enum status finish_run(const struct recorder_config *config, struct secrets *secrets,
-                              const struct patience *patience, struct error *err)
+                              const struct retry_policy *policy, struct error *err)
 {
     struct recorder *recorder;
     enum status st = recorder_open(config, &recorder, err);
     if (st == ST_CONFLICT || st == ST_NOT_FOUND || st == ST_USAGE)
         return ST_OK; /* It is alive, or was just finished, or is no run. */
+    if (st == ST_MALFORMED)
+        return forward_run(config->destination, config->run, policy, err);
     if (st != ST_OK)
         return st;
-    bool reported = recorder_chain(recorder)->reported;
+    bool reported = recorder_totals(recorder).reported;
     if (!reported)
-        st = finish_sandboxed(recorder, secrets, patience, err);
+        st = finish_sandboxed(recorder, secrets, policy, err);
     recorder_close(recorder);
     if (reported)
-        st = forward_run(config->destination, config->run, patience, err);
+        st = forward_run(config->destination, config->run, policy, err);
+    else if (st == ST_FULL)
+        deliver_unsealed(config, policy);
     return st == ST_OK ? ST_OK : error_wrap(err, "run %s", config->run);
 }
 
 enum status recovery_finish_runs(struct destination *destination, struct secrets *secrets,
-                                 const struct patience *patience, struct error *err)
+                                 const struct retry_policy *policy, struct error *err)
 {
     struct path folder = path_join(destination_home(destination), RECORDER_SPOOL_FOLDER);
     struct strings names = {0};
@@ -89,7 +125,7 @@ enum status recovery_finish_runs(struct destination *destination, struct secrets
     for (size_t i = 0; st == ST_OK && i < names.count; i++) {
         const struct recorder_config config = {destination, masking_masker(secrets), &io_system,
                                                names.items[i], RECORDER_ADOPT};
-        st = finish_run(&config, secrets, patience, err);
+        st = finish_run(&config, secrets, policy, err);
         if (st != ST_OK && st != ST_UNAVAILABLE && st != ST_INVALID) {
             program_say("left in %s: %s", folder.text, err->message);
             st = ST_OK;

@@ -6,10 +6,11 @@
 #include "rules/secrets.h"
 
 /* Delivers every spooled run that no live process has. A sandboxed one that has no seal first gets
- * its patch so far and the seal `interrupted`; a reported one stays open. Trouble with one run is
- * said on stderr, and the run left for later. Fails only if the log is down or misbehaves. */
+ * its patch so far and the seal `interrupted`; a reported one stays open. Of a damaged spool, what
+ * is intact is delivered, and the run is never sealed. Trouble with one run is said on stderr, and
+ * the run left for later. Fails only if the log is down or misbehaves. */
 MUST_CHECK enum status recovery_finish_runs(struct destination *destination,
                                             struct secrets *secrets,
-                                            const struct patience *patience, struct error *err);
+                                            const struct retry_policy *policy, struct error *err);
 
 #endif

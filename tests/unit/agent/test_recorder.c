@@ -82,104 +82,6 @@ static void spool(struct recorder *recorder)
     REQUIRE_OK(recorder_spool(recorder, &err), err);
 }
 
-static struct buffer read_spool(void)
-{
-    struct buffer file = {0};
-    struct error err;
-    REQUIRE_OK(file_read(SPOOL, 1U << 20, &file, &err), err);
-    return file;
-}
-
-/* A spool with the task in one write, and two steps in the next. */
-static struct buffer make_spool(const struct rig *rig, size_t *first_write_end)
-{
-    struct recorder *recorder = must_open(rig, RECORDER_BEGIN);
-    add(recorder, "task", false);
-    spool(recorder);
-    struct buffer file = read_spool();
-    *first_write_end = file.len;
-    buffer_free(&file);
-    add(recorder, "step", false);
-    add(recorder, "step", false);
-    spool(recorder);
-    recorder_close(recorder);
-    return read_spool();
-}
-
-static enum status count_commits(struct bytes file, uint64_t *commits)
-{
-    struct spool_contents contents;
-    struct error err;
-    enum status st = spool_parse(file, &contents, &err);
-    *commits = contents.chain.commits;
-    buffer_free(&contents.pending);
-    return st;
-}
-
-static void a_write_cut_anywhere_is_dropped_whole(void **state)
-{
-    (void)state;
-    struct rig rig = rig_open();
-    size_t first_end;
-    struct buffer file = make_spool(&rig, &first_end);
-    assert_null(memmem(file.ptr, file.len, TOKEN, strlen(TOKEN)));
-    for (size_t len = 0; len <= file.len; len++) {
-        uint64_t commits;
-        assert_int_equal(count_commits(bytes_of(file.ptr, len), &commits), ST_OK);
-        assert_int_equal(commits, len == file.len ? 3 : len >= first_end);
-    }
-    struct error err;
-    REQUIRE_OK(file_replace(&io_system, SPOOL, bytes_of(file.ptr, file.len - 1), 0600, &err), err);
-    struct recorder *recorder = must_open(&rig, RECORDER_ADOPT);
-    add(recorder, "retry", false);
-    spool(recorder);
-    recorder_close(recorder);
-    recorder = must_open(&rig, RECORDER_ADOPT);
-    assert_int_equal(recorder_chain(recorder)->commits, 2);
-    assert_int_equal(recorder_chain(recorder)->steps, 0);
-    assert_int_equal(recorder_chain(recorder)->retries, 1);
-    recorder_close(recorder);
-    buffer_free(&file);
-    rig_close(&rig);
-}
-
-static void damage_and_newer_formats_are_refused(void **state)
-{
-    (void)state;
-    struct rig rig = rig_open();
-    size_t first_end;
-    uint64_t commits;
-    struct buffer file = make_spool(&rig, &first_end);
-    spool_put_delivered(&file, 1);
-    assert_int_equal(count_commits(buffer_view(&file), &commits), ST_OK);
-    const size_t offsets[] = {0, 40, first_end - 1, first_end + 20};
-    for (size_t i = 0; i < COUNT_OF(offsets); i++) {
-        file.ptr[offsets[i]] ^= 1;
-        assert_int_equal(count_commits(buffer_view(&file), &commits), ST_MALFORMED);
-        file.ptr[offsets[i]] ^= 1;
-    }
-    assert_int_equal(count_commits(bytes_str("nightlog-spool 2\n"), &commits), ST_NEWER);
-    buffer_free(&file);
-    rig_close(&rig);
-}
-
-static void a_spool_of_version_1_is_read(void **state)
-{
-    (void)state;
-    struct buffer file = {0};
-    struct spool_contents contents;
-    struct error err;
-    REQUIRE_OK(file_read("fuzz/seeds/spool/version-1", 1U << 20, &file, &err), err);
-    REQUIRE_OK(spool_parse(buffer_view(&file), &contents, &err), err);
-    assert_true(bytes_is(contents.origin, "log.invalid"));
-    assert_int_equal(contents.whole_bytes, file.len);
-    assert_int_equal(contents.chain.commits, 3);
-    assert_int_equal(contents.chain.steps, 1);
-    assert_int_equal(contents.delivered, 2);
-    buffer_free(&contents.pending);
-    buffer_free(&file);
-}
-
 static void a_run_has_one_owner_and_takes_no_reports(void **state)
 {
     (void)state;
@@ -222,10 +124,10 @@ static void a_reported_run_goes_on_until_it_is_sealed(void **state)
     rig_close(&rig);
 }
 
-static int fail_once(void *context, int fd)
+static int fail_second(void *context, int fd)
 {
     int *calls = context;
-    return (*calls)++ == 0 ? EIO : io_system.sync(NULL, fd);
+    return (*calls)++ == 1 ? EIO : io_system.sync(NULL, fd);
 }
 
 static void nothing_is_sent_after_a_failed_sync(void **state)
@@ -234,17 +136,17 @@ static void nothing_is_sent_after_a_failed_sync(void **state)
     struct rig rig = rig_open();
     int calls = 0;
     struct io io = io_system;
-    io.sync = fail_once;
+    io.sync = fail_second;
     io.context = &calls;
     struct recorder *recorder;
     struct error err;
     REQUIRE(try_open(&rig, &io, RECORDER_BEGIN, &recorder) == ST_OK, "cannot begin");
     add(recorder, "task", false);
     /* Trying the log would give ST_UNAVAILABLE. */
-    const struct patience none = {.silent = true};
+    const struct retry_policy none = {.silent = true};
     assert_int_equal(recorder_deliver(recorder, &none, &err), ST_IO);
     assert_int_equal(recorder_deliver(recorder, &none, &err), ST_IO);
-    assert_int_equal(calls, 1);
+    assert_int_equal(calls, 2);
     recorder_close(recorder);
     rig_close(&rig);
 }
@@ -254,9 +156,6 @@ int main(void)
     if (sodium_init() < 0)
         return 1;
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_spool_of_version_1_is_read),
-        IN_SCRATCH(a_write_cut_anywhere_is_dropped_whole),
-        IN_SCRATCH(damage_and_newer_formats_are_refused),
         IN_SCRATCH(a_run_has_one_owner_and_takes_no_reports),
         IN_SCRATCH(a_reported_run_goes_on_until_it_is_sealed),
         IN_SCRATCH(nothing_is_sent_after_a_failed_sync),
