@@ -1,9 +1,12 @@
 #include "workspace/changes.h"
 
+#include "base/disk.h"
 #include "workspace/ignore.h"
+#include "workspace/prune.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,6 +15,7 @@
 /* The patch is made in memory. */
 #define MAX_FILE_BYTES ((uint64_t)64 << 20)
 #define MAX_TOTAL_BYTES ((uint64_t)256 << 20)
+#define GIT_OWN_BYTES ((uint64_t)1 << 20) /* Its repository, and the ignore files. */
 
 static bool has_same_bytes(const struct changes *changes, const struct tree_entry *before,
                            const struct tree_entry *after)
@@ -89,6 +93,38 @@ static enum status compare_listings(struct changes *changes, struct error *err)
     return ST_OK;
 }
 
+static const char *place_for_git(const struct changes *changes, uint64_t bytes)
+{
+    const char *temporary = getenv("TMPDIR");
+    const char *const others[] = {temporary != NULL && temporary[0] == '/' ? temporary : "/tmp",
+                                  "/dev/shm"};
+    const char *best = changes->run_folder;
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        uint64_t room = disk_measure(best).free_bytes;
+        if (room < bytes + GIT_OWN_BYTES && access(others[i], W_OK) == 0 &&
+            disk_measure(others[i]).free_bytes > room)
+            best = others[i];
+    }
+    return best;
+}
+
+uint64_t changes_room_for_git(const struct changes *changes, uint64_t bytes)
+{
+    uint64_t room = disk_measure(place_for_git(changes, bytes)).free_bytes;
+    return room > GIT_OWN_BYTES ? room - GIT_OWN_BYTES : 0;
+}
+
+enum status changes_open_git(const struct changes *changes, uint64_t bytes, struct git *git,
+                             struct error *err)
+{
+    const char *place = place_for_git(changes, bytes);
+    struct path folder = path_join(place, SNAPSHOT_SCRATCH_FOLDER);
+    if (place != changes->run_folder) /* Other users share it, and must not guess the name. */
+        folder = path_format("%s/nightlog-git-%08x%08x", place, (unsigned)randombytes_random(),
+                             (unsigned)randombytes_random());
+    return git_open(folder.text, buffer_view(&changes->start.excludes), git, err);
+}
+
 static bool has_starting_content(const struct change *change)
 {
     return change->before != NULL && !change->before->ignored;
@@ -102,8 +138,11 @@ static enum status drop_ignored(struct changes *changes, struct error *err)
         if (!has_starting_content(&changes->items[i]) &&
             tree_add(&asked, bytes_str(changes->items[i].path)) == NULL)
             st = error_no_memory(err);
-    if (st == ST_OK)
-        st = ignore_mark(&changes->git, changes->root, &changes->now, &asked, err);
+    struct git git;
+    if (st == ST_OK && asked.count > 0 && (st = changes_open_git(changes, 0, &git, err)) == ST_OK) {
+        st = ignore_mark(&git, changes->root, &changes->now, &asked, err);
+        git_close(&git);
+    }
     size_t kept = 0;
     for (size_t i = 0; i < changes->count; i++) {
         const struct tree_entry *answer = tree_find(&asked, changes->items[i].path);
@@ -160,17 +199,13 @@ static enum status open_copy(const char *run_folder, struct changes *changes, st
 
 enum status changes_find(const char *run_folder, struct changes *out, struct error *err)
 {
-    *out = (struct changes){.root = -1, .data_fd = -1};
+    *out = (struct changes){.run_folder = run_folder, .root = -1, .data_fd = -1};
     enum status st = snapshot_load(run_folder, &out->start, &out->data_fd, err);
     if (st == ST_OK)
         st = open_copy(run_folder, out, err);
-    if (st == ST_OK)
-        st = compare_listings(out, err);
-    if (st != ST_OK || out->count == 0)
+    if (st != ST_OK || (st = prune_read_list(out, err)) != ST_NOT_FOUND)
         return st;
-    st = git_open(path_join(run_folder, SNAPSHOT_SCRATCH_FOLDER).text,
-                  buffer_view(&out->start.excludes), &out->git, err);
-    out->git_is_open = st == ST_OK;
+    st = compare_listings(out, err);
     if (st == ST_OK)
         st = drop_ignored(out, err);
     if (st == ST_OK)
@@ -180,12 +215,9 @@ enum status changes_find(const char *run_folder, struct changes *out, struct err
 
 void changes_free(struct changes *changes)
 {
-    if (changes->git_is_open)
-        git_close(&changes->git);
-    if (changes->root >= 0)
-        close(changes->root);
-    if (changes->data_fd >= 0)
-        close(changes->data_fd);
+    io_close(&changes->root);
+    io_close(&changes->data_fd);
+    buffer_free(&changes->list);
     free(changes->items);
     tree_free(&changes->now);
     snapshot_free(&changes->start);

@@ -13,14 +13,14 @@ struct change {
 };
 
 struct changes {
+    const char *run_folder; /* Borrowed. */
     struct snapshot start;
     int data_fd;
     struct tree now;
     int root;
     struct change *items; /* In order of path. */
     size_t count;
-    struct git git; /* Open if there are any. */
-    bool git_is_open;
+    struct buffer list; /* If the copy was pruned before, the text that the items point into. */
 };
 
 /* A file that was there at the start and not ignored then is compared whatever the rules say now;
@@ -28,5 +28,11 @@ struct changes {
  * case. */
 MUST_CHECK enum status changes_find(const char *run_folder, struct changes *out, struct error *err);
 void changes_free(struct changes *changes);
+
+/* Git needs a folder to work in: the run's, or if that disk is short of `bytes`, a temporary one.
+ * The first tells how many bytes the best place has. */
+uint64_t changes_room_for_git(const struct changes *changes, uint64_t bytes);
+MUST_CHECK enum status changes_open_git(const struct changes *changes, uint64_t bytes,
+                                        struct git *git, struct error *err);
 
 #endif

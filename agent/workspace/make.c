@@ -1,19 +1,34 @@
 /* Hands git the changed files as two commits, and takes the diff between them. */
 #include "workspace/patch.h"
 
+#include "base/beneath.h"
+#include "base/disk.h"
+#include "base/json_text.h"
 #include "core/blob.h"
-#include "workspace/changes.h"
-#include "workspace/prepare.h"
+#include "core/names.h"
+#include "workspace/prune.h"
 #include "workspace/withheld.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MAX_LIST_BYTES (4U << 20)
 #define DIFF_BLOBS_PER_PART (PATCH_PART_MAX_BLOBS - 1)
 #define PART_BYTES ((size_t)DIFF_BLOBS_PER_PART * BLOB_MAX_CONTENT_BYTES)
+#define GIT_BYTES_PER_FILE 512
+
+static const char no_room[] = "the disk had no room for it";
+static const char no_room_but_kept[] =
+    "the disk had no room for it; it is kept in the run's folder, under " PATCH_UNSAVED_FOLDER;
+
+struct cost { /* How much of some disk a change takes. */
+    struct change *change;
+    uint64_t bytes;
+};
 
 struct maker {
     struct changes changes;
@@ -21,6 +36,7 @@ struct maker {
     struct patch *patch;
     struct buffer commits[2]; /* Before and after, as input for git fast-import. */
     struct buffer contents[2];
+    struct cost *costs; /* One for each change, in the same order unless sorted. */
 };
 
 static void withhold(struct patch *patch, const char *secret)
@@ -85,14 +101,10 @@ static enum status list_file(struct maker *maker, const char *path, const char *
         return ST_OK;
     struct buffer masked = {0};
     enum status st = secrets_mask(maker->secrets, bytes_str(path), &masked, err);
-    json_t *item = json_pack("{s:o, s:s, s:s*}", "path", copy_path_json(buffer_str(&masked)),
-                             "change", change, "reason", reason);
-    char *text = json_dumps(item, JSON_COMPACT);
-    if (st == ST_OK && text == NULL)
-        st = error_no_memory(err);
-    if (st == ST_OK)
-        buffer_printf(files, "%s%s", files->len > 1 ? "," : "", text);
-    free(text);
+    json_t *item = json_pack("{s:o, s:s, s:s*}", "path", json_text_string(&masked), "change",
+                             change, "reason", reason);
+    buffer_append_str(files, files->len > 1 ? "," : "");
+    json_text_append(files, item);
     json_decref(item);
     buffer_free(&masked);
     return st;
@@ -130,58 +142,212 @@ static enum status read_contents(struct maker *maker, const struct change *chang
     return st;
 }
 
-static enum status add_change(struct maker *maker, const struct change *change, struct error *err)
+static uint64_t size_of(const struct change *change)
 {
-    if (change->omitted != NULL) {
-        maker->patch->omitted_count++;
-        return list_file(maker, change->path, "omitted", change->omitted, err);
-    }
-    enum status st = read_contents(maker, change, err);
-    if (st != ST_OK)
-        return st;
-    struct bytes before = buffer_view(&maker->contents[0]);
-    struct bytes after = buffer_view(&maker->contents[1]);
-    add_to_commit(&maker->commits[0], change->before, before);
-    add_to_commit(&maker->commits[1], change->after, after);
-    screen(maker, bytes_str(change->path));
-    screen_contents(maker, before, after);
-    maker->patch->file_count++;
-    const char *kind = change->after == NULL ? "deleted" : "modified";
-    return list_file(maker, change->path, change->before == NULL ? "added" : kind, NULL, err);
+    return (change->before != NULL ? change->before->size : 0) +
+           (change->after != NULL ? change->after->size : 0);
 }
 
-static enum status take_diff(struct maker *maker, struct error *err)
+/* What git needs to hold all the changes that are not omitted. */
+static uint64_t bytes_for_git(const struct changes *changes)
 {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < changes->count; i++)
+        if (changes->items[i].omitted == NULL)
+            bytes += size_of(&changes->items[i]) + GIT_BYTES_PER_FILE;
+    return bytes;
+}
+
+static enum status make_diff(struct maker *maker, struct error *err)
+{
+    static const char *const names[] = {"before", "after"};
     static const char *const import[] = {"fast-import", "--quiet", "--depth=0", NULL};
     static const char *const diff[] = {
         "diff-tree", "-r", "--binary", "--no-renames", "refs/before", "refs/after", NULL,
     };
+    patch_free(maker->patch);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        buffer_printf(&maker->commits[i], "commit refs/%s\ncommitter agent <> 0 +0000\ndata 0\n",
+                      names[i]);
+    for (size_t i = 0; i < maker->changes.count; i++) {
+        const struct change *change = &maker->changes.items[i];
+        if (change->omitted != NULL)
+            continue;
+        if (read_contents(maker, change, err) != ST_OK)
+            return error_status(err);
+        struct bytes before = buffer_view(&maker->contents[0]);
+        struct bytes after = buffer_view(&maker->contents[1]);
+        add_to_commit(&maker->commits[0], change->before, before);
+        add_to_commit(&maker->commits[1], change->after, after);
+        screen(maker, bytes_str(change->path));
+        screen_contents(maker, before, after);
+        maker->patch->file_count++;
+    }
+    if (maker->patch->file_count == 0)
+        return ST_OK;
+
+    struct git git;
     struct buffer *stream = &maker->commits[0];
     buffer_append(stream, buffer_view(&maker->commits[1]));
     enum status st = maker->commits[1].failed ? error_no_memory(err) : buffer_check(stream, err);
     buffer_free(&maker->commits[1]);
     if (st == ST_OK)
-        st = git_run(&maker->changes.git, import, buffer_view(stream), NULL, err);
+        st = changes_open_git(&maker->changes, bytes_for_git(&maker->changes), &git, err);
+    if (st != ST_OK)
+        return st;
+    st = git_run(&git, import, buffer_view(stream), NULL, err);
     buffer_free(stream);
     if (st == ST_OK)
-        st = git_run(&maker->changes.git, diff, (struct bytes){0}, &maker->patch->diff, err);
+        st = git_run(&git, diff, (struct bytes){0}, &maker->patch->diff, err);
+    git_close(&git);
     return st == ST_OK ? screen_diff(maker, err) : st;
+}
+
+static int compare_costs(const void *a, const void *b)
+{
+    const struct cost *first = a, *second = b;
+    if (first->bytes != second->bytes)
+        return first->bytes > second->bytes ? -1 : 1;
+    return first->change < second->change ? -1 : 1;
+}
+
+/* Omits the costliest changes until the rest fit, and tells whether there were any. Changes that
+ * together take less than half the margin are not what fills a disk: for them it is better to wait
+ * until there is room. */
+static bool omit_to_fit(struct maker *maker, uint64_t room)
+{
+    uint64_t least = disk_measure(maker->changes.run_folder).margin_bytes / 2;
+    uint64_t total = 0;
+    for (size_t i = 0; i < maker->changes.count; i++)
+        total += maker->costs[i].bytes;
+    if (total <= room || total <= least)
+        return false;
+    qsort(maker->costs, maker->changes.count, sizeof *maker->costs, compare_costs);
+    for (struct cost *cost = maker->costs; total > room && total > least; cost++) {
+        cost->change->omitted = no_room;
+        total -= cost->bytes;
+    }
+    return true;
+}
+
+static void cost_in_git(struct maker *maker)
+{
+    for (size_t i = 0; i < maker->changes.count; i++) {
+        struct change *change = &maker->changes.items[i];
+        uint64_t bytes = change->omitted == NULL ? size_of(change) + GIT_BYTES_PER_FILE : 0;
+        maker->costs[i] = (struct cost){change, bytes};
+    }
+}
+
+/* A file's part of the diff goes into the spool, and then into a log that may share the disk. By
+ * then the file itself is gone. The diff has the files in the order of the changes, and one whose
+ * type has changed twice, under the same heading. */
+static void cost_in_record(struct maker *maker)
+{
+    struct bytes rest = buffer_view(&maker->patch->diff);
+    for (size_t i = 0; i < maker->changes.count; i++) {
+        struct change *change = &maker->changes.items[i];
+        struct bytes start = rest, heading, line;
+        if (change->omitted == NULL && bytes_take_line(&rest, &heading)) {
+            for (struct bytes next = rest; bytes_take_line(&next, &line); rest = next)
+                if (!bytes_equal(line, heading) && bytes_skip_prefix(&line, "diff --git "))
+                    break;
+        }
+        uint64_t bytes = start.len - rest.len;
+        uint64_t freed = size_of(change) < bytes ? size_of(change) : bytes;
+        maker->costs[i] = (struct cost){change, 2 * bytes - freed};
+    }
+}
+
+/* A hard link takes no room, and outlasts the copy. */
+static bool keep_file(const struct changes *changes, const char *path)
+{
+    struct path kept = path_format(PATCH_UNSAVED_FOLDER "/files/%s", path);
+    int run = open(changes->run_folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int from = beneath_open(changes->root, path_parent(path).text, O_PATH | O_DIRECTORY);
+    bool linked = run >= 0 && from >= 0 && tree_make_parents(run, kept.text) == 0 &&
+                  linkat(from, tree_base_name(path), run, kept.text, 0) == 0;
+    io_close(&from);
+    io_close(&run);
+    return linked;
+}
+
+/* Of the files that did not fit, the largest are given up until the rest leave room for another
+ * run on this workspace, and to spare: as much as they take, or two margins. */
+static void keep_what_did_not_fit(struct maker *maker)
+{
+    const struct changes *changes = &maker->changes;
+    struct disk disk = disk_measure(changes->run_folder);
+    uint64_t to_start = changes->start.offsets[changes->start.tree.count];
+    for (size_t i = 0; i < changes->start.tree.count; i++)
+        to_start += changes->start.tree.entries[i].size;
+    uint64_t kept = 0;
+    for (size_t i = 0; i < changes->count; i++) {
+        struct change *change = &changes->items[i];
+        bool has_file = change->omitted == no_room && change->after != NULL;
+        maker->costs[i] = (struct cost){change, has_file ? change->after->size : 0};
+        maker->patch->no_room_count += change->omitted == no_room;
+        kept += maker->costs[i].bytes;
+    }
+    if (maker->patch->no_room_count == 0)
+        return;
+    qsort(maker->costs, changes->count, sizeof *maker->costs, compare_costs);
+    for (size_t i = 0; i < changes->count && maker->costs[i].bytes > 0; i++) {
+        const struct cost *cost = &maker->costs[i];
+        uint64_t spare = kept < 2 * disk.margin_bytes ? kept : 2 * disk.margin_bytes;
+        if (disk.free_bytes < to_start + spare || disk.free_bytes < disk.margin_bytes / 2) {
+            disk.free_bytes += cost->bytes;
+            kept -= cost->bytes;
+        } else if (keep_file(changes, cost->change->path)) {
+            cost->change->omitted = no_room_but_kept;
+            maker->patch->kept_count++;
+        }
+    }
+}
+
+static enum status list_files(struct maker *maker, struct error *err)
+{
+    enum status st = ST_OK;
+    buffer_append_str(&maker->patch->files, "[");
+    for (size_t i = 0; st == ST_OK && i < maker->changes.count; i++) {
+        const struct change *change = &maker->changes.items[i];
+        const char *kind = change->omitted != NULL  ? "omitted"
+                           : change->before == NULL ? "added"
+                           : change->after == NULL  ? "deleted"
+                                                    : "modified";
+        maker->patch->omitted_count += change->omitted != NULL;
+        st = list_file(maker, change->path, kind, change->omitted, err);
+    }
+    buffer_append_str(&maker->patch->files, "]");
+    return st == ST_OK ? buffer_check(&maker->patch->files, err) : st;
 }
 
 static enum status make(struct maker *maker, struct error *err)
 {
-    static const char *const names[] = {"before", "after"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        buffer_printf(&maker->commits[i], "commit refs/%s\ncommitter agent <> 0 +0000\ndata 0\n",
-                      names[i]);
-    enum status st = ST_OK;
-    buffer_append_str(&maker->patch->files, "[");
-    for (size_t i = 0; st == ST_OK && i < maker->changes.count; i++)
-        st = add_change(maker, &maker->changes.items[i], err);
-    buffer_append_str(&maker->patch->files, "]");
-    if (st == ST_OK)
-        st = buffer_check(&maker->patch->files, err);
-    return st == ST_OK && maker->patch->file_count > 0 ? take_diff(maker, err) : st;
+    const struct changes *changes = &maker->changes;
+    maker->costs = calloc(changes->count + 1, sizeof *maker->costs);
+    if (maker->costs == NULL)
+        return error_no_memory(err);
+    /* What an attempt that was cut short has kept is still in the copy. */
+    folder_remove(path_join(changes->run_folder, PATCH_UNSAVED_FOLDER).text);
+    uint64_t bytes = bytes_for_git(changes);
+    struct disk disk = disk_measure(changes->run_folder);
+    if (disk.free_bytes < 4 * bytes + 2 * disk.margin_bytes)
+        prune_copy(changes);
+
+    cost_in_git(maker);
+    omit_to_fit(maker, changes_room_for_git(changes, bytes));
+    if (make_diff(maker, err) != ST_OK)
+        return error_status(err);
+
+    disk = disk_measure(changes->run_folder);
+    uint64_t for_the_rest = disk.margin_bytes / 8; /* The list of files, and the seal. */
+    cost_in_record(maker);
+    if (omit_to_fit(maker, disk.free_bytes > for_the_rest ? disk.free_bytes - for_the_rest : 0) &&
+        make_diff(maker, err) != ST_OK)
+        return error_status(err);
+    keep_what_did_not_fit(maker);
+    return list_files(maker, err);
 }
 
 enum status patch_make(const char *run_folder, struct secrets *secrets, struct patch *out,
@@ -199,6 +365,7 @@ enum status patch_make(const char *run_folder, struct secrets *secrets, struct p
         buffer_free(&maker.commits[i]);
         buffer_free(&maker.contents[i]);
     }
+    free(maker.costs);
     changes_free(&maker.changes);
     if (st == ST_NOT_FOUND && has_copy) /* That status would say that there was no workspace. */
         st = error_recast(err, ST_IO);
@@ -220,7 +387,8 @@ size_t patch_part_count(const struct patch *patch)
 size_t patch_part_blobs(const struct patch *patch, size_t part,
                         struct patch_blob out[PATCH_PART_MAX_BLOBS])
 {
-    static const char *const names[DIFF_BLOBS_PER_PART] = {"patch", "patch.01", "patch.02"};
+    static const char *const names[DIFF_BLOBS_PER_PART] = {BLOB_NAME_PATCH, BLOB_NAME_PATCH ".01",
+                                                           BLOB_NAME_PATCH ".02"};
     size_t count = 0;
     struct bytes rest = buffer_view(&patch->diff);
     struct bytes piece;
@@ -234,6 +402,6 @@ size_t patch_part_blobs(const struct patch *patch, size_t part,
         count++;
     }
     if (part == 1)
-        out[count++] = (struct patch_blob){"files", buffer_view(&patch->files)};
+        out[count++] = (struct patch_blob){BLOB_NAME_FILES, buffer_view(&patch->files)};
     return count;
 }

@@ -21,6 +21,8 @@
 #define PATCH_WITHHELD_SALT "withheld.salt"
 /* Also there: what a sandbox keeps on disk for the run, such as its HOME. */
 #define PATCH_SANDBOX_FOLDER "sandbox"
+/* There too: changed files that are in no patch, under files/. */
+#define PATCH_UNSAVED_FOLDER "unsaved"
 
 #define PATCH_COMMIT_ID_SIZE 65
 #define PATCH_PART_MAX_BLOBS 4
@@ -74,6 +76,9 @@ struct patch {
     /* Changes that a diff cannot carry; `files` has them as "omitted", with a "reason". There is
      * nothing to record only if both counts are 0. */
     uint64_t omitted_count;
+    /* How many of those the disk had no room for, and how many of these are kept as files. */
+    uint64_t no_room_count;
+    uint64_t kept_count;
     /* The diff would carry a secret or adds a placeholder. It is durably in PATCH_WITHHELD_FILE;
      * sign the hash as `withheld`, and tell the user the reason: "it holds a secret (NAME)". */
     bool withheld;
@@ -81,9 +86,10 @@ struct patch {
     char withheld_reason[96];
 };
 
-/* Compares the copy with the starting state. While no step runs, it can be called again and
- * gives the same result. ST_UNAVAILABLE: a process changed a file while it was read. ST_NOT_FOUND:
- * this run has no starting state, or no copy any more. Free *out in either case. */
+/* Compares the copy with the starting state, once the last step is over: on a disk that is short of
+ * room, it prunes the copy (prune.h). It can be called again, and with as much room gives the same
+ * result. ST_UNAVAILABLE: a process changed a file while it was read. ST_NOT_FOUND: this run has no
+ * starting state, or no copy any more. Free *out in either case. */
 MUST_CHECK enum status patch_make(const char *run_folder, struct secrets *secrets,
                                   struct patch *out, struct error *err);
 void patch_free(struct patch *patch);

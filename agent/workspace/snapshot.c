@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #define INDEX_FILE "start.index"
-#define DATA_FILE "start.data"
 #define MAGIC "nightlog-start "
 #define VERSION 1
 #define MAX_INDEX_BYTES ((size_t)2 << 30)
@@ -167,7 +166,8 @@ enum status snapshot_save(struct snapshot *snapshot, const char *run_folder, int
                           struct error *err)
 {
     struct buffer index = {0};
-    enum status st = save_data(&snapshot->tree, path_join(run_folder, DATA_FILE).text, root, err);
+    enum status st =
+        save_data(&snapshot->tree, path_join(run_folder, SNAPSHOT_DATA_FILE).text, root, err);
     if (st == ST_OK) {
         snapshot_encode(snapshot, &index);
         st = buffer_check(&index, err);
@@ -183,7 +183,7 @@ enum status snapshot_load(const char *run_folder, struct snapshot *out, int *dat
                           struct error *err)
 {
     struct path index_path = path_join(run_folder, INDEX_FILE);
-    struct path data_path = path_join(run_folder, DATA_FILE);
+    struct path data_path = path_join(run_folder, SNAPSHOT_DATA_FILE);
     struct buffer index = {0};
     *data_fd = -1;
     enum status st = file_read(index_path.text, MAX_INDEX_BYTES, &index, err);
@@ -206,16 +206,16 @@ enum status snapshot_read(const struct snapshot *snapshot, int data_fd,
     uint64_t offset = snapshot->offsets[entry - snapshot->tree.entries];
     int code = io_read_at(data_fd, room, entry->size, offset, &len);
     if (code != 0)
-        return error_system(err, code, "read " DATA_FILE);
+        return error_system(err, code, "read " SNAPSHOT_DATA_FILE);
     if (len != entry->size)
-        return error_set(err, ST_MALFORMED, DATA_FILE " ends before %s", entry->path);
+        return error_set(err, ST_MALFORMED, SNAPSHOT_DATA_FILE " ends before %s", entry->path);
     out->len += len;
     return ST_OK;
 }
 
 enum status snapshot_remove(const char *run_folder, struct error *err)
 {
-    static const char *const names[] = {INDEX_FILE, DATA_FILE};
+    static const char *const names[] = {INDEX_FILE, SNAPSHOT_DATA_FILE};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         struct path path = path_join(run_folder, names[i]);
         if (unlink(path.text) != 0 && errno != ENOENT)

@@ -12,6 +12,8 @@
 
 #include "workspace/tree.h"
 
+#define SNAPSHOT_DATA_FILE "start.data"
+
 /* Also in the run's folder: the copy, and a place for git to work. */
 #define SNAPSHOT_COPY_FOLDER "workspace"
 #define SNAPSHOT_SCRATCH_FOLDER "scratch"

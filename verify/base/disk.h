@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 struct disk {
-    uint64_t free_bytes; /* For an ordinary user. 0 if no further file can be made. */
+    uint64_t free_bytes; /* For an ordinary user. 0 if hardly an inode is left. */
     /* What a run sets aside for its record: an eighth of the disk, and at most 32 MiB. */
     uint64_t margin_bytes;
 };
