@@ -204,8 +204,8 @@ paths:
           description: The log is not ready, or cannot be reached
   /health:
     get:
-      summary: Whether the service is up
-      description: It takes tasks while the log is down, so that does not count. See `/log/health`.
+      summary: Whether the service is up, and its tasks can make progress
+      description: A log or a model server that is down counts only while a task waits for it. See `/log/health`.
       security: []
       responses:
         "200":
@@ -217,6 +217,24 @@ paths:
                 required: [status, program, version]
                 properties:
                   status: {const: ok}
+                  program: {const: nightlog-agent}
+                  version: {type: string}
+        "503":
+          description: It is up, but tasks are held. They go on by themselves, with no restart, once the cause is gone.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [status, reason, program, version]
+                properties:
+                  status: {const: stalled}
+                  reason:
+                    enum:
+                      - the disk is full
+                      - tasks are waiting for room on the disk
+                      - tasks are waiting for the log
+                      - tasks are waiting for the model server
+                      - no worker can be started
                   program: {const: nightlog-agent}
                   version: {type: string}
   /:
@@ -339,5 +357,5 @@ components:
         progress:
           description: While it runs, the last thing said, such as that it is waiting for the log
           type: [string, "null"]
-        reason: {type: [string, "null"], description: Why it did not end `done`}
+        reason: {type: [string, "null"], description: "Why it did not end `done`, as in the seal"}
         answer: {type: [string, "null"], description: "The model's last words, up to 16 KiB"}

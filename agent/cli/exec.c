@@ -9,9 +9,8 @@
 #define EXIT_OWN_FAILURE 125
 #define EXIT_SIGNAL_BASE 128
 
-/* Records the task and runs its one step. */
-static enum status perform(struct run *run, const char *const *argv, struct run_result *result,
-                           struct error *err)
+static enum status begin_and_exec(struct run *run, const char *const *argv,
+                                  struct run_result *result, struct error *err)
 {
     /* Quoting could split a secret, so each word is masked before it is quoted. */
     struct buffer task = {0};
@@ -39,16 +38,18 @@ static int exit_status_of(const struct run_result *result)
     return result->timed_out ? EXIT_TIMED_OUT : result->exit_status;
 }
 
-static int conduct(struct run *run, const struct run_settings *settings)
+static int exec_and_seal(struct run *run, const struct run_settings *settings)
 {
     struct run_result result = {0};
     struct error err;
-    enum status st = perform(run, options_arguments(settings->options, NULL), &result, &err);
+    enum status st = begin_and_exec(run, options_arguments(settings->options, NULL), &result, &err);
     int exit_status = st == ST_OK ? exit_status_of(&result) : program_fail(&err, EXIT_OWN_FAILURE);
     enum run_status status = result.cancelled ? RUN_CANCELLED : exit_status ? RUN_FAILED : RUN_DONE;
+    const char *reason = st == ST_OK ? buffer_str(&result.why) : err.message;
+    if (st == ST_OK && result.cancelled)
+        reason = result.refused ? "before step 1" : "in step 1";
     struct error late;
-    if (run_end(run, status, st == ST_OK ? buffer_str(&result.why) : err.message, bytes_str(""),
-                &late) != ST_OK)
+    if (run_end(run, status, reason, bytes_str(""), &late) != ST_OK)
         exit_status = program_fail(&late, EXIT_OWN_FAILURE);
     if (run_ending(run).sealed)
         summary_print_brief(run, settings);
@@ -70,12 +71,12 @@ static int exec(const struct options *options)
     settings.quiet = true;
     if (run_open(&settings, &run, &err) != ST_OK)
         return program_fail(&err, EXIT_OWN_FAILURE);
-    int exit_status = conduct(run, &settings);
+    int exit_status = exec_and_seal(run, &settings);
     run_close(run);
     return exit_status;
 }
 
-/* Status 2 could be the command's own. */
+/* Wrong usage exits with 125 here: the usual 2 could be taken for the command's own status. */
 static int refuse(const struct error *err, int argc, char *const *argv)
 {
     (void)argc;

@@ -1,7 +1,8 @@
 #include "commands.h"
 
 #include "base/files.h"
-#include "drivers/drive.h"
+#include "drivers/loop/planner.h"
+#include "drivers/plan.h"
 #include "record/destination.h"
 #include "summary.h"
 
@@ -57,12 +58,12 @@ static int run_task_or_plan(const struct options *options)
         st = task != NULL ? planner_open(options, &planner, &err)
                           : load_plan(plan_path, &settings, &plan, &err);
     if (planner != NULL)
-        planner_put_on_trial(planner);
+        planner_limit_first_wait(planner);
     if (st == ST_OK)
         st = run_open(&settings, &run, &err);
     if (st == ST_OK)
-        st = task != NULL ? drive_task(run, planner, bytes_str(task), &err)
-                          : drive_plan(run, &plan, &err);
+        st = task != NULL ? planner_run(planner, run, bytes_str(task), &err)
+                          : plan_run(&plan, run, &err);
     if (run != NULL && run_ending(run).sealed)
         summary_print(run, &settings);
     int exit_status = st == ST_OK ? run_ending(run).status != RUN_DONE

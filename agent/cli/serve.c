@@ -66,11 +66,13 @@ static void stop_serving(void *daemon)
 static void on_signal(int number)
 {
     struct daemon *daemon = running;
-    (void)number;
+    enum cancel_cause cause = number == SIGTERM  ? CANCEL_SERVICE_SIGTERM
+                              : number == SIGINT ? CANCEL_SERVICE_SIGINT
+                                                 : CANCEL_SERVICE_SIGHUP;
     if (daemon == NULL)
         return;
     /* NOLINTBEGIN(bugprone-signal-handler): each only writes to an eventfd. */
-    supervisor_stop(daemon->service.supervisor);
+    supervisor_stop(daemon->service.supervisor, cause);
     server_stop(daemon->server);
     /* NOLINTEND(bugprone-signal-handler) */
 }
@@ -162,7 +164,7 @@ static enum status serve_until_stopped(struct daemon *daemon, size_t jobs, struc
         announce(daemon, &listener);
         server_run(daemon->server);
         relay_stop(service->relay);
-        intake_stop(service->intake);
+        report_queue_stop(service->reports);
         st = supervisor_wait(service->supervisor, err);
         running = NULL;
         if (st != ST_OK)
@@ -200,11 +202,12 @@ static int work(const struct options *options)
     const char *const *arguments = options_arguments(options, NULL);
     char pid[16];
     prctl(PR_SET_NAME, "nightlog-agent"); /* It would be "exe". */
-    /* Passing for systemd's own child keeps it from leaving the unit for a scope of its own. */
+    /* A process that systemd did not start would ask it for a scope, to get a cgroup. A worker must
+     * stay in the service's unit, so it sets the variable by which that is known. */
     snprintf(pid, sizeof pid, "%d", getpid());
     setenv("SYSTEMD_EXEC_PID", pid, 1);
-    if (strcmp(arguments[0], WORKER_SETTLE) == 0)
-        return (int)worker_settle(options, arguments[1]);
+    if (strcmp(arguments[0], WORKER_RECOVER) == 0)
+        return (int)worker_recover(options, arguments[1]);
     if (strcmp(arguments[0], WORKER_RUN) == 0 && arguments[1] != NULL)
         return (int)worker_run(options, arguments[1]);
     program_say("only `serve` starts a worker");
@@ -225,7 +228,7 @@ const struct command serve_command = {
 
 const struct command worker_command = {
     .name = WORKER_COMMAND,
-    .usage = "(run ID | settle [ID]) [options]",
+    .usage = "(run ID | recover [ID]) [options]",
     .summary = "The process that `serve` starts for each task.",
     .example = "nightlog-agent serve",
     .syntax.lists = {OPTION_LISTS},

@@ -87,26 +87,30 @@ static void say_last_error(struct run *run, const struct run_result *result)
         run_say(run, "its stderr ends: %.*s", BYTES_ARG(utf8_cut(line, SHOWN_ERROR_BYTES)));
 }
 
-enum status plan_follow(const struct plan *plan, struct run *run, struct buffer *reason,
-                        struct error *err)
+enum status plan_run(const struct plan *plan, struct run *run, struct error *err)
 {
+    enum run_status status = RUN_DONE;
+    struct buffer reason = {0};
     enum status st = run_begin(run, bytes_str(plan->task), NULL, err);
     if (st == ST_OK)
         st = run_record_plan(run, buffer_view(&plan->text), err);
-    for (size_t i = 0; st == ST_OK && reason->len == 0 && i < plan->count; i++) {
-        if (run_cancelled(run))
-            return error_set(err, ST_UNAVAILABLE, "cancelled before step %zu", i + 1);
+    for (size_t i = 0; st == ST_OK && status == RUN_DONE && i < plan->count; i++) {
         const struct plan_step *step = &plan->steps[i];
-        struct run_result result;
-        st = run_call(run, step->tool, step->arguments, &result, err);
+        struct run_result result = {.cancelled = run_cancelled(run), .refused = true};
+        if (!result.cancelled)
+            st = run_call(run, step->tool, step->arguments, &result, err);
         if (st == ST_OK && result.cancelled) {
-            st = error_set(err, ST_UNAVAILABLE, "cancelled in step %zu", i + 1);
+            status = RUN_CANCELLED;
+            buffer_printf(&reason, "%s step %zu", result.refused ? "before" : "in", i + 1);
         } else if (st == ST_OK && result.failed && !step->may_fail) {
-            buffer_printf(reason, "step %zu: %s", i + 1, buffer_str(&result.why));
+            status = RUN_FAILED;
+            buffer_printf(&reason, "step %zu: %s", i + 1, buffer_str(&result.why));
             say_last_error(run, &result);
-            st = buffer_check(reason, err);
         }
         run_result_free(&result);
     }
+    st = st == ST_OK ? run_end(run, status, buffer_str(&reason), bytes_str(""), err)
+                     : run_end_in_failure(run, bytes_str(""), err);
+    buffer_free(&reason);
     return st;
 }

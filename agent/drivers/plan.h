@@ -26,9 +26,8 @@ MUST_CHECK enum status plan_parse(struct bytes file, const struct tools *tools, 
                                   struct error *err);
 void plan_free(struct plan *plan);
 
-/* Begins the run, and runs the steps up to the first that fails without `may_fail`. ST_OK: seal it
- * `done` if *reason is still empty, and otherwise with that reason. */
-MUST_CHECK enum status plan_follow(const struct plan *plan, struct run *run, struct buffer *reason,
-                                   struct error *err);
+/* Begins the run, runs the steps up to the first that fails without `may_fail`, and ends it.
+ * run_ending() then says how it went. Fails as run_end_in_failure() does. */
+MUST_CHECK enum status plan_run(const struct plan *plan, struct run *run, struct error *err);
 
 #endif

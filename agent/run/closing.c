@@ -80,7 +80,7 @@ enum status closing_clear(struct recorder *recorder, struct error *err)
     enum status st = recorder_sync(recorder, err);
     struct error leftover;
     if (st == ST_OK)
-        unlink(path_join(recorder_folder(recorder), CAUSE_FILE).text);
+        closing_forget_cause(recorder_folder(recorder));
     if (st == ST_OK && patch_discard(recorder_folder(recorder), &leftover) != ST_OK)
         program_say("warning: %s", leftover.message);
     return st;
@@ -103,12 +103,17 @@ bool closing_read_cause(const char *run_folder, struct buffer *out)
 {
     struct error ignored;
     struct buffer text = {0};
-    bool found =
-        file_read(path_join(run_folder, CAUSE_FILE).text, CAUSE_MAX_BYTES, &text, &ignored) == ST_OK;
+    bool found = file_read(path_join(run_folder, CAUSE_FILE).text, CAUSE_MAX_BYTES, &text,
+                           &ignored) == ST_OK;
     struct bytes cause = buffer_view(&text);
     found = found && bytes_skip_prefix(&cause, CAUSE_HEADER);
     if (found)
         buffer_append(out, cause);
     buffer_free(&text);
     return found;
+}
+
+void closing_forget_cause(const char *run_folder)
+{
+    unlink(path_join(run_folder, CAUSE_FILE).text);
 }

@@ -24,5 +24,6 @@ MUST_CHECK enum status closing_clear(struct recorder *recorder, struct error *er
 void closing_note_cause(const char *run_folder, const char *cause);
 /* Appends that word. False if there is none. */
 bool closing_read_cause(const char *run_folder, struct buffer *out);
+void closing_forget_cause(const char *run_folder);
 
 #endif

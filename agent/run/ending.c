@@ -62,7 +62,11 @@ enum status run_end(struct run *run, enum run_status status, const char *reason,
                     struct bytes answer, struct error *err)
 {
     run->ending.status = status;
-    enum status st = run_mask(run, bytes_str(reason != NULL ? reason : ""), &run->reason, err);
+    struct bytes given = bytes_str(reason != NULL ? reason : "");
+    if (status == RUN_CANCELLED)
+        buffer_printf(&run->reason, "%s%s", cancel_cause_text(cancel_cause()),
+                      given.len > 0 ? ", " : "");
+    enum status st = run_mask(run, given, &run->reason, err);
     if (st != ST_OK || run->rejected || recorder_chain(run->recorder)->commits == 0)
         return st;
     st = seal(run, answer, err);
@@ -76,6 +80,20 @@ enum status run_end(struct run *run, enum run_status status, const char *reason,
         return error_wrap(err, "the end of run %s is spooled, and the next start will deliver it",
                           run_name(run));
     return st;
+}
+
+enum status run_end_in_failure(struct run *run, struct bytes answer, struct error *err)
+{
+    /* A wait that a signal cut short fails with ST_UNAVAILABLE. Any other failure is the reason. */
+    const struct error failure = *err;
+    bool cancelled = run_cancelled(run) && failure.status == ST_UNAVAILABLE;
+    enum status st =
+        run_end(run, cancelled ? RUN_CANCELLED : RUN_FAILED, failure.message, answer, err);
+    if (run->ending.sealed)
+        return st;
+    if (st == ST_OK) /* The run never began. */
+        return error_set(err, failure.status, "%s", failure.message);
+    return error_wrap(err, "%s", failure.message);
 }
 
 struct run_ending run_ending(const struct run *run)

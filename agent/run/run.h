@@ -122,10 +122,15 @@ enum run_status {
 const char *run_status_name(enum run_status status); /* As the seal spells it. */
 
 /* Saves the patch so far, seals the run and delivers it. Call it once, however the run went.
- * `reason` is one line, and may be NULL; `answer` may be empty. On failure what is not delivered
+ * `reason` is one line, and may be NULL; for RUN_CANCELLED it says only when ("in step 2"), and
+ * follows the cause. `answer` may be empty. On failure what is not delivered
  * stays in the spool, for the next start. */
 MUST_CHECK enum status run_end(struct run *run, enum run_status status, const char *reason,
                                struct bytes answer, struct error *err);
+
+/* run_end() for a run that cannot go on because of *err. ST_OK if the log has the seal. Otherwise
+ * *err gains what kept it from that; ST_USAGE: the log already had a run of that name. */
+MUST_CHECK enum status run_end_in_failure(struct run *run, struct bytes answer, struct error *err);
 
 struct run_ending { /* Lasts until run_close(). */
     bool sealed;    /* The log holds the seal. */

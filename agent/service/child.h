@@ -19,7 +19,7 @@ struct child {
 
 /* Runs this very program with `argv`, in a process group of its own. The kernel kills it when the
  * calling thread ends. After ST_OK, call child_close() once it is reaped. */
-MUST_CHECK enum status child_start(struct child *child, char *const *argv, struct error *err);
+MUST_CHECK enum status child_start(struct child *child, const char *const *argv, struct error *err);
 /* True once it has ended. What it left in its process group is killed, and it is reaped. */
 bool child_reap(struct child *child, int *wait_status);
 void child_close(struct child *child);

@@ -60,13 +60,13 @@ uint64_t queue_count(const struct queue *queue, enum task_phase phase)
     return count;
 }
 
-/* The findings are in the log too. A folder that holds more, such as a withheld patch, stays. */
+/* Removes the run's folder if it holds only provenance.log, whose findings the log has too. */
 static void forget_run(const char *home, const char *id)
 {
-    struct path folder = path_format("%s/" RECORDER_RUNS_FOLDER "/%s", home, id);
+    struct path folder = task_run_folder(home, id);
     struct strings names = {0};
     struct error ignored;
-    if (!path_exists(path_format("%s/" RECORDER_SPOOL_FOLDER "/%s", home, id).text) &&
+    if (!path_exists(task_spool_path(home, id).text) &&
         folder_list(folder.text, "", &names, &ignored) == ST_OK && names.count <= 1) {
         unlink(path_join(folder.text, RECORDER_PROVENANCE_FILE).text);
         rmdir(folder.text);
@@ -79,7 +79,8 @@ static json_int_t finished_ms(const struct task *task)
     return json_integer_value(json_object_get(task->status, "finished"));
 }
 
-/* By the time they ended, so that a long task can be asked about for as long as a short one. */
+/* Forgets the task that finished first, so that a long task is remembered as long as a short one.
+ */
 static void forget_oldest(struct queue *queue, const struct task *spared)
 {
     struct task *first = NULL;
@@ -89,7 +90,8 @@ static void forget_oldest(struct queue *queue, const struct task *spared)
             first = task;
     if (first == NULL)
         return;
-    /* A file that still held its request would run again, were the traces of its run gone. */
+    /* If the file still has the request and its removal is lost in a crash, only the run's folder
+     * keeps the task from running again. */
     if (unlink(task_file_path(queue->home, task_id(first)).text) == 0 && !first->has_request)
         forget_run(queue->home, task_id(first));
     release(queue, first);
@@ -171,7 +173,7 @@ enum status queue_cancel(struct queue *queue, struct task *task, struct error *e
     return ST_OK;
 }
 
-/* Starting a task writes nothing here: it is by its run's files that a start is known. */
+/* A task's file is not rewritten when it starts, so look for its run's folder and spool too. */
 static enum status adopt(struct queue *queue, const struct task_file *file, struct error *err)
 {
     struct task *task = calloc(1, sizeof *task);
@@ -184,7 +186,7 @@ static enum status adopt(struct queue *queue, const struct task_file *file, stru
         task->phase = TASK_FINISHED;
     } else if (task_state_is(task->status, "running") ||
                task_left_traces(queue->home, task_id(task))) {
-        task->phase = TASK_UNSETTLED;
+        task->phase = TASK_ORPHANED;
         task_status_set_text(task->status, "state", bytes_str("running"));
     }
     insert(queue, task);

@@ -8,9 +8,9 @@
 
 enum task_phase {
     TASK_WAITING,
-    TASK_WORKING,   /* A worker runs it. */
-    TASK_UNSETTLED, /* Its worker is gone, and how far it got is not known yet. */
-    TASK_SETTLING,  /* A worker finds that out. */
+    TASK_WORKING,    /* A worker runs it. */
+    TASK_ORPHANED,   /* Its worker is gone, and how far it got is not known yet. */
+    TASK_RECOVERING, /* A worker finds that out. */
     TASK_FINISHED,
 };
 

@@ -1,5 +1,7 @@
 #include "service/routes.h"
 
+#include "base/disk.h"
+#include "base/json_text.h"
 #include "base/program.h"
 #include "core/commit.h"
 #include "drivers/reported/line.h"
@@ -16,12 +18,16 @@ __asm__(".pushsection .rodata\n"
 
 extern const char service_examples[] __attribute__((visibility("hidden")));
 
+/* It needs no token, so the reason is one of a few fixed sentences. */
 static void get_health(void *context, struct request *request)
 {
-    (void)context;
-    reply_json(request, 200,
-               json_pack("{ss ss ss}", "status", "ok", "program", "nightlog-agent", "version",
-                         NIGHTLOG_VERSION));
+    const struct service *service = context;
+    const char *reason = disk_is_full(disk_measure(options_home(service->options)))
+                             ? "the disk is full"
+                             : supervisor_stall(service->supervisor);
+    reply_json(request, reason == NULL ? 200 : 503,
+               json_pack("{ss ss* ss ss}", "status", reason == NULL ? "ok" : "stalled", "reason",
+                         reason, "program", "nightlog-agent", "version", NIGHTLOG_VERSION));
 }
 
 static void get_info(void *context, struct request *request)
@@ -31,19 +37,19 @@ static void get_info(void *context, struct request *request)
     ceiling_list_workspaces(&service->ceiling, workspaces);
     reply_json(request, 200,
                json_pack("{ss? so so so}", "model", service->model, "examples",
-                         json_loads(service_examples, 0, NULL), "workspaces", workspaces, "policy",
-                         json_text(buffer_view(&service->policy))));
+                         json_text_parse(bytes_str(service_examples), NULL), "workspaces",
+                         workspaces, "policy", json_text_string(&service->policy)));
 }
 
 static enum status enqueue(struct service *service, json_t *body,
-                           const struct assignment *assignment, const char *id, struct error *err)
+                           const struct submission *submission, const char *id, struct error *err)
 {
     struct buffer task = {0};
     json_t *status = NULL;
     pthread_mutex_lock(&service->queue.mutex);
-    enum status st = secrets_mask(service->secrets, bytes_str(assignment->task), &task, err);
+    enum status st = secrets_mask(service->secrets, bytes_str(submission->task), &task, err);
     if (st == ST_OK) {
-        status = task_status_new(id, buffer_view(&task), assignment->workspace_name);
+        status = task_status_new(id, buffer_view(&task), submission->workspace_name);
         st = queue_add(&service->queue, status, body, err);
     }
     pthread_mutex_unlock(&service->queue.mutex);
@@ -55,7 +61,7 @@ static enum status enqueue(struct service *service, json_t *body,
 static void post_submit(void *context, struct request *request)
 {
     struct service *service = context;
-    struct assignment assignment = {0};
+    struct submission submission = {0};
     struct error err;
     char id[RUN_NAME_MAX_BYTES];
     json_t *body;
@@ -64,15 +70,15 @@ static void post_submit(void *context, struct request *request)
     if (st != ST_OK)
         st = error_wrap(&err, "the body");
     if (st == ST_OK)
-        st = assignment_read(body, &service->ceiling, &assignment, &err);
-    if (st == ST_OK && !assignment.has_plan && service->model == NULL)
+        st = submission_read(body, &service->ceiling, &submission, &err);
+    if (st == ST_OK && !submission.has_plan && service->model == NULL)
         st = error_set(
             &err, ST_USAGE,
             "the service has no model: submit a \"plan\", or start it with a name in "
             "NIGHTLOG_MODEL (or --model), and OPENAI_BASE_URL or VULTR_INFERENCE_API_KEY");
     if (st == ST_OK)
-        st = enqueue(service, body, &assignment, id, &err);
-    assignment_free(&assignment);
+        st = enqueue(service, body, &submission, id, &err);
+    submission_free(&submission);
     json_decref(body);
     supervisor_wake(service->supervisor);
     if (st == ST_OK)
@@ -149,7 +155,7 @@ static void post_evidence(void *context, struct request *request)
     if (is_task)
         reply_problem(request, 409, "that run takes no reports: it is sandboxed", NULL);
     else
-        intake_post(service->intake, request);
+        report_queue_post(service->reports, request);
 }
 
 #define GUARDED (ROUTE_TOKEN | ROUTE_SLOW)
@@ -158,7 +164,7 @@ static const struct route routes[] = {
     {"GET", "/", 0, assets_get_page, 0},
     {"GET", "/health", 0, get_health, 0},
     {"GET", "/info", GUARDED, get_info, 0},
-    {"POST", "/submit", GUARDED, post_submit, ASSIGNMENT_MAX_BYTES},
+    {"POST", "/submit", GUARDED, post_submit, SUBMISSION_MAX_BYTES},
     {"GET", "/status/", GUARDED | ROUTE_PREFIX, get_status, 0},
     {"POST", "/cancel/", GUARDED | ROUTE_PREFIX, post_cancel, 1024},
     {"GET", "/tasks", GUARDED, get_tasks, 0},

@@ -11,7 +11,7 @@
 #define DEFAULT_MAX_QUEUE 100
 #define DEFAULT_KEEP_TASKS 500
 
-/* Mistakes that every worker would meet are the operator's to hear of now. */
+/* Reports at start-up the mistakes that would make every task fail. */
 static enum status check_for_workers(const struct service *service, struct error *err)
 {
     const struct options *options = service->options;
@@ -38,14 +38,14 @@ static enum status check_model(struct service *service, struct error *err)
     planner_close(planner);
     if (st == ST_OK || (st != ST_UNAVAILABLE && service->model != NULL))
         return st;
-    /* A key may be in the environment for another program's sake. */
+    /* With no model named, the key in the environment may be meant for another program. */
     program_say(service->model != NULL ? "warning: tasks will wait for the model server: %s"
                                        : "warning: only plans can be run: %s",
                 err->message);
     return ST_OK;
 }
 
-static enum status meet_log(struct service *service, struct error *err)
+static enum status open_log_and_token(struct service *service, struct error *err)
 {
     const struct options *options = service->options;
     struct destination *destination;
@@ -84,9 +84,10 @@ enum status service_open(struct service *service, const struct options *options,
     if (st == ST_OK)
         st = check_model(service, err);
     if (st == ST_OK)
-        st = meet_log(service, err);
+        st = open_log_and_token(service, err);
     if (st == ST_OK)
-        st = intake_open(options, service->ceiling.settings.log_wait_ms, &service->intake, err);
+        st = report_queue_open(options, service->ceiling.settings.log_wait_ms, &service->reports,
+                               err);
     return st == ST_OK ? queue_open(&service->queue, options_home(options), limits, err) : st;
 }
 
@@ -94,7 +95,7 @@ void service_close(struct service *service)
 {
     supervisor_close(service->supervisor);
     queue_close(&service->queue);
-    intake_close(service->intake);
+    report_queue_close(service->reports);
     relay_close(service->relay);
     secrets_close(service->secrets);
     tools_close(service->ceiling.tools);

@@ -4,10 +4,10 @@
 
 #include "base/keyfile.h"
 #include "rules/secrets.h"
-#include "service/assignment.h"
-#include "service/intake.h"
 #include "service/queue.h"
 #include "service/relay.h"
+#include "service/report_queue.h"
+#include "service/submission.h"
 #include "service/supervisor.h"
 
 struct service {
@@ -19,7 +19,7 @@ struct service {
     struct secrets *secrets; /* Used under the queue's mutex. */
     struct queue queue;
     struct relay *relay;
-    struct intake *intake;
+    struct report_queue *reports;
     struct supervisor *supervisor; /* Set by whoever starts it. */
 };
 

@@ -1,8 +1,12 @@
 #include "service/supervisor.h"
 
 #include "base/clock.h"
+#include "base/json_text.h"
 #include "base/program.h"
 #include "base/strings.h"
+#include "drivers/loop/planner.h"
+#include "run/closing.h"
+#include "run/room.h"
 #include "service/child.h"
 #include "service/worker.h"
 
@@ -17,11 +21,20 @@
 #include <unistd.h>
 
 #define PROGRAM "nightlog-agent"
-#define GRACE_MS                                                                                   \
-    60000 /* For a worker that was told to stop to save its patch and seal its run.                \
-           */
+#define GRACE_MS 60000 /* For a worker that was told to stop to seal its run. */
 #define TICK_MS 1000
-#define SETTLE_TRIES 3
+#define RECOVERY_TRIES 3
+
+/* What a worker may wait for without limit, known by how its lines on stderr begin. */
+static const struct {
+    const char *begins;
+    const char *ends;
+    const char *reason;
+} waits[] = {
+    {ROOM_WAITING, ROOM_IS_BACK, "tasks are waiting for room on the disk"},
+    {"waiting for the log", "the log is back", "tasks are waiting for the log"},
+    {PLANNER_WAITING, PLANNER_IS_BACK, "tasks are waiting for the model server"},
+};
 
 struct slot {
     struct supervisor *supervisor;
@@ -29,7 +42,9 @@ struct slot {
     struct task *task;  /* NULL for the first sweep of the spool. */
     json_t *ending;     /* The last report, held until the worker has cleared up. */
     uint64_t told_ms;   /* When it was told to stop, or 0. */
+    bool killed;        /* By us, as it did not stop. */
     struct error said;  /* Its last line on stderr. */
+    bool waiting[COUNT_OF(waits)];
 };
 
 struct supervisor {
@@ -37,9 +52,12 @@ struct supervisor {
     pthread_t thread;
     int wake_fd;
     atomic_uint stops;
+    _Atomic enum cancel_cause stop_cause; /* CANCEL_NONE until it is stopping. */
+    const char *_Atomic stall;
+    bool cannot_launch;
     bool swept;
-    unsigned failed_settlings; /* In a row. */
-    struct error halted;       /* ST_OK while it has not. */
+    unsigned failed_recoveries; /* In a row. */
+    struct error halted;        /* ST_OK while it has not. */
     struct slot *slots;
     struct pollfd *polled;
 };
@@ -53,10 +71,22 @@ void supervisor_wake(struct supervisor *supervisor)
     errno = saved;
 }
 
-void supervisor_stop(struct supervisor *supervisor)
+static void begin_stopping(struct supervisor *supervisor, enum cancel_cause cause)
 {
+    enum cancel_cause none = CANCEL_NONE;
+    atomic_compare_exchange_strong(&supervisor->stop_cause, &none, cause);
+}
+
+void supervisor_stop(struct supervisor *supervisor, enum cancel_cause cause)
+{
+    begin_stopping(supervisor, cause);
     supervisor->stops++;
     supervisor_wake(supervisor);
+}
+
+const char *supervisor_stall(const struct supervisor *supervisor)
+{
+    return supervisor->stall;
 }
 
 static void on_child(int number)
@@ -69,7 +99,7 @@ static void on_child(int number)
 
 static bool is_stopping(const struct supervisor *supervisor)
 {
-    return supervisor->stops > 0 || supervisor->halted.status != ST_OK;
+    return supervisor->stop_cause != CANCEL_NONE;
 }
 
 static void halt(struct supervisor *supervisor, const char *reason)
@@ -77,6 +107,7 @@ static void halt(struct supervisor *supervisor, const char *reason)
     if (supervisor->halted.status != ST_OK)
         return;
     error_format(&supervisor->halted, ST_INVALID, "%s", reason);
+    begin_stopping(supervisor, CANCEL_SERVICE_HALTED);
     supervisor->config.halt(supervisor->config.context);
 }
 
@@ -87,6 +118,13 @@ static void take_message(void *context, struct bytes line)
     line = bytes_trim(line);
     if (line.len == 0)
         return;
+    for (size_t i = 0; i < COUNT_OF(waits); i++) {
+        struct bytes rest = line;
+        if (bytes_skip_prefix(&rest, waits[i].begins))
+            slot->waiting[i] = true;
+        else if (bytes_skip_prefix(&rest, waits[i].ends))
+            slot->waiting[i] = false;
+    }
     error_format(&slot->said, ST_IO, "%.*s", (int)line.len, (const char *)line.ptr);
     if (slot->task == NULL) {
         program_say("%s", slot->said.message);
@@ -101,7 +139,7 @@ static void take_report(void *context, struct bytes line)
     struct slot *slot = context;
     struct task *task = slot->task;
     struct error err;
-    json_t *report = json_loadb((const char *)line.ptr, line.len, JSON_ALLOW_NUL, NULL);
+    json_t *report = json_text_parse(line, NULL);
     if (task != NULL && task_state_is_final(report)) {
         json_decref(slot->ending);
         slot->ending = report;
@@ -129,8 +167,8 @@ static void requeue(struct task *task)
     json_object_set_new(task->status, "progress", json_null());
 }
 
-/* Nothing of the task ran. If that is the doing of a worker of ours, another would fare no better;
- * if the service was stopped, the task has not had its turn. */
+/* Nothing of the task ran. If its worker died, the next one probably would too, so the task fails.
+ * If the service is just stopping, it goes back in the queue. */
 static void end_unbegun(struct supervisor *supervisor, struct task *task)
 {
     struct queue *queue = supervisor->config.queue;
@@ -143,36 +181,47 @@ static void end_unbegun(struct supervisor *supervisor, struct task *task)
         requeue(task);
 }
 
-static void note_death(const struct slot *slot, int wait_status)
+/* Why the worker should stop, or CANCEL_NONE. */
+static enum cancel_cause cause_to_stop(const struct slot *slot)
 {
+    const struct task *task = slot->task;
+    bool cancelled = task != NULL && task->cancelled && task->phase == TASK_WORKING;
+    return cancelled ? CANCEL_ROUTE : slot->supervisor->stop_cause;
+}
+
+/* For a worker that has ended without a last report. */
+static void after_running(struct slot *slot, int wait_status)
+{
+    struct task *task = slot->task;
+    const char *home = slot->supervisor->config.queue->home;
     struct error how;
-    if (WIFSIGNALED(wait_status))
+    if (slot->killed)
+        error_format(&how, ST_IO, "%s, and its worker was killed before it had sealed the run",
+                     cancel_cause_text(cause_to_stop(slot)));
+    else if (WIFSIGNALED(wait_status))
         error_format(&how, ST_IO, "its worker died of signal %d", WTERMSIG(wait_status));
     else
         error_format(&how, ST_IO, "its worker gave up (%s)", slot->said.message);
-    task_status_set_text(slot->task->status, "reason", bytes_str(how.message));
-    program_say("task %s: %s", task_id(slot->task), how.message);
-}
-
-static void after_running(struct slot *slot, int wait_status)
-{
-    struct supervisor *supervisor = slot->supervisor;
-    struct task *task = slot->task;
-    if (slot->told_ms == 0 && !task->cancelled && !is_stopping(supervisor))
-        note_death(slot, wait_status);
-    if (task_left_traces(supervisor->config.queue->home, task_id(task)))
-        task->phase = TASK_UNSETTLED;
+    /* A worker that gave up has noted why in its spool. */
+    if (WIFSIGNALED(wait_status) && path_exists(task_spool_path(home, task_id(task)).text))
+        closing_note_cause(task_run_folder(home, task_id(task)).text, how.message);
+    if (cause_to_stop(slot) == CANCEL_NONE) {
+        task_status_set_text(task->status, "reason", bytes_str(how.message));
+        program_say("task %s: %s", task_id(task), how.message);
+    }
+    if (task_left_traces(home, task_id(task)))
+        task->phase = TASK_ORPHANED;
     else
-        end_unbegun(supervisor, task);
+        end_unbegun(slot->supervisor, task);
 }
 
-static void after_settling(struct slot *slot, int exit_status)
+static void after_recovering(struct slot *slot, int exit_status)
 {
     struct supervisor *supervisor = slot->supervisor;
     if (exit_status == WORKER_NOT_BEGUN) {
         end_unbegun(supervisor, slot->task);
-    } else if (is_stopping(supervisor) || ++supervisor->failed_settlings < SETTLE_TRIES) {
-        slot->task->phase = TASK_UNSETTLED;
+    } else if (is_stopping(supervisor) || ++supervisor->failed_recoveries < RECOVERY_TRIES) {
+        slot->task->phase = TASK_ORPHANED;
     } else {
         finish(supervisor->config.queue, slot->task, "interrupted",
                "its worker was cut short, and so was each attempt to seal its run");
@@ -188,38 +237,36 @@ static void after_exit(struct slot *slot, int wait_status)
         halt(supervisor, slot->said.message);
     if (task == NULL)
         return;
-    bool was_settling = task->phase == TASK_SETTLING;
+    bool was_recovering = task->phase == TASK_RECOVERING;
     if (slot->ending != NULL && task_status_update(task->status, slot->ending))
         queue_finish(supervisor->config.queue, task);
-    else if (was_settling)
-        after_settling(slot, exit_status);
+    else if (was_recovering)
+        after_recovering(slot, exit_status);
     else
         after_running(slot, wait_status);
-    if (was_settling && task->phase != TASK_UNSETTLED)
-        supervisor->failed_settlings = 0;
+    if (was_recovering && task->phase != TASK_ORPHANED)
+        supervisor->failed_recoveries = 0;
 }
 
-static void tell_to_stop(struct slot *slot)
+static void stop_if_due(struct slot *slot)
 {
-    const struct task *task = slot->task;
-    bool cancelled = task != NULL && task->cancelled && task->phase == TASK_WORKING;
-    if (slot->told_ms == 0 && (cancelled || is_stopping(slot->supervisor))) {
+    if (slot->told_ms == 0 && cause_to_stop(slot) != CANCEL_NONE) {
         slot->told_ms = clock_steady_ms();
-        kill(slot->child.pid, SIGTERM);
+        cancel_send(slot->child.pid, cause_to_stop(slot));
     }
     if (slot->told_ms != 0 &&
         (slot->supervisor->stops > 1 || clock_steady_ms() - slot->told_ms > GRACE_MS))
-        kill(slot->child.pid, SIGKILL);
+        slot->killed = kill(slot->child.pid, SIGKILL) == 0;
 }
 
-static void attend(struct slot *slot)
+static void check_worker(struct slot *slot)
 {
     int wait_status = 0;
     bool ended = child_reap(&slot->child, &wait_status);
     line_pipe_drain(&slot->child.messages, take_message, slot);
     line_pipe_drain(&slot->child.reports, take_report, slot);
     if (!ended) {
-        tell_to_stop(slot);
+        stop_if_due(slot);
         return;
     }
     child_close(&slot->child);
@@ -239,11 +286,12 @@ static bool launch(struct slot *slot, const char *job, struct task *task)
         strings_add(&argv, task_id(task));
     for (char *const *flag = slot->supervisor->config.flags; *flag != NULL; flag++)
         strings_add(&argv, *flag);
-    enum status st =
-        argv.failed ? error_no_memory(&err) : child_start(&slot->child, argv.items, &err);
+    enum status st = argv.failed ? error_no_memory(&err)
+                                 : child_start(&slot->child, (const char *const *)argv.items, &err);
     strings_free(&argv);
     if (st != ST_OK)
         program_say("%s; trying again", err.message);
+    slot->supervisor->cannot_launch = st != ST_OK;
     slot->task = st == ST_OK ? task : NULL;
     return st == ST_OK;
 }
@@ -254,25 +302,25 @@ static bool is_recovering(const struct supervisor *supervisor)
 {
     for (size_t i = 0; i < supervisor->config.jobs; i++) {
         const struct slot *slot = &supervisor->slots[i];
-        if (slot->child.pid != 0 && (slot->task == NULL || slot->task->phase == TASK_SETTLING))
+        if (slot->child.pid != 0 && (slot->task == NULL || slot->task->phase == TASK_RECOVERING))
             return true;
     }
     return false;
 }
 
-static void fill(struct slot *slot)
+static void start_next(struct slot *slot)
 {
     struct supervisor *supervisor = slot->supervisor;
     struct task *task;
     if (is_stopping(supervisor) || is_recovering(supervisor))
         return;
-    if ((task = queue_first(supervisor->config.queue, TASK_UNSETTLED)) != NULL) {
-        if (launch(slot, WORKER_SETTLE, task)) {
-            task->phase = TASK_SETTLING;
+    if ((task = queue_first(supervisor->config.queue, TASK_ORPHANED)) != NULL) {
+        if (launch(slot, WORKER_RECOVER, task)) {
+            task->phase = TASK_RECOVERING;
             supervisor->swept = true;
         }
     } else if (!supervisor->swept) {
-        supervisor->swept = launch(slot, WORKER_SETTLE, NULL);
+        supervisor->swept = launch(slot, WORKER_RECOVER, NULL);
     } else if ((task = queue_first(supervisor->config.queue, TASK_WAITING)) != NULL &&
                launch(slot, WORKER_RUN, task)) {
         task->phase = TASK_WORKING;
@@ -281,8 +329,20 @@ static void fill(struct slot *slot)
     }
 }
 
+/* The first sweep of the spool has no task, and matters only to those that are queued behind it. */
+static const char *find_stall(const struct supervisor *supervisor)
+{
+    const struct queue *queue = supervisor->config.queue;
+    bool has_queued = queue_first(queue, TASK_WAITING) || queue_first(queue, TASK_ORPHANED);
+    for (size_t i = 0; i < COUNT_OF(waits); i++)
+        for (size_t k = 0; k < supervisor->config.jobs; k++)
+            if (supervisor->slots[k].waiting[i] && (supervisor->slots[k].task || has_queued))
+                return waits[i].reason;
+    return supervisor->cannot_launch && has_queued ? "no worker can be started" : NULL;
+}
+
 /* Returns how many descriptors to wait on. */
-static nfds_t tend(struct supervisor *supervisor)
+static nfds_t update_slots(struct supervisor *supervisor)
 {
     struct slot *slots = supervisor->slots;
     nfds_t count = 0;
@@ -290,16 +350,17 @@ static nfds_t tend(struct supervisor *supervisor)
     pthread_mutex_lock(&supervisor->config.queue->mutex);
     for (size_t i = 0; i < supervisor->config.jobs; i++)
         if (slots[i].child.pid != 0)
-            attend(&slots[i]);
+            check_worker(&slots[i]);
     for (size_t i = 0; i < supervisor->config.jobs; i++) {
         struct child *child = &slots[i].child;
         if (child->pid == 0)
-            fill(&slots[i]);
+            start_next(&slots[i]);
         if (child->pid == 0)
             continue;
         supervisor->polled[count++] = (struct pollfd){.fd = child->reports.fd, .events = POLLIN};
         supervisor->polled[count++] = (struct pollfd){.fd = child->messages.fd, .events = POLLIN};
     }
+    supervisor->stall = find_stall(supervisor);
     pthread_mutex_unlock(&supervisor->config.queue->mutex);
     return count;
 }
@@ -307,7 +368,7 @@ static nfds_t tend(struct supervisor *supervisor)
 static void *supervise(void *context)
 {
     struct supervisor *supervisor = context;
-    for (nfds_t count; (count = tend(supervisor)) > 1 || !is_stopping(supervisor);) {
+    for (nfds_t count; (count = update_slots(supervisor)) > 1 || !is_stopping(supervisor);) {
         eventfd_t wakings;
         poll(supervisor->polled, count, TICK_MS);
         eventfd_read(supervisor->wake_fd, &wakings);

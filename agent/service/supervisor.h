@@ -2,6 +2,7 @@
 #ifndef NIGHTLOG_SERVICE_SUPERVISOR_H
 #define NIGHTLOG_SERVICE_SUPERVISOR_H
 
+#include "run/cancel.h"
 #include "service/queue.h"
 
 struct supervisor; /* One a process: it takes SIGCHLD. */
@@ -21,7 +22,10 @@ MUST_CHECK enum status supervisor_start(const struct supervisor_config *config,
 /* A signal handler or any thread may call these two. */
 void supervisor_wake(struct supervisor *supervisor); /* The queue has changed. */
 /* Starts no more tasks and cancels those at work. Called again, it kills their workers. */
-void supervisor_stop(struct supervisor *supervisor);
+void supervisor_stop(struct supervisor *supervisor, enum cancel_cause cause);
+
+/* Why a task cannot get on, or NULL. It names nothing of any task. Any thread may ask. */
+const char *supervisor_stall(const struct supervisor *supervisor);
 
 /* Waits until it has stopped and every worker is gone. Fails with the reason if it halted. */
 MUST_CHECK enum status supervisor_wait(struct supervisor *supervisor, struct error *err);

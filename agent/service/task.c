@@ -1,16 +1,15 @@
 #include "service/task.h"
 
 #include "base/clock.h"
+#include "base/json_text.h"
 #include "core/text.h"
 #include "record/recorder.h"
-#include "server/request.h"
-#include "service/assignment.h"
+#include "service/submission.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define FORMAT_VERSION 1
-#define FILE_MAX_BYTES (2 * ASSIGNMENT_MAX_BYTES)
+#define FILE_MAX_BYTES (2 * SUBMISSION_MAX_BYTES)
 
 static const struct member {
     const char *key;
@@ -83,8 +82,7 @@ void task_status_set_text(json_t *status, const char *key, struct bytes text)
         buffer_append_str(&kept, mark);
     }
     json_object_set_new(status, key,
-                        kept.len == 0 && member->nullable ? json_null()
-                                                          : json_text(buffer_view(&kept)));
+                        kept.len == 0 && member->nullable ? json_null() : json_text_string(&kept));
     buffer_free(&kept);
 }
 
@@ -127,8 +125,7 @@ static enum status check_status(const json_t *status, struct error *err)
 
 enum status task_file_parse(struct bytes in, struct task_file *out, struct error *err)
 {
-    json_t *root = json_loadb(in.len > 0 ? (const char *)in.ptr : "", in.len,
-                              JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, NULL);
+    json_t *root = json_text_parse(in, NULL);
     json_int_t version = json_integer_value(json_object_get(root, "version"));
     json_int_t number = json_integer_value(json_object_get(root, "number"));
     *out = (struct task_file){
@@ -173,15 +170,16 @@ enum status task_file_write(const char *home, const struct task_file *file, stru
     json_t *root =
         json_pack("{si sI sO sO*}", "version", FORMAT_VERSION, "number", (json_int_t)file->number,
                   "status", file->status, "request", file->request);
-    char *text = json_dumps(root, JSON_COMPACT);
+    struct buffer text = {0};
+    json_text_append(&text, root);
     json_decref(root);
-    if (text == NULL)
-        return error_no_memory(err);
     struct path path = task_file_path(home, task_status_text(file->status, "task_id"));
-    enum status st = strlen(text) > FILE_MAX_BYTES
+    enum status st = text.len > FILE_MAX_BYTES
                          ? error_set(err, ST_TOO_BIG, "the request is too large to keep")
-                         : file_replace(&io_system, path.text, bytes_str(text), 0600, err);
-    free(text);
+                         : buffer_check(&text, err);
+    if (st == ST_OK)
+        st = file_replace(&io_system, path.text, buffer_view(&text), 0600, err);
+    buffer_free(&text);
     return st;
 }
 
@@ -192,8 +190,18 @@ void task_file_free(struct task_file *file)
     *file = (struct task_file){0};
 }
 
+struct path task_run_folder(const char *home, const char *id)
+{
+    return path_format("%s/" RECORDER_RUNS_FOLDER "/%s", home, id);
+}
+
+struct path task_spool_path(const char *home, const char *id)
+{
+    return path_format("%s/" RECORDER_SPOOL_FOLDER "/%s", home, id);
+}
+
 bool task_left_traces(const char *home, const char *id)
 {
-    return path_exists(path_format("%s/" RECORDER_RUNS_FOLDER "/%s", home, id).text) ||
-           path_exists(path_format("%s/" RECORDER_SPOOL_FOLDER "/%s", home, id).text);
+    return path_exists(task_run_folder(home, id).text) ||
+           path_exists(task_spool_path(home, id).text);
 }

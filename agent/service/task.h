@@ -39,6 +39,8 @@ MUST_CHECK enum status task_file_write(const char *home, const struct task_file 
 void task_file_free(struct task_file *file);
 
 struct path task_file_path(const char *home, const char *id);
+struct path task_run_folder(const char *home, const char *id);
+struct path task_spool_path(const char *home, const char *id);
 
 /* Whether a process has opened the task's run, so that it may have begun. */
 bool task_left_traces(const char *home, const char *id);

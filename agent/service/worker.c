@@ -1,25 +1,33 @@
 #include "service/worker.h"
 
 #include "base/clock.h"
+#include "base/disk.h"
+#include "base/json_text.h"
 #include "base/program.h"
-#include "drivers/drive.h"
-#include "record/destination.h"
+#include "drivers/loop/planner.h"
+#include "record/recorder.h"
 #include "run/cancel.h"
-#include "service/assignment.h"
+#include "run/room.h"
+#include "service/submission.h"
 
-#include <stdio.h>
-#include <sys/statvfs.h>
+#include <pthread.h>
+#include <unistd.h>
 
 #define MODEL_WAIT_MS (30 * 60 * 1000)
-#define LEAST_ROOM_BYTES (256 * 1024)
 #define FIRST_PAUSE_MS 250
 #define LONGEST_PAUSE_MS 16000
 
 void worker_report(json_t *report)
 {
-    json_dumpf(report, stdout, JSON_COMPACT);
-    putchar('\n');
-    fflush(stdout);
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    struct buffer line = {0};
+    json_text_append(&line, report);
+    buffer_append_str(&line, "\n");
+    pthread_mutex_lock(&mutex); /* A pipe keeps only short writes whole. */
+    if (!line.failed)
+        (void)!io_write_stream(STDOUT_FILENO, buffer_view(&line));
+    pthread_mutex_unlock(&mutex);
+    buffer_free(&line);
     json_decref(report);
 }
 
@@ -31,6 +39,7 @@ static json_t *progress_of(const struct run *run)
                      (json_int_t)totals.warnings);
 }
 
+/* Called on whichever thread has recorded or delivered something. */
 static void report_progress(const struct run *run)
 {
     worker_report(progress_of(run));
@@ -49,8 +58,10 @@ static void report_ending(const struct run *run)
 /* For a task whose run never began. One that was asked to stop has not failed. */
 static enum worker_exit refuse(const struct error *err)
 {
-    if (cancel_requested())
+    if (cancel_requested()) {
+        program_say("%s", cancel_cause_text(cancel_cause()));
         return WORKER_UNFINISHED;
+    }
     json_t *report = json_pack("{ss}", "state", run_status_name(RUN_FAILED));
     task_status_set_text(report, "reason", bytes_str(err->message));
     worker_report(report);
@@ -68,54 +79,69 @@ static enum status await_model(const struct options *options, struct planner **o
                                struct error *err)
 {
     uint64_t began_ms = clock_steady_ms();
+    uint64_t pause_ms = FIRST_PAUSE_MS;
     enum status st;
-    for (uint64_t pause_ms = FIRST_PAUSE_MS;
-         (st = planner_open(options, out, err)) == ST_UNAVAILABLE &&
-         clock_steady_ms() - began_ms < MODEL_WAIT_MS;) {
+    while ((st = planner_open(options, out, err)) == ST_UNAVAILABLE &&
+           clock_steady_ms() - began_ms < MODEL_WAIT_MS) {
         if (pause_ms == FIRST_PAUSE_MS)
-            program_say("waiting for the model server: %s", err->message);
+            program_say(PLANNER_WAITING ": %s", err->message);
         clock_sleep_ms(pause_ms);
         if (pause_ms < LONGEST_PAUSE_MS)
             pause_ms *= 2;
     }
+    if (st == ST_OK && pause_ms > FIRST_PAUSE_MS)
+        program_say(PLANNER_IS_BACK);
     return st;
 }
 
-static bool is_full(const char *folder)
+static bool has_live_runs(const char *home)
 {
-    struct statvfs disk;
-    return statvfs(folder, &disk) == 0 && (disk.f_bavail * disk.f_frsize < LEAST_ROOM_BYTES ||
-                                           (disk.f_files > 0 && disk.f_favail == 0));
+    struct strings names = {0};
+    struct error ignored;
+    bool found = false;
+    if (folder_list(path_join(home, RECORDER_SPOOL_FOLDER).text, "", &names, &ignored) == ST_OK)
+        for (size_t i = 0; !found && i < names.count; i++)
+            found = room_run_is_live(task_run_folder(home, names.items[i]).text);
+    strings_free(&names);
+    return found;
 }
 
-/* A disk that is still full once our copy is gone is no fault of this task's. */
-static enum status open_given_room(const struct run_settings *settings, struct run **out,
-                                   struct error *err)
+bool worker_await_room(const char *home, const struct error *err)
 {
-    const char *home = options_home(settings->options);
-    enum status st;
-    while ((st = run_open(settings, out, err)) == ST_FULL && is_full(home)) {
-        program_say("waiting for room on the disk: %s", err->message);
-        while (is_full(home) && !cancel_requested())
-            clock_sleep_ms(FIRST_PAUSE_MS);
+    /* Git and the embedded log fail on a full disk too, but with no status that says so. */
+    struct disk disk = disk_measure(home);
+    if (err->status != ST_FULL && !(err->status == ST_IO && disk_is_full(disk)))
+        return false;
+    bool shared = has_live_runs(home);
+    if (!shared && disk.free_bytes >= disk.margin_bytes / 2)
+        return false;
+    program_say(ROOM_WAITING ": %s", err->message);
+    uint64_t wanted = disk.free_bytes + disk.margin_bytes / 8;
+    while (disk_measure(home).free_bytes < wanted && (!shared || has_live_runs(home))) {
+        if (cancel_requested())
+            return false;
+        clock_sleep_ms(FIRST_PAUSE_MS);
     }
-    return st;
+    program_say(ROOM_IS_BACK);
+    return true;
 }
 
-static enum worker_exit conduct(const struct assignment *assignment, struct planner *planner)
+static enum worker_exit run_submission(const struct submission *submission, struct planner *planner)
 {
+    const struct options *options = submission->settings.options;
     struct run *run;
     struct error err;
-    enum status st = open_given_room(&assignment->settings, &run, &err);
-    /* If the log is at fault, every task in the queue would fail alike. */
+    enum status st;
+    do
+        st = run_open(&submission->settings, &run, &err);
+    while (st != ST_OK && worker_await_room(options_home(options), &err));
+    /* A recovery tests the log alone. If that is at fault, every queued task would fail alike. */
     if (st != ST_OK && !stops_the_service(st))
-        return !cancel_requested() &&
-                       worker_settle(assignment->settings.options, NULL) == WORKER_HALT
-                   ? WORKER_HALT
-                   : refuse(&err);
+        return !cancel_requested() && worker_recover(options, NULL) == WORKER_HALT ? WORKER_HALT
+                                                                                   : refuse(&err);
     if (st == ST_OK)
-        st = assignment->has_plan ? drive_plan(run, &assignment->plan, &err)
-                                  : drive_task(run, planner, bytes_str(assignment->task), &err);
+        st = submission->has_plan ? plan_run(&submission->plan, run, &err)
+                                  : planner_run(planner, run, bytes_str(submission->task), &err);
     if (run != NULL && run_ending(run).sealed)
         report_ending(run);
     run_close(run);
@@ -129,7 +155,7 @@ enum worker_exit worker_run(const struct options *options, const char *id)
 {
     struct ceiling ceiling;
     struct task_file file = {0};
-    struct assignment assignment = {0};
+    struct submission submission = {0};
     struct planner *planner = NULL;
     struct error err;
     enum status st = ceiling_read(options, &ceiling, &err);
@@ -138,17 +164,17 @@ enum worker_exit worker_run(const struct options *options, const char *id)
     bool withdrawn = st == ST_OK && file.request == NULL; /* Cancelled just now. */
     /* It is checked again: the flags, and what the workspace's name leads to, may have changed. */
     if (st == ST_OK && !withdrawn)
-        st = assignment_read(file.request, &ceiling, &assignment, &err);
-    if (st == ST_OK && !withdrawn && !assignment.has_plan)
+        st = submission_read(file.request, &ceiling, &submission, &err);
+    if (st == ST_OK && !withdrawn && !submission.has_plan)
         st = await_model(options, &planner, &err);
-    assignment.settings.name = id;
-    assignment.settings.log_wait_ms = PATIENCE_FOREVER;
-    assignment.settings.watch = report_progress;
+    submission.settings.name = id;
+    submission.settings.log_wait_ms = PATIENCE_FOREVER;
+    submission.settings.watch = report_progress;
     enum worker_exit exit = st != ST_OK ? refuse(&err)
                             : withdrawn ? WORKER_UNFINISHED
-                                        : conduct(&assignment, planner);
+                                        : run_submission(&submission, planner);
     planner_close(planner);
-    assignment_free(&assignment);
+    submission_free(&submission);
     task_file_free(&file);
     tools_close(ceiling.tools);
     return exit;

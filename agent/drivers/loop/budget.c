@@ -25,7 +25,7 @@ const struct option_spec planner_options[] = {
     {0},
 };
 
-static enum status settle_reply_tokens(struct budget *budget, struct error *err)
+static enum status choose_reply_tokens(struct budget *budget, struct error *err)
 {
     uint64_t quarter = budget->context_tokens / 4;
     if (budget->reply_tokens == 0)
@@ -67,5 +67,5 @@ enum status budget_read(const struct options *options, struct budget *out, struc
         if (st != ST_OK)
             return st;
     }
-    return settle_reply_tokens(out, err);
+    return choose_reply_tokens(out, err);
 }

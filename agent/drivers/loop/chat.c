@@ -1,5 +1,7 @@
 #include "drivers/loop/chat.h"
 
+#include "base/program.h"
+#include "drivers/loop/planner.h"
 #include "run/run.h"
 
 #include <inttypes.h>
@@ -7,6 +9,7 @@
 
 #define BYTES_PER_TOKEN 3 /* Low for prose and about right for code. Overflows correct it. */
 #define MS_PER_MILLIHOUR 3600
+#define OUTAGE_WAITS 2
 
 static uint64_t now_ms(const struct chat *chat)
 {
@@ -14,8 +17,7 @@ static uint64_t now_ms(const struct chat *chat)
 }
 
 enum status chat_begin(struct chat *chat, struct model *model, struct run *run,
-                       const struct budget *budget, const struct planner_task *task,
-                       struct error *err)
+                       const struct budget *budget, struct error *err)
 {
     *chat = (struct chat){
         .model = model,
@@ -25,7 +27,7 @@ enum status chat_begin(struct chat *chat, struct model *model, struct run *run,
         .history.prompt = &chat->prompt,
     };
     chat->deadline_ms = now_ms(chat) + budget->millihours * MS_PER_MILLIHOUR;
-    return prompt_gather(run, task, budget, &chat->prompt, err);
+    return prompt_gather(run, budget, &chat->prompt, err);
 }
 
 bool chat_out_of_time(const struct chat *chat)
@@ -33,15 +35,19 @@ bool chat_out_of_time(const struct chat *chat)
     return now_ms(chat) >= chat->deadline_ms;
 }
 
-static bool wait_in_run(void *run, const char *why, uint64_t ms)
+/* One failure is no outage. A second in a row is said even with --quiet. */
+static bool wait_in_run(void *context, const char *why, uint64_t ms)
 {
-    run_say(run, "model server: %s; asking again in %" PRIu64 " s", why, (ms + 999) / 1000);
-    return run_sleep(run, ms);
+    struct chat *chat = context;
+    if (++chat->waits == OUTAGE_WAITS)
+        program_say(PLANNER_WAITING);
+    run_say(chat->run, "model server: %s; asking again in %" PRIu64 " s", why, (ms + 999) / 1000);
+    return run_sleep(chat->run, ms);
 }
 
-static bool is_cancelled(void *run)
+static bool is_cancelled(void *context)
 {
-    return run_cancelled(run);
+    return run_cancelled(((const struct chat *)context)->run);
 }
 
 static size_t request_bytes(const struct model_request *request)
@@ -60,8 +66,9 @@ static size_t three_quarters_of_least(size_t a, size_t b)
     return (a < b ? a : b) / 4 * 3;
 }
 
-/* Each overflow makes something smaller, so they cannot go on. Where the context's size is known
- * and right, the text was denser than estimated, as columns of digits are. */
+/* Makes the next request smaller than the one that overflowed, so the retries must end. If the
+ * server names the context size that we already assume, our estimate of bytes per token was too
+ * high, as it is for columns of digits: then the size in bytes is capped. */
 static bool shrink(struct chat *chat, const struct fault *fault, size_t sent_bytes)
 {
     struct budget *budget = &chat->budget;
@@ -95,17 +102,17 @@ static bool adapt(struct chat *chat, const struct fault *fault, const struct mod
     return true;
 }
 
-static enum status ask(struct chat *chat, bool patient, struct model_request *request,
+static enum status ask(struct chat *chat, bool may_wait, struct model_request *request,
                        struct model_response *response, struct error *err)
 {
     const struct budget *budget = &chat->budget;
     unsigned max_waits = chat->model->on_trial ? MODEL_BRIEF_WAITS : UINT_MAX;
     const struct model_waiter waiter = {
         .deadline_ms = chat->deadline_ms,
-        .max_waits = patient ? max_waits : 0,
+        .max_waits = may_wait ? max_waits : 0,
         .wait = wait_in_run,
         .cancelled = is_cancelled,
-        .context = chat->run,
+        .context = chat,
     };
     const struct layout layout = {
         .text_calls = budget->text_calls,
@@ -174,11 +181,14 @@ static enum status receive(struct chat *chat, const struct model_request *reques
                               ? reply->completion_tokens
                               : turn_json_bytes(response->body) / BYTES_PER_TOKEN;
     chat->model->on_trial = false;
+    if (chat->waits >= OUTAGE_WAITS)
+        program_say(PLANNER_IS_BACK);
+    chat->waits = 0;
     learn_from(chat, reply);
     return record(chat, response, reply, err);
 }
 
-enum status chat_next(struct chat *chat, bool patient, struct reply *reply, struct error *trouble,
+enum status chat_next(struct chat *chat, bool may_wait, struct reply *reply, struct error *trouble,
                       struct error *err)
 {
     struct model_request request = {0};
@@ -186,7 +196,7 @@ enum status chat_next(struct chat *chat, bool patient, struct reply *reply, stru
     enum status st;
     *trouble = (struct error){0};
     do
-        st = ask(chat, patient, &request, &response, err);
+        st = ask(chat, may_wait, &request, &response, err);
     while (st == ST_OK && adapt(chat, &response.fault, &request));
 
     if (response.fault.kind == FAULT_OVERFLOW && (st == ST_OK || st == ST_TOO_BIG))

@@ -13,18 +13,18 @@ struct chat {
     uint64_t spent_tokens; /* As the server counts them, or estimated if it does not. */
     size_t max_room_bytes; /* Of a request, once one has overflowed a context of known size. */
     bool tools_work;       /* The model has made a call in the usual way. */
+    unsigned waits;        /* For the server, since its last reply. */
     struct prompt prompt;
     struct history history;
 };
 
 /* Borrows the model and the run. *chat must not move. Free it in either case. */
 MUST_CHECK enum status chat_begin(struct chat *chat, struct model *model, struct run *run,
-                                  const struct budget *budget, const struct planner_task *task,
-                                  struct error *err);
+                                  const struct budget *budget, struct error *err);
 
 /* One turn. If the server gives none, *trouble says why; its status is ST_OK otherwise. Outages are
- * waited out only if `patient`. A failure is the run's. Free *reply in either case. */
-MUST_CHECK enum status chat_next(struct chat *chat, bool patient, struct reply *reply,
+ * waited out only if `may_wait`. A failure is the run's. Free *reply in either case. */
+MUST_CHECK enum status chat_next(struct chat *chat, bool may_wait, struct reply *reply,
                                  struct error *trouble, struct error *err);
 
 bool chat_out_of_time(const struct chat *chat);

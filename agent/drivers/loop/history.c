@@ -20,7 +20,7 @@ static bool id_is_taken(const struct history *history, const json_t *call)
 }
 
 /* Nine letters and digits, the one form that Mistral's chat templates accept. */
-static bool settle_id(struct history *history, json_t *call)
+static bool give_unique_id(struct history *history, json_t *call)
 {
     size_t len = json_text_field(call, "id").len;
     for (bool bad = len == 0 || len > MAX_ID_BYTES; bad || id_is_taken(history, call);
@@ -40,7 +40,7 @@ struct turn *history_add(struct history *history, struct bytes text, json_t *cal
     *(history->newest ? &history->newest->next : &history->oldest) = turn;
     history->newest = turn;
     for (size_t i = 0; i < json_array_size(calls); i++)
-        if (!settle_id(history, json_array_get(calls, i)))
+        if (!give_unique_id(history, json_array_get(calls, i)))
             return NULL;
     return turn;
 }
@@ -68,7 +68,8 @@ static void drop_oldest(struct history *history, size_t max_digest_bytes)
     history->digest = shorter;
 }
 
-/* The digest has messages of its own, so that a long diff is not recorded again with each one. */
+/* A message is recorded again whenever it changes. So the digest, which changes often, is kept
+ * apart from the first user message, which may hold a long diff. */
 static bool lay_out_opening(struct history *history, const struct layout *layout)
 {
     struct buffer parts[4] = {0};
@@ -98,7 +99,8 @@ static size_t fixed_bytes(const struct history *history, const struct layout *la
            (layout->text_calls ? 0 : turn_json_bytes(history->prompt->tools));
 }
 
-/* Drops more than it must, so that a server can reuse its work on the next few requests. */
+/* Trims to three quarters of the room. The next few requests then begin alike, and hit the server's
+ * prompt cache. */
 static bool trim(struct history *history, const struct layout *layout)
 {
     size_t bytes = fixed_bytes(history, layout) + digest_bytes(layout);

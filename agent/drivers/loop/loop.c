@@ -1,9 +1,8 @@
 #include "drivers/loop/loop.h"
 
 #include "core/text.h"
-#include "drivers/loop/streak.h"
+#include "drivers/loop/attempts.h"
 #include "model/calls.h"
-#include "run/run.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -14,16 +13,16 @@
 struct loop {
     struct chat *chat;
     struct run *run;
-    struct streak streak;
+    struct attempts attempts;
     struct run_result last; /* What a retry links to. */
     uint64_t steps;
     bool ended;
     bool wants_summary; /* It was stopped, with time and tokens left to say how far it got. */
-    struct planner_ending *ending;
+    struct loop_ending *ending;
 };
 
 PRINTF_LIKE(3, 4)
-static void end(struct loop *loop, enum planner_status status, const char *format, ...)
+static void end(struct loop *loop, enum run_status status, const char *format, ...)
 {
     char reason[2 * sizeof loop->ending->reason];
     va_list args;
@@ -40,9 +39,10 @@ static void end(struct loop *loop, enum planner_status status, const char *forma
 static bool end_if_interrupted(struct loop *loop, const char *trouble)
 {
     if (run_cancelled(loop->run))
-        end(loop, PLANNER_CANCELLED, "cancelled by the user");
+        end(loop, RUN_CANCELLED, "%s step %" PRIu64, loop->last.cancelled ? "in" : "before",
+            loop->last.cancelled ? loop->last.step : loop->steps + 1);
     else if (chat_out_of_time(loop->chat))
-        end(loop, PLANNER_FAILED, "used up the budget of %g hour%s; raise --max-hours%s%s",
+        end(loop, RUN_FAILED, "used up the budget of %g hour%s; raise --max-hours%s%s",
             (double)loop->chat->budget.millihours / 1000,
             loop->chat->budget.millihours == 1000 ? "" : "s", *trouble ? "; " : "", trouble);
     return loop->ended;
@@ -104,9 +104,9 @@ static enum status ask_again(struct loop *loop, const struct reply *reply, struc
                   cut_off ? "Think and write less, and split long commands into several steps."
                           : prompt_how_to_reply(budget->text_calls));
     run_say(loop->run, "the model's reply was not used: %s", reply->why);
-    if (++loop->streak.repeats < budget->repeats)
+    if (++loop->attempts.repeats < budget->repeats)
         return ST_OK;
-    end(loop, PLANNER_FAILED, "the model's replies could not be used; raise %s. The last: %s",
+    end(loop, RUN_FAILED, "the model's replies could not be used; raise %s. The last: %s",
         cut_off ? "--reply-tokens and --context, or --max-repeats"
                 : "--max-repeats, or try --text-calls or another --model",
         reply->why);
@@ -116,19 +116,19 @@ static enum status ask_again(struct loop *loop, const struct reply *reply, struc
 }
 
 /* Why the call may not run, or NULL. */
-static const char *obstacle(struct loop *loop, const struct hash *hash)
+static const char *why_not_run(struct loop *loop, const struct hash *hash)
 {
     if (loop->ended || end_if_interrupted(loop, ""))
         return "the run has ended";
     if (loop->steps >= loop->chat->budget.steps) {
-        end(loop, PLANNER_FAILED, "used up the budget of %" PRIu64 " step%s; raise --max-steps",
+        end(loop, RUN_FAILED, "used up the budget of %" PRIu64 " step%s; raise --max-steps",
             loop->steps, loop->steps == 1 ? "" : "s");
         loop->wants_summary = true;
         return "the steps are used up";
     }
-    if (streak_allows(&loop->streak, hash))
+    if (attempts_allow(&loop->attempts, hash))
         return NULL;
-    loop->streak.repeats++;
+    loop->attempts.repeats++;
     run_say(loop->run, "not run: a call that has just failed is no new plan");
     return "this call has just failed, and is no new plan";
 }
@@ -136,7 +136,7 @@ static const char *obstacle(struct loop *loop, const struct hash *hash)
 static enum status run_one(struct loop *loop, const json_t *call, const struct hash *hash,
                            struct outcome *outcome, struct error *err)
 {
-    uint64_t attempt = streak_attempt(&loop->streak);
+    uint64_t attempt = attempts_retry_number(&loop->attempts);
     enum status st = ST_OK;
     if (attempt > 0 && loop->last.step > 0)
         st = run_record_retry(loop->run, &loop->last, attempt, err);
@@ -148,26 +148,26 @@ static enum status run_one(struct loop *loop, const json_t *call, const struct h
         return st;
     loop->steps += loop->last.step > 0;
     outcome_of_step(outcome, &loop->last, &loop->chat->budget);
-    streak_add_step(&loop->streak, hash, &loop->last);
+    attempts_add_step(&loop->attempts, hash, &loop->last);
     return ST_OK;
 }
 
-static void steer(struct loop *loop, struct turn *turn)
+static void advise_or_stop(struct loop *loop, struct turn *turn)
 {
-    uint64_t repeats = loop->streak.repeats;
+    uint64_t repeats = loop->attempts.repeats;
     if (loop->ended || end_if_interrupted(loop, ""))
         return;
     if (repeats >= loop->chat->budget.repeats) {
-        end(loop, PLANNER_FAILED,
+        end(loop, RUN_FAILED,
             "going round in circles: %" PRIu64 " tries in a row brought nothing new; raise "
             "--max-repeats",
             repeats);
         loop->wants_summary = true;
-    } else if (streak_needs_plan(&loop->streak)) {
+    } else if (attempts_need_plan(&loop->attempts)) {
         buffer_printf(&turn->note,
                       "%d retries in a row have failed. Do not retry again: state a new plan and "
                       "make its first call in the same reply, or give your final answer.",
-                      STREAK_MAX_RETRIES);
+                      ATTEMPTS_MAX_RETRIES);
     } else if (repeats >= WARN_AT_REPEATS) {
         buffer_append_str(&turn->note, "You are repeating steps and getting the same results. "
                                        "Do something else, or give your final answer.");
@@ -183,8 +183,8 @@ static enum status run_calls(struct loop *loop, const struct reply *reply,
         return error_no_memory(err);
     bool halted = false;
     for (size_t i = 0; i < json_array_size(turn->calls); i++) {
-        const char *why =
-            halted ? "an earlier call of this reply did not succeed" : obstacle(loop, &hashes[i]);
+        const char *why = halted ? "an earlier call of this reply did not succeed"
+                                 : why_not_run(loop, &hashes[i]);
         enum status st = ST_OK;
         if (why)
             outcome_not_run(&turn->outcomes[i], why);
@@ -194,7 +194,7 @@ static enum status run_calls(struct loop *loop, const struct reply *reply,
             return st;
         halted = why || loop->last.failed;
     }
-    steer(loop, turn);
+    advise_or_stop(loop, turn);
     return ST_OK;
 }
 
@@ -209,7 +209,7 @@ static enum status act_on(struct loop *loop, struct reply *reply, struct error *
     if (loop->steps == 0)
         run_say(loop->run, "the model answered without running a step, so it has checked nothing");
     loop->ended = true;
-    loop->ending->status = PLANNER_DONE;
+    loop->ending->status = RUN_DONE;
     buffer_append(&loop->ending->answer, buffer_view(&reply->text));
     return ST_OK;
 }
@@ -219,7 +219,7 @@ static enum status take_turn(struct loop *loop, struct error *err)
     if (end_if_interrupted(loop, ""))
         return ST_OK;
     if (!has_tokens(loop)) {
-        end(loop, PLANNER_FAILED, "used up the budget of %" PRIu64 " tokens; raise --max-tokens",
+        end(loop, RUN_FAILED, "used up the budget of %" PRIu64 " tokens; raise --max-tokens",
             loop->chat->budget.tokens);
         return ST_OK;
     }
@@ -229,12 +229,12 @@ static enum status take_turn(struct loop *loop, struct error *err)
     if (st == ST_OK && trouble.status == ST_OK)
         st = act_on(loop, &reply, err);
     else if (st == ST_OK && !end_if_interrupted(loop, trouble.message))
-        end(loop, PLANNER_FAILED, "%s", trouble.message);
+        end(loop, RUN_FAILED, "%s", trouble.message);
     reply_free(&reply);
     return st;
 }
 
-/* The run has failed whatever comes of this, but the night's work is worth a summary. */
+/* The run is sealed `failed` whatever the model replies. The user still learns how far it got. */
 static enum status ask_for_summary(struct loop *loop, struct error *err)
 {
     struct reply reply = {0};
@@ -249,7 +249,7 @@ static enum status ask_for_summary(struct loop *loop, struct error *err)
     return st;
 }
 
-enum status loop_run(struct chat *chat, struct planner_ending *ending, struct error *err)
+enum status loop_run(struct chat *chat, struct loop_ending *ending, struct error *err)
 {
     struct loop loop = {.chat = chat, .run = chat->run, .ending = ending};
     enum status st = ST_OK;

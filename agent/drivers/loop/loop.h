@@ -3,9 +3,16 @@
 #define NIGHTLOG_DRIVERS_LOOP_LOOP_H
 
 #include "drivers/loop/chat.h"
+#include "run/run.h"
 
-/* Takes turns until the run ends, as planner_drive() has it. */
-MUST_CHECK enum status loop_run(struct chat *chat, struct planner_ending *ending,
-                                struct error *err);
+struct loop_ending { /* Starts as {0}. The caller frees answer. */
+    enum run_status status;
+    char reason[512];     /* Empty when done. A limit that was hit is named with its flag. */
+    struct buffer answer; /* The model's last words, which a failed run may have too. */
+};
+
+/* Takes turns until the run is to be sealed with *ending. A failure is the run's own, which could
+ * not record or start a step. */
+MUST_CHECK enum status loop_run(struct chat *chat, struct loop_ending *ending, struct error *err);
 
 #endif

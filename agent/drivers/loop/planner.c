@@ -78,24 +78,26 @@ enum status planner_open(const struct options *options, struct planner **out, st
     return st;
 }
 
-void planner_put_on_trial(struct planner *planner)
+void planner_limit_first_wait(struct planner *planner)
 {
     planner->model.on_trial = true;
 }
 
-const char *planner_model(const struct planner *planner)
+enum status planner_run(struct planner *planner, struct run *run, struct bytes task,
+                        struct error *err)
 {
-    return planner->model.name;
-}
-
-enum status planner_drive(struct planner *planner, struct run *run, const struct planner_task *task,
-                          struct planner_ending *ending, struct error *err)
-{
-    struct chat chat;
-    enum status st = chat_begin(&chat, &planner->model, run, &planner->budget, task, err);
+    struct chat chat = {0};
+    struct loop_ending ending = {0};
+    enum status st = run_begin(run, task, planner->model.name, err);
     if (st == ST_OK)
-        st = loop_run(&chat, ending, err);
+        st = chat_begin(&chat, &planner->model, run, &planner->budget, err);
+    if (st == ST_OK)
+        st = loop_run(&chat, &ending, err);
     chat_free(&chat);
+    struct bytes answer = buffer_view(&ending.answer);
+    st = st == ST_OK ? run_end(run, ending.status, ending.reason, answer, err)
+                     : run_end_in_failure(run, answer, err);
+    buffer_free(&ending.answer);
     return st;
 }
 

@@ -5,6 +5,10 @@
 #include "base/options.h"
 #include "core/buffer.h"
 
+/* What is said on stderr when an outage of the model server begins and ends. */
+#define PLANNER_WAITING "waiting for the model server"
+#define PLANNER_IS_BACK "the model server is back"
+
 struct run;
 struct planner; /* A model and the budgets. Drives any number of runs, one at a time. */
 
@@ -20,35 +24,15 @@ bool planner_configured(const struct options *options);
 MUST_CHECK enum status planner_open(const struct options *options, struct planner **out,
                                     struct error *err);
 
-/* The check may not have asked for a reply. After this call, the wait for the first one is brief,
- * so that a model that cannot be loaded fails the run while the user still watches. */
-void planner_put_on_trial(struct planner *planner);
+/* For a user who is watching: the first request is repeated only a few times. planner_open() may
+ * not have asked for a reply, and a model that cannot be loaded should fail the run at once. */
+void planner_limit_first_wait(struct planner *planner);
 
-const char *planner_model(const struct planner *planner);
-
-struct planner_task {
-    struct bytes text;
-    struct bytes change; /* A diff to review. May be empty, or of any length. */
-};
-
-enum planner_status {
-    PLANNER_DONE,
-    PLANNER_FAILED,
-    PLANNER_CANCELLED,
-};
-
-struct planner_ending { /* Starts as {0}. The caller frees answer. */
-    enum planner_status status;
-    char reason[512];     /* Empty when done. A limit that was hit is named with its flag. */
-    struct buffer answer; /* The model's last words, which a failed run may have too. */
-};
-
-/* Drives a run that has begun until the model concludes, a budget is spent, the server fails for
- * good or the run is cancelled: all of these are ST_OK, and the caller seals with *ending. Any
- * other status is the run's own, which could not record or start a step. */
-MUST_CHECK enum status planner_drive(struct planner *planner, struct run *run,
-                                     const struct planner_task *task, struct planner_ending *ending,
-                                     struct error *err);
+/* Begins the run, and drives it until the model concludes, a budget is spent, the server fails for
+ * good or the run is cancelled. Then ends it, and run_ending() says how it went. Fails as
+ * run_end_in_failure() does. */
+MUST_CHECK enum status planner_run(struct planner *planner, struct run *run, struct bytes task,
+                                   struct error *err);
 
 void planner_close(struct planner *planner); /* Accepts NULL. */
 

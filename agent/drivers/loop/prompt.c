@@ -1,6 +1,6 @@
 #include "drivers/loop/prompt.h"
 
-#include "model/json_text.h"
+#include "base/json_text.h"
 #include "run/run.h"
 
 #include <inttypes.h>
@@ -44,8 +44,8 @@ static enum status gather_tools(struct run *run, struct prompt *out, struct erro
     return st;
 }
 
-enum status prompt_gather(struct run *run, const struct planner_task *task,
-                          const struct budget *budget, struct prompt *out, struct error *err)
+enum status prompt_gather(struct run *run, const struct budget *budget, struct prompt *out,
+                          struct error *err)
 {
     struct buffer setting = {0};
     struct buffer change = {0};
@@ -57,9 +57,9 @@ enum status prompt_gather(struct run *run, const struct planner_task *task,
     if (st == ST_OK)
         st = run_mask(run, buffer_view(&setting), &out->setting, err);
     if (st == ST_OK)
-        st = run_mask(run, task->text, &out->task, err);
+        st = run_mask(run, run_task(run), &out->task, err);
     if (st == ST_OK)
-        st = run_mask(run, task->change, &change, err);
+        st = run_mask(run, run_change(run), &change, err);
     excerpt_keep(&out->change, buffer_view(&change), budget->context_tokens);
     buffer_free(&setting);
     buffer_free(&change);
@@ -74,13 +74,13 @@ const char *prompt_how_to_reply(bool text_calls)
                "reply with your answer as plain text, or as {\"answer\": \"...\"} if it quotes a "
                "call.";
     return "To run something, make a tool call. Only if you have been given no way to make one, "
-           "reply "
-           "with nothing but a JSON object such as {\"tool\": \"shell\", \"command\": \"ls\"}. To "
+           "reply with nothing but a JSON object such as {\"tool\": \"shell\", \"command\": "
+           "\"ls\"}. To "
            "finish, reply with your answer as plain text, or as {\"answer\": \"...\"} if it quotes "
            "a call.";
 }
 
-/* The task is here because servers that silently drop old messages keep this one. */
+/* The task goes in the system message: a server that silently drops old messages keeps that one. */
 void prompt_append_system(struct buffer *out, const struct prompt *prompt, bool text_calls)
 {
     buffer_printf(out, "%s\n", duties);

@@ -5,8 +5,9 @@
 
 #include "drivers/loop/budget.h"
 #include "drivers/loop/excerpt.h"
-#include "drivers/loop/planner.h"
 #include "tools/tools.h"
+
+struct run;
 
 struct prompt { /* All of it is masked. */
     struct buffer task;
@@ -18,9 +19,8 @@ struct prompt { /* All of it is masked. */
 };
 
 /* Free *out in either case. */
-MUST_CHECK enum status prompt_gather(struct run *run, const struct planner_task *task,
-                                     const struct budget *budget, struct prompt *out,
-                                     struct error *err);
+MUST_CHECK enum status prompt_gather(struct run *run, const struct budget *budget,
+                                     struct prompt *out, struct error *err);
 
 void prompt_append_system(struct buffer *out, const struct prompt *prompt, bool text_calls);
 /* The first user message. max_bytes bounds the change to review. */

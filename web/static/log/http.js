@@ -107,8 +107,9 @@ export class Http {
   /**
    * @param {string} path
    * @param {object | null} [payload]
+   * @param {number} [accepted] A status that is no failure here.
    */
-  async bytes(path, payload) {
+  async bytes(path, payload, accepted) {
     let reply = await this.exchange(path, payload);
     for (
       let tries = 1;
@@ -118,7 +119,7 @@ export class Http {
       await new Promise((resolve) => setTimeout(resolve, 1000));
       reply = await this.exchange(path, payload);
     }
-    if (reply.status >= 200 && reply.status < 300) return reply.body;
+    if ((reply.status >= 200 && reply.status < 300) || reply.status === accepted) return reply.body;
     const detail = parseObject(reply.body)?.detail;
     const fallback = `${this.base}${path} answers HTTP ${reply.status}`;
     throw new Unavailable(reply.status, typeof detail === "string" ? detail : fallback);
@@ -127,10 +128,11 @@ export class Http {
   /**
    * @param {string} path
    * @param {object} [payload]
+   * @param {number} [accepted] As for bytes().
    * @returns {Promise<any>}
    */
-  async json(path, payload) {
-    const value = parseObject(await this.bytes(path, payload));
+  async json(path, payload, accepted) {
+    const value = parseObject(await this.bytes(path, payload, accepted));
     if (!value) throw new Unavailable(404, `${this.base}${path} does not answer with JSON`);
     return value;
   }

@@ -32,7 +32,8 @@ export async function openSession() {
   const base = logBase(named || ".");
   if (!base) return { log: null, agent: null, canVerify };
   const http = new Http(base);
-  const health = named ? null : await orNull(http.json("health"), 401, 403, 404, 503);
+  // An agent whose tasks are stalled answers 503, and that is when its console is needed most.
+  const health = named ? null : await orNull(http.json("health", undefined, 503), 401, 403, 404);
   if (health?.program !== "nightlog-agent") {
     return { log: new Log(http, () => http.json("v1/info"), canVerify), agent: null, canVerify };
   }

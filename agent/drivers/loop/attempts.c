@@ -1,17 +1,17 @@
-#include "drivers/loop/streak.h"
+#include "drivers/loop/attempts.h"
 
 #include "run/run.h"
 
 #include <ctype.h>
 
-bool streak_needs_plan(const struct streak *streak)
+bool attempts_need_plan(const struct attempts *attempts)
 {
-    return streak->failures > STREAK_MAX_RETRIES;
+    return attempts->failures > ATTEMPTS_MAX_RETRIES;
 }
 
-uint64_t streak_attempt(const struct streak *streak)
+uint64_t attempts_retry_number(const struct attempts *attempts)
 {
-    return streak_needs_plan(streak) ? 0 : streak->failures;
+    return attempts_need_plan(attempts) ? 0 : attempts->failures;
 }
 
 static bool is_among(const struct hash *hashes, size_t count, const struct hash *wanted)
@@ -22,9 +22,10 @@ static bool is_among(const struct hash *hashes, size_t count, const struct hash 
     return false;
 }
 
-bool streak_allows(const struct streak *streak, const struct hash *call)
+bool attempts_allow(const struct attempts *attempts, const struct hash *call)
 {
-    return !streak_needs_plan(streak) || !is_among(streak->failed_calls, streak->failures, call);
+    return !attempts_need_plan(attempts) ||
+           !is_among(attempts->failed_calls, attempts->failures, call);
 }
 
 /* A failure that differs only in its times and process IDs is the same failure. */
@@ -39,24 +40,24 @@ static struct hash output_hash(struct bytes output, bool failed)
     return hash;
 }
 
-void streak_add_step(struct streak *streak, const struct hash *call,
-                     const struct run_result *result)
+void attempts_add_step(struct attempts *attempts, const struct hash *call,
+                       const struct run_result *result)
 {
-    if (!result->failed || streak_needs_plan(streak))
-        streak->failures = 0;
+    if (!result->failed || attempts_need_plan(attempts))
+        attempts->failures = 0;
     if (result->failed)
-        streak->failed_calls[streak->failures++] = *call;
+        attempts->failed_calls[attempts->failures++] = *call;
 
     const struct hash out = output_hash(buffer_view(&result->out), result->failed);
     const struct hash err = output_hash(buffer_view(&result->err), result->failed);
     const struct bytes parts[] = {hash_view(call), hash_view(&out), hash_view(&err),
                                   buffer_view(&result->why)};
     const struct hash step = hash_parts(parts, COUNT_OF(parts));
-    size_t known = streak->seen_count < STREAK_MEMORY ? streak->seen_count : STREAK_MEMORY;
-    if (is_among(streak->seen, known, &step)) {
-        streak->repeats++;
+    size_t known = attempts->seen_count < ATTEMPTS_MEMORY ? attempts->seen_count : ATTEMPTS_MEMORY;
+    if (is_among(attempts->seen, known, &step)) {
+        attempts->repeats++;
     } else {
-        streak->repeats = 0;
-        streak->seen[streak->seen_count++ % STREAK_MEMORY] = step;
+        attempts->repeats = 0;
+        attempts->seen[attempts->seen_count++ % ATTEMPTS_MEMORY] = step;
     }
 }

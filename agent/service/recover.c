@@ -1,54 +1,48 @@
-/* The worker that follows a death. Any process of this home may be the one that finishes the run,
- * and the run may have been sealed before its worker died, so the log is asked how it ended. */
+/* The worker that finishes the run of one that died. The run may have been sealed before that, or
+ * by any other process of this home since, so the log is asked how it ended. */
 #include "service/worker.h"
 
 #include "base/clock.h"
+#include "base/disk.h"
 #include "base/program.h"
 #include "base/signer.h"
 #include "core/dcbor.h"
+#include "core/names.h"
 #include "run/cancel.h"
+#include "run/closing.h"
 #include "run/masking.h"
 #include "run/recovery.h"
+#include "run/room.h"
 #include "run/run.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #define PAUSE_MS 50
 
 static const struct patience patience = {PATIENCE_FOREVER, false, cancel_requested};
 
-static struct path in_home(const struct destination *destination, const char *folder,
-                           const char *id)
-{
-    return path_format("%s/%s/%s", destination_home(destination), folder, id);
-}
-
-static bool run_is_held(const struct destination *destination, const char *id)
-{
-    int fd = open(in_home(destination, RECORDER_RUNS_FOLDER, id).text,
-                  O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    bool held = flock(fd, LOCK_SH | LOCK_NB) != 0;
-    close(fd);
-    return held;
-}
-
-/* Returns once the run's spool is gone, or is left though nobody holds it. */
+/* Returns once the run's spool is gone, or is left though no process holds it. */
 static enum status recover(struct destination *destination, struct secrets *secrets, const char *id,
                            struct error *err)
 {
-    for (;;) {
-        bool held = id != NULL && run_is_held(destination, id);
-        enum status st = recovery_finish_runs(destination, secrets, &patience, err);
-        if (st != ST_OK || id == NULL || (!held && !run_is_held(destination, id)))
-            return st;
-        if (cancel_requested())
+    const char *home = destination_home(destination);
+    room_reclaim(home);
+    if (destination_check(destination, &patience, err) != ST_OK)
+        return error_status(err);
+    if (id == NULL)
+        return recovery_finish_runs(destination, secrets, &patience, err);
+    struct path folder = task_run_folder(home, id);
+    for (bool held = true; held; clock_sleep_ms(held ? PAUSE_MS : 0)) {
+        held = room_run_is_live(folder.text);
+        if (recovery_finish_runs(destination, secrets, &patience, err) != ST_OK)
+            return error_status(err);
+        held |= room_run_is_live(folder.text);
+        if (held && cancel_requested())
             return error_set(err, ST_UNAVAILABLE, "stopped");
-        clock_sleep_ms(PAUSE_MS);
     }
+    if (path_exists(task_spool_path(home, id).text) && disk_is_full(disk_measure(home)))
+        return error_set(err, ST_FULL, "run %s cannot be sealed yet", id);
+    return ST_OK;
 }
 
 static enum status read_answer(struct log_client *log, const struct commit *seal, json_t *report,
@@ -57,7 +51,7 @@ static enum status read_answer(struct log_client *log, const struct commit *seal
     struct blob_ref ref;
     struct buffer blob = {0};
     struct bytes content;
-    if (!commit_find_blob(seal, "answer", &ref))
+    if (!commit_find_blob(seal, BLOB_NAME_ANSWER, &ref))
         return ST_OK;
     enum status st = log_get(log, path_format("/v1/blobs/%s", hash_hex(&ref.hash).text).text,
                              BLOB_MAX_BYTES, &blob, err);
@@ -70,16 +64,16 @@ static enum status read_answer(struct log_client *log, const struct commit *seal
 static enum status read_seal(const struct commit *seal, const struct destination *destination,
                              const char *id, json_t *report, struct error *err)
 {
-    static const char *const totals[] = {"steps", "findings", "warnings"};
+    static const char *const totals[] = {FIELD_STEPS, FIELD_FINDINGS, FIELD_WARNINGS};
     const uint8_t *own_key = signer_public(destination_signer(destination))->bytes;
     struct bytes status = {0}, reason = {0};
-    if (!bytes_is(seal->kind, "seal") || !bytes_is(seal->run, id) ||
+    if (!bytes_is(seal->kind, KIND_SEAL) || !bytes_is(seal->run, id) ||
         !bytes_equal(bytes_of(seal->signer, KEY_BYTES), bytes_of(own_key, KEY_BYTES)) ||
-        !dcbor_get_text(seal->body, "status", &status))
+        !dcbor_get_text(seal->body, FIELD_STATUS, &status))
         return error_set(err, ST_MALFORMED, "the run does not end with a seal of this agent");
     if (commit_verify(seal, err) != ST_OK)
         return error_status(err);
-    dcbor_get_text(seal->body, "reason", &reason);
+    dcbor_get_text(seal->body, FIELD_REASON, &reason);
     task_status_set_text(report, "state", status);
     task_status_set_text(report, "reason", reason);
     for (size_t i = 0; i < COUNT_OF(totals); i++) {
@@ -115,8 +109,8 @@ static enum status fetch_ending(struct destination *destination, const char *id,
 
 static enum worker_exit report_ending(struct destination *destination, const char *id)
 {
-    struct path folder = in_home(destination, RECORDER_RUNS_FOLDER, id);
-    struct path spool = in_home(destination, RECORDER_SPOOL_FOLDER, id);
+    struct path folder = task_run_folder(destination_home(destination), id);
+    struct path spool = task_spool_path(destination_home(destination), id);
     json_t *report = json_object();
     struct error err;
     enum status st;
@@ -127,6 +121,8 @@ static enum worker_exit report_ending(struct destination *destination, const cha
                  path_exists(path_join(folder.text, RECORDER_PROVENANCE_FILE).text);
     if (st == ST_UNAVAILABLE || !began) {
         json_decref(report);
+        if (!began)
+            closing_forget_cause(folder.text);
         rmdir(folder.text);
         return st == ST_UNAVAILABLE ? WORKER_UNFINISHED : WORKER_NOT_BEGUN;
     }
@@ -143,7 +139,7 @@ static enum worker_exit report_ending(struct destination *destination, const cha
     return WORKER_OK;
 }
 
-enum worker_exit worker_settle(const struct options *options, const char *id)
+enum worker_exit worker_recover(const struct options *options, const char *id)
 {
     struct destination *destination = NULL;
     struct secrets *secrets = NULL;
@@ -154,10 +150,11 @@ enum worker_exit worker_settle(const struct options *options, const char *id)
         st = destination_open(options, &destination, &err);
     if (st == ST_OK)
         st = masking_open(options, destination_signer(destination), &secrets, &err);
-    if (st == ST_OK)
-        st = destination_check(destination, &patience, &err);
-    if (st == ST_OK)
-        st = recover(destination, secrets, id, &err);
+    if (st == ST_OK) {
+        do
+            st = recover(destination, secrets, id, &err);
+        while (st != ST_OK && worker_await_room(options_home(options), &err));
+    }
     if (st == ST_OK && id != NULL)
         exit = report_ending(destination, id);
     sandbox_clear_stale();

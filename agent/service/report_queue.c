@@ -1,5 +1,6 @@
-#include "service/intake.h"
+#include "service/report_queue.h"
 
+#include "base/json_text.h"
 #include "drivers/reported/courier.h"
 #include "drivers/reported/post.h"
 
@@ -11,10 +12,10 @@
 
 #define MAX_WAITING 128
 
-struct intake {
+struct report_queue {
     struct reporter reporter;
     uint64_t log_wait_ms;
-    bool has_backlog; /* Like the reporter, the thread's alone. */
+    bool has_backlog; /* Only the thread uses this and the reporter. */
     bool started;
     pthread_t thread;
     pthread_mutex_t mutex;
@@ -37,19 +38,19 @@ static bool is_wanted(void)
     return stopped || waiting_count > 0;
 }
 
-/* NULL if none is waiting, and either there is no waiting for one or it is stopped. */
-static struct request *take(struct intake *intake, bool wait)
+/* The oldest request, or NULL. With `wait`, blocks until there is one or the queue is stopped. */
+static struct request *take(struct report_queue *reports, bool wait)
 {
     struct request *request = NULL;
-    pthread_mutex_lock(&intake->mutex);
+    pthread_mutex_lock(&reports->mutex);
     while (wait && !is_wanted())
-        pthread_cond_wait(&intake->changed, &intake->mutex);
+        pthread_cond_wait(&reports->changed, &reports->mutex);
     if (waiting_count > 0) {
-        request = intake->waiting[intake->first];
-        intake->first = (intake->first + 1) % MAX_WAITING;
+        request = reports->waiting[reports->first];
+        reports->first = (reports->first + 1) % MAX_WAITING;
         waiting_count--;
     }
-    pthread_mutex_unlock(&intake->mutex);
+    pthread_mutex_unlock(&reports->mutex);
     return request;
 }
 
@@ -62,25 +63,25 @@ static enum status read_seal(const struct request *request, bool *seal, struct e
     return error_set(err, ST_USAGE, "seal must be true or false");
 }
 
-static void answer(struct intake *intake, struct request *request)
+static void answer(struct report_queue *reports, struct request *request)
 {
-    const struct patience patience = {intake->log_wait_ms, true, is_stopped};
+    const struct patience patience = {reports->log_wait_ms, true, is_stopped};
     struct post post = {request_tail(request), request_body(request),
                         request_header(request, "Idempotency-Key"), false};
     struct hash commit = {0};
     struct error err = {0};
     enum post_result result = read_seal(request, &post.seal, &err) == ST_OK
-                                  ? post_record(&intake->reporter, &post, &patience, &commit, &err)
+                                  ? post_record(&reports->reporter, &post, &patience, &commit, &err)
                                   : POST_FAILED;
-    const struct log_receipt *receipt = destination_receipt(intake->reporter.destination);
+    const struct log_receipt *receipt = destination_receipt(reports->reporter.destination);
     char id[sizeof "sha256:" + 2 * HASH_BYTES];
     snprintf(id, sizeof id, "sha256:%s", hash_hex(&commit).text);
     bool is_down = result != POST_LOGGED && err.status == ST_UNAVAILABLE;
-    intake->has_backlog |= result == POST_SPOOLED;
+    reports->has_backlog |= result == POST_SPOOLED;
     if (result == POST_LOGGED)
         reply_json(request, 200,
                    json_pack("{ss sI so}", "commit", id, "index", (json_int_t)receipt->index,
-                             "receipt", json_text(buffer_view(&receipt->text))));
+                             "receipt", json_text_string(&receipt->text)));
     else if (result == POST_SPOOLED && is_down)
         reply_json(request, 202, json_pack("{ss}", "commit", id));
     else if (result == POST_SPOOLED)
@@ -89,72 +90,72 @@ static void answer(struct intake *intake, struct request *request)
         reply_problem(request, 422, err.message, NULL);
     else
         reply_error(request, &err);
-    /* Those behind it have waited for the same log. */
+    /* The requests behind it have waited as long for the same log, so they fail now too. */
     for (size_t left = is_down ? waiting_count : 0; left > 0; left--)
-        reply_error(take(intake, false), &err);
+        reply_error(take(reports, false), &err);
 }
 
 static void *work(void *context)
 {
-    struct intake *intake = context;
+    struct report_queue *reports = context;
     for (;;) {
-        struct request *request = take(intake, !intake->has_backlog);
+        struct request *request = take(reports, !reports->has_backlog);
         if (request != NULL)
-            answer(intake, request);
+            answer(reports, request);
         else if (!stopped)
-            intake->has_backlog = !courier_sweep(&intake->reporter, is_wanted);
+            reports->has_backlog = !courier_sweep(&reports->reporter, is_wanted);
         else if (waiting_count == 0)
             return NULL;
     }
 }
 
-enum status intake_open(const struct options *options, uint64_t log_wait_ms, struct intake **out,
-                        struct error *err)
+enum status report_queue_open(const struct options *options, uint64_t log_wait_ms,
+                              struct report_queue **out, struct error *err)
 {
-    struct intake *intake = *out = calloc(1, sizeof *intake);
-    if (intake == NULL)
+    struct report_queue *reports = *out = calloc(1, sizeof *reports);
+    if (reports == NULL)
         return error_no_memory(err);
-    intake->log_wait_ms = log_wait_ms;
-    pthread_mutex_init(&intake->mutex, NULL);
-    pthread_cond_init(&intake->changed, NULL);
-    enum status st = reporter_open(options, "evidence", false, &intake->reporter, err);
+    reports->log_wait_ms = log_wait_ms;
+    pthread_mutex_init(&reports->mutex, NULL);
+    pthread_cond_init(&reports->changed, NULL);
+    enum status st = reporter_open(options, "evidence", false, &reports->reporter, err);
     if (st != ST_OK)
         return st;
-    int code = pthread_create(&intake->thread, NULL, work, intake);
-    intake->started = code == 0;
+    int code = pthread_create(&reports->thread, NULL, work, reports);
+    reports->started = code == 0;
     return code == 0 ? ST_OK : error_system(err, code, "start a thread");
 }
 
-void intake_post(struct intake *intake, struct request *request)
+void report_queue_post(struct report_queue *reports, struct request *request)
 {
-    pthread_mutex_lock(&intake->mutex);
+    pthread_mutex_lock(&reports->mutex);
     bool accepted = !stopped && waiting_count < MAX_WAITING;
     if (accepted)
-        intake->waiting[(intake->first + waiting_count++) % MAX_WAITING] = request;
-    pthread_cond_signal(&intake->changed);
-    pthread_mutex_unlock(&intake->mutex);
+        reports->waiting[(reports->first + waiting_count++) % MAX_WAITING] = request;
+    pthread_cond_signal(&reports->changed);
+    pthread_mutex_unlock(&reports->mutex);
     if (!accepted)
         reply_problem(request, 503,
                       stopped ? "the service is stopping" : "too many reports are waiting", NULL);
 }
 
-void intake_stop(struct intake *intake)
+void report_queue_stop(struct report_queue *reports)
 {
-    pthread_mutex_lock(&intake->mutex);
+    pthread_mutex_lock(&reports->mutex);
     stopped = true;
-    pthread_cond_signal(&intake->changed);
-    pthread_mutex_unlock(&intake->mutex);
+    pthread_cond_signal(&reports->changed);
+    pthread_mutex_unlock(&reports->mutex);
 }
 
-void intake_close(struct intake *intake)
+void report_queue_close(struct report_queue *reports)
 {
-    if (intake == NULL)
+    if (reports == NULL)
         return;
-    intake_stop(intake);
-    if (intake->started)
-        pthread_join(intake->thread, NULL);
-    reporter_close(&intake->reporter);
-    pthread_cond_destroy(&intake->changed);
-    pthread_mutex_destroy(&intake->mutex);
-    free(intake);
+    report_queue_stop(reports);
+    if (reports->started)
+        pthread_join(reports->thread, NULL);
+    reporter_close(&reports->reporter);
+    pthread_cond_destroy(&reports->changed);
+    pthread_mutex_destroy(&reports->mutex);
+    free(reports);
 }

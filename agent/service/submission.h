@@ -1,10 +1,10 @@
 /* The body of POST /submit: a task or a plan, a workspace, and a sandbox within the operator's. */
-#ifndef NIGHTLOG_SERVICE_ASSIGNMENT_H
-#define NIGHTLOG_SERVICE_ASSIGNMENT_H
+#ifndef NIGHTLOG_SERVICE_SUBMISSION_H
+#define NIGHTLOG_SERVICE_SUBMISSION_H
 
 #include "drivers/plan.h"
 
-#define ASSIGNMENT_MAX_BYTES PLAN_MAX_BYTES
+#define SUBMISSION_MAX_BYTES PLAN_MAX_BYTES
 
 struct ceiling {                  /* What the operator's flags allow. */
     struct run_settings settings; /* With no name and no workspace. */
@@ -19,7 +19,7 @@ MUST_CHECK enum status ceiling_read(const struct options *options, struct ceilin
 /* Appends the names of the folders right under the root that a request may name. */
 void ceiling_list_workspaces(const struct ceiling *ceiling, json_t *array);
 
-struct assignment {   /* Starts as {0}. Borrows from the request and the ceiling. */
+struct submission {   /* Starts as {0}. Borrows from the request and the ceiling. */
     const char *task; /* What was asked, of the model or in the plan. */
     bool has_plan;
     struct plan plan;
@@ -31,8 +31,8 @@ struct assignment {   /* Starts as {0}. Borrows from the request and the ceiling
 
 /* ST_DENIED: it asks for more than the ceiling allows. ST_USAGE: any other mistake. Free *out in
  * either case. */
-MUST_CHECK enum status assignment_read(json_t *request, const struct ceiling *ceiling,
-                                       struct assignment *out, struct error *err);
-void assignment_free(struct assignment *assignment);
+MUST_CHECK enum status submission_read(json_t *request, const struct ceiling *ceiling,
+                                       struct submission *out, struct error *err);
+void submission_free(struct submission *submission);
 
 #endif

@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "service/assignment.h"
+#include "service/submission.h"
 #include "tools/user_json.h"
 
 static void check_not_wider(const struct run_settings *got, const struct run_settings *most)
@@ -22,16 +22,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct ceiling ceiling = {.settings = {.limits = sandbox_default_limits(),
                                            .allow_hosts = hosts,
                                            .heuristics = HEURISTICS_RECORD}};
-    struct assignment assignment = {0};
+    struct submission submission = {0};
     struct error err;
     json_t *request;
     FUZZ_CHECK(tools_open(NULL, &ceiling.tools, &err) == ST_OK);
     if (user_json_parse(bytes_of(data, size), &request, &err) == ST_OK &&
-        assignment_read(request, &ceiling, &assignment, &err) == ST_OK) {
-        FUZZ_CHECK(assignment.task != NULL);
-        check_not_wider(&assignment.settings, &ceiling.settings);
+        submission_read(request, &ceiling, &submission, &err) == ST_OK) {
+        FUZZ_CHECK(submission.task != NULL);
+        check_not_wider(&submission.settings, &ceiling.settings);
     }
-    assignment_free(&assignment);
+    submission_free(&submission);
     json_decref(request);
     tools_close(ceiling.tools);
     return 0;

@@ -1,4 +1,4 @@
-#include "service/assignment.h"
+#include "service/submission.h"
 
 #include "base/files.h"
 #include "base/path.h"
@@ -26,7 +26,7 @@ enum status ceiling_read(const struct options *options, struct ceiling *out, str
     return st == ST_OK ? tools_open(out->settings.tools, &out->tools, err) : st;
 }
 
-/* A name that leads outside gets one answer, whether or not anything is there. */
+/* A name outside the root is refused alike whether or not it exists, so that it reveals nothing. */
 static enum status resolve_workspace(const struct ceiling *ceiling, const char *name,
                                      char out[PATH_MAX], struct error *err)
 {
@@ -62,7 +62,7 @@ void ceiling_list_workspaces(const struct ceiling *ceiling, json_t *array)
 }
 
 static enum status read_workspace(const json_t *value, const struct ceiling *ceiling,
-                                  struct assignment *out, struct error *err)
+                                  struct submission *out, struct error *err)
 {
     char real[PATH_MAX];
     const char *name = user_json_text(value);
@@ -138,7 +138,7 @@ static enum status lower_limits(const json_t *sandbox, struct sandbox_limits *li
     return ST_OK;
 }
 
-static enum status keep_hosts(const json_t *asked, struct assignment *out, struct error *err)
+static enum status keep_hosts(const json_t *asked, struct submission *out, struct error *err)
 {
     if (!json_is_array(asked))
         return error_set(err, ST_USAGE, "\"allow_hosts\" must be an array of strings");
@@ -179,7 +179,7 @@ static enum status tighten_heuristics(const json_t *asked, enum heuristics_mode 
     return error_set(err, ST_USAGE, "\"heuristics\" must be \"enforce\", \"record\" or \"off\"");
 }
 
-static enum status narrow(json_t *sandbox, struct assignment *out, struct error *err)
+static enum status narrow(json_t *sandbox, struct submission *out, struct error *err)
 {
     static const char *const keys[] = {"memory",     "cpus",        "pids",       "disk", "timeout",
                                        "max_output", "allow_hosts", "heuristics", NULL};
@@ -197,7 +197,7 @@ static enum status narrow(json_t *sandbox, struct assignment *out, struct error 
     return st;
 }
 
-static enum status read_plan(const json_t *plan, const struct tools *tools, struct assignment *out,
+static enum status read_plan(const json_t *plan, const struct tools *tools, struct submission *out,
                              struct error *err)
 {
     if (!json_is_object(plan))
@@ -219,7 +219,7 @@ static json_t *member(const json_t *object, const char *key)
 }
 
 static enum status read_work(const json_t *request, const struct tools *tools,
-                             struct assignment *out, struct error *err)
+                             struct submission *out, struct error *err)
 {
     const json_t *task = member(request, "task"), *plan = member(request, "plan");
     if ((task == NULL) == (plan == NULL))
@@ -234,11 +234,11 @@ static enum status read_work(const json_t *request, const struct tools *tools,
     return ST_OK;
 }
 
-enum status assignment_read(json_t *request, const struct ceiling *ceiling, struct assignment *out,
+enum status submission_read(json_t *request, const struct ceiling *ceiling, struct submission *out,
                             struct error *err)
 {
     static const char *const keys[] = {"task", "plan", "workspace", "sandbox", NULL};
-    *out = (struct assignment){.settings = ceiling->settings};
+    *out = (struct submission){.settings = ceiling->settings};
     json_t *workspace = member(request, "workspace"), *sandbox = member(request, "sandbox");
     enum status st = user_json_check_keys(request, keys, err);
     if (st == ST_OK)
@@ -250,10 +250,10 @@ enum status assignment_read(json_t *request, const struct ceiling *ceiling, stru
     return st;
 }
 
-void assignment_free(struct assignment *assignment)
+void submission_free(struct submission *submission)
 {
-    plan_free(&assignment->plan);
-    free(assignment->workspace);
-    free(assignment->hosts);
-    *assignment = (struct assignment){0};
+    plan_free(&submission->plan);
+    free(submission->workspace);
+    free(submission->hosts);
+    *submission = (struct submission){0};
 }
