@@ -11,7 +11,7 @@
 # make test-s3    fail-over on a real SeaweedFS, with WEED=path/to/weed
 # make bench      speed beside the peers; `make bench-scale` goes to 10 million commits
 # make fuzz       every fuzz target, 3 minutes each
-# make lint       formatting, clang-tidy, warnings as errors, shellcheck, ruff, mypy
+# make lint       formatting, clang-tidy, warnings as errors, shellcheck, ruff, mypy, the layers
 # make format     rewrite the sources in the project's format
 
 BUILD ?= build
@@ -25,7 +25,7 @@ AGENT_PACKAGES := $(VERIFY_PACKAGES) libmicrohttpd libpcre2-8 libseccomp
 ALL_PACKAGES := $(sort $(LOGD_PACKAGES) $(AGENT_PACKAGES))
 PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(ALL_PACKAGES)))
 
-# A folder sees only the headers of the folders that it may use (spec/architecture.md).
+# Where headers are looked for. Which folder may use which is in .ci/layers.py.
 includes_verify := -Iverify
 includes_web := -Iverify -Iweb
 includes_logd := -Iverify -Iweb -Ilogd

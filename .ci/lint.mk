@@ -3,6 +3,7 @@ ONLY := verify web logd agent tests fuzz .ci .packaging
 lint_files = $(sort $(shell find $(ONLY) -type f \( $1 \) 2>/dev/null))
 LINT_C := $(call lint_files,-name '*.c')
 LINT_FORMAT := $(call lint_files,-name '*.[ch]')
+LINT_LAYERED := $(filter-out tests/% fuzz/%,$(LINT_FORMAT))
 LINT_SHELL := $(call lint_files,-name '*.sh' -o -path '.ci/*' -perm -u+x)
 LINT_PYTHON := $(call lint_files,-name '*.py')
 LINT_TYPED := $(filter-out tests/%,$(LINT_PYTHON))
@@ -23,7 +24,7 @@ JS_BIN := $(JS_TOOLS)/node_modules/.bin
 ESLINT_CONFIG := $(JS_TOOLS)/eslint.config.mjs
 PRETTIER := $(JS_BIN)/prettier --print-width 100 --log-level warn
 
-.PHONY: lint-c lint-web
+.PHONY: lint-c lint-layers lint-web
 
 $(RUFF):
 	$(PYTHON) -m venv build/ruff-$(RUFF_VERSION)
@@ -52,6 +53,9 @@ $(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o .clang-tidy
 	touch $@
 lint-c: $(LINT_C:%.c=$(BUILD)/obj/%.tidy)
 
+lint-layers:
+	@$(PYTHON) -B .ci/layers.py $(LINT_LAYERED)
+
 lint:
 	@.ci/packages build lint
 	@$(MAKE) $(SUBMAKE) $(RUFF) $(if $(LINT_TYPED),$(MYPY))
@@ -61,6 +65,7 @@ lint:
 	@$(if $(LINT_PYTHON),$(RUFF) check -q $(LINT_PYTHON) && $(RUFF) format -q --diff $(LINT_PYTHON))
 	@$(if $(LINT_TYPED),$(MYPY) --strict --no-error-summary --cache-dir $(BUILD)/mypy-cache $(LINT_TYPED))
 	@$(if $(strip $(LINT_WEB)),$(MAKE) $(SUBMAKE) lint-web)
+	@$(MAKE) $(SUBMAKE) lint-layers
 	@echo "lint: clean"
 
 format: $(RUFF) $(if $(strip $(LINT_WEB)),$(ESLINT_CONFIG))
