@@ -2,6 +2,7 @@
 
 #include "apply/swap.h"
 #include "workspace/git.h"
+#include "workspace/tree.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static enum status list_paths(const struct git *git, struct bytes diff, struct tree *paths,
+static enum status list_paths(const struct git *git, struct bytes diff, struct strings *paths,
                               struct error *err)
 {
     static const char *const list[] = {"apply", "--numstat", "-z", NULL};
@@ -24,12 +25,12 @@ static enum status list_paths(const struct git *git, struct bytes diff, struct t
            bytes_take_until(&rest, '\t', &count) && bytes_take_until(&rest, '\0', &path)) {
         if (!tree_path_allowed(path, false))
             st = error_set(err, ST_CONFLICT, "it may not write to %.*s", BYTES_ARG(path));
-        else if (!bytes_equal(path, previous) && tree_add(paths, path) == NULL)
-            st = error_no_memory(err);
+        else if (!bytes_equal(path, previous))
+            strings_add(paths, (const char *)path.ptr);
         previous = path;
     }
     buffer_free(&listing);
-    return st;
+    return paths->failed ? error_no_memory(err) : st;
 }
 
 static enum status stage(const struct git *git, int target, char *path, struct error *err)
@@ -59,7 +60,7 @@ static enum status stage(const struct git *git, int target, char *path, struct e
     return st;
 }
 
-/* Git knows only whether a file is executable: a private one must not come out readable. */
+/* Git keeps only the executable bit. Carry over the rest, so that a private file stays private. */
 static enum status keep_permissions(const struct git *git, int target, const char *path,
                                     struct error *err)
 {
@@ -78,13 +79,13 @@ static enum status keep_permissions(const struct git *git, int target, const cha
 }
 
 static enum status apply_to_copies(const struct git *git, int target, struct bytes diff,
-                                   struct tree *paths, struct error *err)
+                                   struct strings *paths, struct error *err)
 {
     static const char *const apply[] = {"apply", "--whitespace=nowarn", NULL};
     static const char *const reverse[] = {"apply", "--reverse", "--check", NULL};
     enum status st = list_paths(git, diff, paths, err);
     for (size_t i = 0; st == ST_OK && i < paths->count; i++)
-        st = stage(git, target, paths->entries[i].path, err);
+        st = stage(git, target, paths->items[i], err);
     if (st != ST_OK)
         return st;
     st = git_run(git, apply, diff, NULL, err);
@@ -94,11 +95,11 @@ static enum status apply_to_copies(const struct git *git, int target, struct byt
     if (st == ST_CONFLICT)
         return error_wrap(err, "the folder differs from the one that the run started with");
     for (size_t i = 0; st == ST_OK && i < paths->count; i++)
-        st = keep_permissions(git, target, paths->entries[i].path, err);
+        st = keep_permissions(git, target, paths->items[i], err);
     return st;
 }
 
-static enum status move_into_place(struct git *git, int target, const struct tree *paths,
+static enum status move_into_place(struct git *git, int target, const struct strings *paths,
                                    bool *stranded, struct error *err)
 {
     struct path old = path_join(git->folder.text, "old");
@@ -112,7 +113,7 @@ static enum status move_into_place(struct git *git, int target, const struct tre
     return *stranded ? error_wrap(err, "PARTLY APPLIED, with the originals in %s", old.text) : st;
 }
 
-static enum status install(const char *folder, int target, struct bytes diff, struct tree *paths,
+static enum status install(const char *folder, int target, struct bytes diff, struct strings *paths,
                            struct error *err)
 {
     struct path scratch = path_join(folder, ".nightlog-apply-XXXXXX");
@@ -135,7 +136,7 @@ static enum status install(const char *folder, int target, struct bytes diff, st
     return st;
 }
 
-enum status patch_install(const char *folder, struct bytes diff, struct tree *paths,
+enum status patch_install(const char *folder, struct bytes diff, struct strings *paths,
                           struct error *err)
 {
     struct path real;

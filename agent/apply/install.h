@@ -7,11 +7,11 @@
 #ifndef NIGHTLOG_APPLY_INSTALL_H
 #define NIGHTLOG_APPLY_INSTALL_H
 
-#include "workspace/tree.h"
+#include "base/strings.h"
 
 /* Fills *paths, which starts as {0}, with the files that the diff names; free it in either case.
  * ST_CONFLICT: the diff does not fit the folder. ST_USAGE: that is no folder. */
-MUST_CHECK enum status patch_install(const char *folder, struct bytes diff, struct tree *paths,
+MUST_CHECK enum status patch_install(const char *folder, struct bytes diff, struct strings *paths,
                                      struct error *err);
 
 #endif

@@ -1,114 +1,126 @@
-/* Joins a run's `patch` commits into the diff. */
-#include "apply/verified.h"
+#include "apply/recorded.h"
 
-#include "core/bundle.h"
 #include "core/dcbor.h"
+#include "core/names.h"
 
 #include <stdio.h>
 
-struct reader {
-    struct verified_patch *patch;
-    int64_t part; /* The last one read. */
-    int64_t parts;
-    int64_t bytes; /* What the first part says that they add up to, or -1. */
-    struct blob_ref refs[COMMIT_MAX_BLOBS];
-    struct bundle_item blobs[COMMIT_MAX_BLOBS];
-    size_t blob_count;
-};
-
-/* ST_NOT_FOUND if the commit names no such blob. */
-static enum status append_blob(const struct reader *reader, const char *name, struct buffer *out,
-                               struct error *err)
+static bool is_patch(const struct checked_commit *checked)
 {
-    for (size_t i = 0; i < reader->blob_count; i++) {
-        if (!bytes_is(reader->refs[i].name, name))
-            continue;
-        if (reader->blobs[i].type != BUNDLE_BLOB)
-            return error_set(err, ST_GONE, "its patch was erased from the log");
-        struct bytes content;
-        enum status st = blob_check(reader->blobs[i].data, &reader->refs[i], &content, err);
-        if (st != ST_OK)
-            return st;
-        buffer_append(out, content);
-        return buffer_check(out, err);
-    }
-    return ST_NOT_FOUND;
+    return !checked->is_admin && bytes_is(checked->commit.kind, KIND_PATCH);
 }
 
-/* An agent that died between two parts is followed by one that starts again. */
-static enum status start_patch(struct reader *reader, struct bytes body, struct error *err)
+/* A commit's blobs come in any order, and each lasts only for this call. */
+static enum status keep_blob(void *context, const struct checked_commit *checked,
+                             const struct checked_blob *blob, struct error *err)
 {
-    struct verified_patch *patch = reader->patch;
+    struct recorded_patch *patch = context;
+    (void)err;
+    if (!is_patch(checked) || patch->blob_count == COMMIT_MAX_BLOBS)
+        return ST_OK;
+    struct recorded_blob *kept = &patch->blobs[patch->blob_count++];
+    kept->present = blob->state == BLOB_PRESENT;
+    buffer_append(&kept->name, blob->ref.name);
+    if (kept->present)
+        buffer_append(&kept->content, blob->content);
+    if (kept->name.failed || kept->content.failed)
+        (void)error_no_memory(&patch->flaw);
+    return ST_OK;
+}
+
+static void drop_blobs(struct recorded_patch *patch)
+{
+    while (patch->blob_count > 0) {
+        struct recorded_blob *blob = &patch->blobs[--patch->blob_count];
+        buffer_free(&blob->name);
+        buffer_free(&blob->content);
+    }
+}
+
+static const struct recorded_blob *find_blob(const struct recorded_patch *patch, const char *name)
+{
+    for (size_t i = 0; i < patch->blob_count; i++)
+        if (bytes_is(buffer_view(&patch->blobs[i].name), name))
+            return &patch->blobs[i];
+    return NULL;
+}
+
+/* Forgets any earlier parts: if an agent dies between two, recovery records the patch again. */
+static enum status start_patch(struct recorded_patch *patch, struct bytes body, struct error *err)
+{
     buffer_clear(&patch->diff);
     buffer_clear(&patch->files);
-    reader->part = 0;
-    reader->parts = 1;
-    reader->bytes = -1;
-    dcbor_get_int(body, "parts", &reader->parts);
-    dcbor_get_int(body, "bytes", &reader->bytes);
+    patch->part = 0;
+    patch->parts = 1;
+    patch->bytes = -1;
+    dcbor_get_int(body, FIELD_PARTS, &patch->parts);
+    dcbor_get_int(body, FIELD_BYTES, &patch->bytes);
     struct bytes hash;
-    patch->withheld = dcbor_find(body, "withheld", &hash);
-    if (patch->withheld && !(dcbor_get_bytes(body, "withheld", &hash) &&
+    patch->withheld = dcbor_find(body, FIELD_WITHHELD, &hash);
+    if (patch->withheld && !(dcbor_get_bytes(body, FIELD_WITHHELD, &hash) &&
                              bytes_take_copy(&hash, HASH_BYTES, patch->withheld_hash.bytes)))
         return error_set(err, ST_MALFORMED, "its patch is withheld, but has no hash");
     return ST_OK;
 }
 
-static enum status read_part(struct reader *reader, const struct commit *commit, struct error *err)
+static enum status add_part(struct recorded_patch *patch, struct bytes body, struct error *err)
 {
     int64_t part = 1;
-    dcbor_get_int(commit->body, "part", &part);
-    enum status st = part == 1 ? start_patch(reader, commit->body, err) : ST_OK;
-    if (st == ST_OK && part != ++reader->part)
-        st = error_set(err, ST_MALFORMED, "the parts of its patch are out of order");
-    if (st != ST_OK)
-        return st;
-    st = append_blob(reader, "files", &reader->patch->files, err);
-    if (st == ST_NOT_FOUND || st == ST_GONE)
-        st = ST_OK;
-    for (unsigned i = 0; st == ST_OK; i++) {
-        char name[32];
-        (void)snprintf(name, sizeof name, i == 0 ? "patch" : "patch.%02u", i);
-        st = append_blob(reader, name, &reader->patch->diff, err);
+    dcbor_get_int(body, FIELD_PART, &part);
+    if (part == 1 && start_patch(patch, body, err) != ST_OK)
+        return error_status(err);
+    if (part != ++patch->part)
+        return error_set(err, ST_MALFORMED, "the parts of its patch are out of order");
+    const struct recorded_blob *blob = find_blob(patch, BLOB_NAME_FILES);
+    if (blob != NULL)
+        buffer_append(&patch->files, buffer_view(&blob->content));
+    char name[32] = BLOB_NAME_PATCH;
+    for (unsigned next = 1; (blob = find_blob(patch, name)) != NULL; next++) {
+        if (!blob->present)
+            return error_set(err, ST_GONE, "its patch was erased from the log");
+        buffer_append(&patch->diff, buffer_view(&blob->content));
+        (void)snprintf(name, sizeof name, BLOB_NAME_PATCH ".%02u", next);
     }
-    return st == ST_NOT_FOUND ? ST_OK : st;
+    return patch->files.failed ? error_no_memory(err) : buffer_check(&patch->diff, err);
 }
 
-static enum status read_commit(struct reader *reader, struct bytes entry, struct bytes *bundle,
-                               struct error *err)
+static enum status end_commit(void *context, const struct checked_commit *checked,
+                              struct error *err)
 {
-    struct commit commit;
-    enum status st = commit_parse(entry, &commit, err);
-    if (st != ST_OK)
-        return st;
-    reader->blob_count = commit_blobs(&commit, reader->refs);
-    for (size_t i = 0; st == ST_OK && i < reader->blob_count; i++)
-        st = bundle_item_take(bundle, &reader->blobs[i], err);
-    if (st != ST_OK || bytes_is(commit.run, "admin"))
-        return st;
-    if (!bytes_to_string(commit.run, reader->patch->run, sizeof reader->patch->run))
-        return error_set(err, ST_MALFORMED, "the run's name is too long");
-    return bytes_is(commit.kind, "patch") ? read_part(reader, &commit, err) : ST_OK;
-}
-
-enum status verified_patch_read(struct bytes bundle, struct verified_patch *out, struct error *err)
-{
-    struct reader reader = {.patch = out, .bytes = -1};
-    struct bundle_item item = {.type = BUNDLE_ANCHOR};
-    enum status st = bundle_header_take(&bundle, err);
-    while (st == ST_OK && item.type != BUNDLE_END) {
-        st = bundle_item_take(&bundle, &item, err);
-        if (st == ST_OK && item.type == BUNDLE_COMMIT)
-            st = read_commit(&reader, item.data, &bundle, err);
+    struct recorded_patch *patch = context;
+    (void)err;
+    if (is_patch(checked) && patch->flaw.status == ST_OK)
+        patch->flaw.status = add_part(patch, checked->commit.body, &patch->flaw);
+    drop_blobs(patch);
+    if (!checked->is_admin) {
+        struct evidence evidence = evidence_read(&checked->commit, checked->run_is_reported);
+        evidence_count(&evidence, &patch->totals);
     }
-    bool has_length = out->withheld || reader.bytes < 0 || (size_t)reader.bytes == out->diff.len;
-    if (st == ST_OK && (reader.part != reader.parts || !has_length))
-        st = error_set(err, ST_MALFORMED, "a part of its patch is missing");
-    return st;
+    return ST_OK;
 }
 
-void verified_patch_free(struct verified_patch *patch)
+struct observer recorded_patch_observer(struct recorded_patch *patch)
 {
+    patch->bytes = -1;
+    return (struct observer){.blob = keep_blob, .end = end_commit, .context = patch};
+}
+
+enum status recorded_patch_finish(const struct recorded_patch *patch, struct error *err)
+{
+    if (patch->flaw.status != ST_OK) {
+        *err = patch->flaw;
+        return error_status(err);
+    }
+    bool has_length =
+        patch->withheld || patch->bytes < 0 || (size_t)patch->bytes == patch->diff.len;
+    if (patch->part != patch->parts || !has_length)
+        return error_set(err, ST_MALFORMED, "a part of its patch is missing");
+    return ST_OK;
+}
+
+void recorded_patch_free(struct recorded_patch *patch)
+{
+    drop_blobs(patch);
     buffer_free(&patch->diff);
     buffer_free(&patch->files);
 }

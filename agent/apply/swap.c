@@ -1,20 +1,33 @@
 #include "apply/swap.h"
 
 #include "base/files.h"
+#include "workspace/tree.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* What has been done so far. An entry is `ignored` if it was tried and failed. */
+enum action {
+    MOVED_OUT, /* A file, to `old`. */
+    REMOVED_FOLDER,
+    MADE_FOLDER,
+    MOVED_IN,
+};
+
+/* One change to the target. Undoing them from the newest to the oldest restores it. */
+struct change {
+    struct change *earlier;
+    enum action action;
+    mode_t mode; /* Of a removed folder. */
+    char path[];
+};
+
 struct progress {
     const struct swap *swap;
-    struct tree taken;   /* Files that were moved to `old`. */
-    struct tree emptied; /* Folders that were removed, innermost first; `size` is the mode. */
-    struct tree made;    /* Folders that were made, outermost first. */
-    struct tree placed;
+    struct change *newest;
 };
 
 bool swap_inspect(int root, const char *path, struct stat *info)
@@ -33,17 +46,57 @@ static bool has_file(int root, const char *path)
     return swap_inspect(root, path, &info) && !S_ISDIR(info.st_mode);
 }
 
-/* Noted first, so that nothing is ever done that is not known to need undoing. */
-static int move(int from, int to, const char *path, struct tree *done)
+static bool make_change(const struct swap *swap, const struct change *change)
 {
-    struct stat info;
-    if (fstatat(to, path, &info, AT_SYMLINK_NOFOLLOW) == 0)
-        return EEXIST;
-    struct tree_entry *entry = tree_add(done, bytes_str(path));
-    if (entry == NULL)
+    const char *path = change->path;
+    switch (change->action) {
+    case MOVED_OUT:
+        return renameat(swap->target, path, swap->old, path) == 0;
+    case REMOVED_FOLDER:
+        return unlinkat(swap->target, path, AT_REMOVEDIR) == 0;
+    case MADE_FOLDER:
+        return mkdirat(swap->target, path, 0777) == 0;
+    default:
+        return renameat(swap->staged, path, swap->target, path) == 0;
+    }
+}
+
+/* False if a file or a mode is not as it was. */
+static bool undo_change(const struct swap *swap, const struct change *change)
+{
+    const char *path = change->path;
+    switch (change->action) {
+    case MOVED_OUT:
+        return renameat(swap->old, path, swap->target, path) == 0;
+    case REMOVED_FOLDER:
+        return mkdirat(swap->target, path, 0700) != 0 ||
+               fchmodat(swap->target, path, change->mode, 0) == 0;
+    case MADE_FOLDER:
+        unlinkat(swap->target, path, AT_REMOVEDIR);
+        return true;
+    default:
+        return unlinkat(swap->target, path, 0) == 0;
+    }
+}
+
+/* The memory comes first, so that no change is made that cannot be noted. */
+static int perform(struct progress *progress, enum action action, const char *path, mode_t mode)
+{
+    size_t size = strlen(path) + 1;
+    struct change *change = malloc(sizeof *change + size);
+    if (change == NULL)
         return ENOMEM;
-    entry->ignored = renameat(from, path, to, path) != 0;
-    return entry->ignored ? errno : 0;
+    change->earlier = progress->newest;
+    change->action = action;
+    change->mode = mode;
+    memcpy(change->path, path, size);
+    if (make_change(progress->swap, change)) {
+        progress->newest = change;
+        return 0;
+    }
+    int code = errno;
+    free(change);
+    return code;
 }
 
 static int take_out(struct progress *progress, const char *path)
@@ -51,8 +104,10 @@ static int take_out(struct progress *progress, const char *path)
     const struct swap *swap = progress->swap;
     if (!has_file(swap->target, path))
         return 0;
+    if (has_file(swap->old, path)) /* A rename would replace an original. */
+        return EEXIST;
     int code = tree_make_parents(swap->old, path);
-    return code != 0 ? code : move(swap->target, swap->old, path, &progress->taken);
+    return code != 0 ? code : perform(progress, MOVED_OUT, path, 0);
 }
 
 /* As git does, a folder goes with its last file, unless the new version has it too. */
@@ -66,13 +121,9 @@ static int remove_emptied(struct progress *progress, const char *path)
         if ((swap_inspect(swap->staged, folder.text, &info) && S_ISDIR(info.st_mode)) ||
             !swap_inspect(swap->target, folder.text, &info))
             return 0;
-        struct tree_entry *entry = tree_add(&progress->emptied, bytes_str(folder.text));
-        if (entry == NULL)
-            return ENOMEM;
-        entry->size = info.st_mode & ALLPERMS;
-        entry->ignored = unlinkat(swap->target, folder.text, AT_REMOVEDIR) != 0;
-        if (entry->ignored)
-            return 0;
+        int code = perform(progress, REMOVED_FOLDER, folder.text, info.st_mode & ALLPERMS);
+        if (code != 0) /* Most often it is not empty. */
+            return code == ENOMEM ? code : 0;
     }
     return 0;
 }
@@ -80,45 +131,23 @@ static int remove_emptied(struct progress *progress, const char *path)
 static int put_in(struct progress *progress, const char *path)
 {
     const struct swap *swap = progress->swap;
+    struct stat info;
     if (!has_file(swap->staged, path))
         return 0;
     for (const char *slash = strchr(path, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
         struct path folder = path_format("%.*s", (int)(slash - path), path);
-        struct stat info;
-        if (fstatat(swap->target, folder.text, &info, AT_SYMLINK_NOFOLLOW) == 0) {
-            if (!S_ISDIR(info.st_mode))
-                return ENOTDIR;
-        } else if (tree_add(&progress->made, bytes_str(folder.text)) == NULL ||
-                   mkdirat(swap->target, folder.text, 0777) != 0) {
-            return errno;
-        }
+        int code = 0;
+        if (!swap_inspect(swap->target, folder.text, &info))
+            code = perform(progress, MADE_FOLDER, folder.text, 0);
+        else if (!S_ISDIR(info.st_mode))
+            code = ENOTDIR;
+        if (code != 0)
+            return code;
     }
-    return move(swap->staged, swap->target, path, &progress->placed);
+    return swap_inspect(swap->target, path, &info) ? EEXIST : perform(progress, MOVED_IN, path, 0);
 }
 
-static bool undo(const struct progress *progress)
-{
-    const int target = progress->swap->target;
-    bool whole = true;
-    for (size_t i = 0; i < progress->placed.count; i++)
-        if (!progress->placed.entries[i].ignored)
-            whole &= unlinkat(target, progress->placed.entries[i].path, 0) == 0;
-    for (size_t i = progress->made.count; i-- > 0;)
-        unlinkat(target, progress->made.entries[i].path, AT_REMOVEDIR);
-    for (size_t i = progress->emptied.count; i-- > 0;) {
-        const struct tree_entry *folder = &progress->emptied.entries[i];
-        if (!folder->ignored && mkdirat(target, folder->path, 0700) == 0)
-            whole &= fchmodat(target, folder->path, (mode_t)folder->size, 0) == 0;
-    }
-    for (size_t i = 0; i < progress->taken.count; i++) {
-        const struct tree_entry *file = &progress->taken.entries[i];
-        if (!file->ignored)
-            whole &= renameat(progress->swap->old, file->path, target, file->path) == 0;
-    }
-    return whole;
-}
-
-enum status swap_files(const struct swap *swap, const struct tree *paths, bool *stranded,
+enum status swap_files(const struct swap *swap, const struct strings *paths, bool *stranded,
                        struct error *err)
 {
     static int (*const phases[])(struct progress *, const char *) = {take_out, remove_emptied,
@@ -127,15 +156,16 @@ enum status swap_files(const struct swap *swap, const struct tree *paths, bool *
     enum status st = ST_OK;
     for (size_t phase = 0; phase < COUNT_OF(phases); phase++) {
         for (size_t i = 0; st == ST_OK && i < paths->count; i++) {
-            int code = phases[phase](&progress, paths->entries[i].path);
+            int code = phases[phase](&progress, paths->items[i]);
             if (code != 0)
-                st = error_system(err, code, "%s", paths->entries[i].path);
+                st = error_system(err, code, "%s", paths->items[i]);
         }
     }
-    *stranded = st != ST_OK && !undo(&progress);
-    tree_free(&progress.taken);
-    tree_free(&progress.emptied);
-    tree_free(&progress.made);
-    tree_free(&progress.placed);
+    *stranded = false;
+    for (struct change *change; (change = progress.newest) != NULL; free(change)) {
+        if (st != ST_OK && !undo_change(swap, change))
+            *stranded = true;
+        progress.newest = change->earlier;
+    }
     return st;
 }

@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_APPLY_SWAP_H
 #define NIGHTLOG_APPLY_SWAP_H
 
-#include "workspace/tree.h"
+#include "base/strings.h"
 
 #include <sys/stat.h>
 
@@ -16,7 +16,7 @@ struct swap { /* Open folders, all on one file system. */
 MUST_CHECK bool swap_inspect(int root, const char *path, struct stat *info);
 
 /* On failure the target is as it was, unless *stranded: then `old` holds what was not put back. */
-MUST_CHECK enum status swap_files(const struct swap *swap, const struct tree *paths, bool *stranded,
-                                  struct error *err);
+MUST_CHECK enum status swap_files(const struct swap *swap, const struct strings *paths,
+                                  bool *stranded, struct error *err);
 
 #endif

@@ -4,6 +4,7 @@
 #include "apply/install.h"
 #include "apply/verified.h"
 #include "base/embedded.h"
+#include "base/json_text.h"
 #include "base/keyfile.h"
 #include "base/log_client.h"
 #include "base/program.h"
@@ -12,7 +13,7 @@
 #include "workspace/patch.h"
 #include "workspace/withheld.h"
 
-#include <jansson.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -52,10 +53,11 @@ static enum status choose_signer(const struct options *options, struct vkey_text
     return ST_OK;
 }
 
-static enum status load_withheld(const struct options *options, struct verified_patch *patch,
+static enum status load_withheld(const struct options *options, struct verified_run *run,
                                  struct error *err)
 {
-    struct path folder = path_format("%s/runs/%s", options_home(options), patch->run);
+    struct recorded_patch *patch = &run->patch;
+    struct path folder = path_format("%s/runs/%s", options_home(options), run->name);
     buffer_clear(&patch->diff);
     enum status st = withheld_load(folder.text, &patch->withheld_hash, &patch->diff, err);
     if (st == ST_NOT_FOUND)
@@ -68,9 +70,9 @@ static enum status load_withheld(const struct options *options, struct verified_
     return st;
 }
 
-static void say_omitted(struct verified_patch *patch)
+static void say_omitted(const struct recorded_patch *patch)
 {
-    json_t *files = json_loads(buffer_str(&patch->files), 0, NULL);
+    json_t *files = json_text_parse(buffer_view(&patch->files), NULL);
     size_t count = 0;
     for (size_t i = 0; i < json_array_size(files); i++) {
         const char *path = NULL;
@@ -104,17 +106,18 @@ static enum status print_lines(struct bytes text, struct error *err)
     return code == 0 ? st : error_system(err, code, "write to standard output");
 }
 
-static enum status install(const char *folder, const struct verified_patch *patch,
-                           struct error *err)
+static enum status install(const char *folder, const struct verified_run *run, struct error *err)
 {
-    struct tree paths = {0};
+    const struct recorded_patch *patch = &run->patch;
+    uint64_t findings = patch->totals.findings;
+    struct strings paths = {0};
     struct buffer report = {0};
     enum status st = ST_OK;
     if (patch->diff.len > 0)
         st = patch_install(folder, buffer_view(&patch->diff), &paths, err);
-    buffer_printf(&report, "verified %s: ", patch->run);
-    text_escape(&report, bytes_str(patch->status));
-    buffer_printf(&report, ", %zu finding%s\n", patch->findings, patch->findings == 1 ? "" : "s");
+    buffer_printf(&report, "verified %s: ", run->name);
+    text_escape(&report, bytes_str(run->status));
+    buffer_printf(&report, ", %" PRIu64 " finding%s\n", findings, findings == 1 ? "" : "s");
     if (paths.count == 0)
         buffer_append_str(&report, "nothing to apply: the run has no patch\n");
     else
@@ -122,7 +125,7 @@ static enum status install(const char *folder, const struct verified_patch *patc
                       paths.count == 1 ? "" : "s");
     for (size_t i = 0; i < paths.count && i < MAX_NAMED; i++) {
         buffer_append_str(&report, "  ");
-        text_escape(&report, bytes_str(paths.entries[i].path));
+        text_escape(&report, bytes_str(paths.items[i]));
         buffer_append_str(&report, "\n");
     }
     if (paths.count > MAX_NAMED)
@@ -130,7 +133,7 @@ static enum status install(const char *folder, const struct verified_patch *patc
     if (st == ST_OK)
         fputs(buffer_str(&report), stdout);
     buffer_free(&report);
-    tree_free(&paths);
+    strings_free(&paths);
     return st;
 }
 
@@ -155,16 +158,16 @@ static int run_apply(const struct options *options)
         return program_fail(&err, EXIT_USAGE);
     const char *run = options_arguments(options, NULL)[0];
     const char *folder = options_get(options, "workspace");
-    struct verified_patch patch = {0};
-    enum status st = verified_patch_fetch(options, run, signer.text, &patch, &err);
-    if (st == ST_OK && patch.withheld)
-        st = load_withheld(options, &patch, &err);
+    struct verified_run verified = {0};
+    enum status st = verified_run_fetch(options, run, signer.text, &verified, &err);
+    if (st == ST_OK && verified.patch.withheld)
+        st = load_withheld(options, &verified, &err);
     if (st == ST_OK)
-        st = folder != NULL ? install(folder, &patch, &err)
-                            : print_lines(buffer_view(&patch.diff), &err);
+        st = folder != NULL ? install(folder, &verified, &err)
+                            : print_lines(buffer_view(&verified.patch.diff), &err);
     if (st == ST_OK)
-        say_omitted(&patch);
-    verified_patch_free(&patch);
+        say_omitted(&verified.patch);
+    recorded_patch_free(&verified.patch);
     if (st == ST_OK)
         return 0;
     error_prefix(&err, "cannot apply %s", run);

@@ -4,7 +4,6 @@
 #include "base/keyfile.h"
 #include "base/process.h"
 #include "base/scan.h"
-#include "base/sibling.h"
 #include "base/signer.h"
 
 #include <errno.h>
@@ -22,6 +21,32 @@
 #define MESSAGES "logd.log"
 #define MESSAGES_MAX_BYTES (1024 * 1024)
 #define WAIT_MS 10000
+
+static bool found_in(struct bytes folder, struct path *out)
+{
+    if (folder.len == 0 || folder.ptr[0] != '/')
+        return false;
+    *out = path_format("%.*s/" PROGRAM, (int)folder.len, (const char *)folder.ptr);
+    return access(out->text, X_OK) == 0;
+}
+
+/* Beside our own executable, or else in an absolute folder of PATH. */
+static enum status find_logd(struct path *out, struct error *err)
+{
+    struct path self = {""};
+    if (readlink("/proc/self/exe", self.text, PATH_MAX) > 0 &&
+        found_in(bytes_str(path_parent(self.text).text), out))
+        return ST_OK;
+    const char *search = getenv("PATH");
+    struct bytes rest = bytes_str(search != NULL ? search : ""), folder;
+    while (bytes_take_until(&rest, ':', &folder)) {
+        if (found_in(folder, out))
+            return ST_OK;
+    }
+    if (found_in(rest, out))
+        return ST_OK;
+    return error_set(err, ST_USAGE, PROGRAM " is neither beside this program nor on PATH");
+}
 
 /* The daemon gets no other variables: ours may hold a model's key, and settings for another log. */
 static void pick_variables(char **out)
@@ -57,7 +82,7 @@ static enum status run_logd(const char *home, const char *const *argv, struct er
 {
     struct path program, path = path_join(home, MESSAGES);
     char *variables[8], printed[4096];
-    if (sibling_find(PROGRAM, &program, err) != ST_OK)
+    if (find_logd(&program, err) != ST_OK)
         return error_status(err);
     pick_variables(variables);
     int messages = open(path.text, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
@@ -171,7 +196,8 @@ static enum status start_daemon(const char *home, const char *folder, struct err
                           "--idle-exit",
                           idle != NULL && idle[0] != '\0' ? idle : "30",
                           NULL};
-    /* A daemon that was killed has left its address, which another program may have by now. */
+    /* A daemon that was killed leaves its address behind. Another program may have that port now.
+     */
     unlink(path_join(folder, FOLDER_URL).text);
     return run_logd(home, argv, err);
 }

@@ -67,6 +67,20 @@ def test_only_a_verified_run_of_the_expected_key_applies(home, make_home, projec
     assert (project / "y").exists()
 
 
+def test_a_root_key_pinned_in_the_env_file_is_demanded(home, project):
+    (home.nightlog / "env").write_text(f"NIGHTLOG_ROOT={Record(home).report['signer']}\n")
+    assert '"failed"' in refused(home, project)
+
+
+def test_the_summary_has_the_status_and_the_findings(home):
+    folder = write(home.work / "project", {"a": "x\n"})
+    execute(home, folder, "echo y >a; touch /usr/x /usr/y")
+    report = Record(home).report
+    assert (report["status"], len(report["findings"])) == ("failed", 1)
+    result = home.run("agent", "apply", "night", "--workspace", folder).ok()
+    assert result.stdout == "verified night: failed, 1 finding\napplied its patch to 1 file:\n  a\n"
+
+
 def new_file(path):
     return f"diff --git a/{path} b/{path}\nnew file mode 100644\n--- /dev/null\n+++ b/{path}\n" + (
         "@@ -0,0 +1 @@\n+x\n"
