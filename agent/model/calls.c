@@ -24,7 +24,7 @@ void calls_reject(struct reply *reply, enum reply_flaw flaw, const char *format,
     json_array_clear(reply->calls);
 }
 
-/* They come as a string of JSON, as an object, or not at all for a tool that takes none. */
+/* Arguments come as a string of JSON, as an object, or not at all for a tool that takes none. */
 static json_t *read_arguments(struct reply *reply, json_t *given)
 {
     json_error_t error = {.text = "not an object"};

@@ -23,8 +23,8 @@ static void append_page_text(struct buffer *out, struct bytes page)
     buffer_append(out, page);
 }
 
-/* Only what the server said itself: validation errors also quote the request, whose words would
- * pass for any of the signals below. */
+/* Appends only the server's own message. A validation error also quotes the request, and a phrase
+ * in our prompt must not be taken for one that classify() looks for. */
 static void append_words(struct buffer *out, const json_t *error)
 {
     const json_t *detail = json_object_get(error, "detail");

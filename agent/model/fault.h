@@ -7,8 +7,8 @@
 
 enum fault_kind { /* One for each way to react. */
     FAULT_NONE,
-    FAULT_UNREACHABLE, /* No whole reply came. */
-    FAULT_UNUSABLE,    /* Nor will one: the certificate, the URL or the size is at fault. */
+    FAULT_UNREACHABLE, /* No whole reply came, but a retry may get one. */
+    FAULT_UNUSABLE,    /* No retry can: the certificate, the URL or the size is wrong. */
     FAULT_BUSY,        /* A rate limit or an outage. */
     FAULT_GARBLED,     /* Success, with a body that is no completion. */
     FAULT_OVERFLOW,    /* The request and its reply do not fit the context. */

@@ -54,7 +54,7 @@ static void exchange(const struct model *model, const struct http_request *reque
         return;
     }
     out->fault.kind = st == ST_UNAVAILABLE ? FAULT_UNREACHABLE : FAULT_UNUSABLE;
-    /* libcurl rounds its time-out, and can give up a moment before it. */
+    /* The 10 ms allow for libcurl, which rounds its time-out and can give up a moment early. */
     if (st == ST_DENIED)
         snprintf(
             out->fault.message, sizeof out->fault.message,
@@ -109,10 +109,10 @@ static bool wait_out(const struct model *model, const struct model_waiter *waite
                      const struct model_response *response, unsigned waits)
 {
     enum fault_kind kind = response->fault.kind;
-    bool passes = kind == FAULT_BUSY ||
-                  (!waiter->busy_only && (kind == FAULT_UNREACHABLE || kind == FAULT_GARBLED));
+    bool transient = kind == FAULT_BUSY ||
+                     (!waiter->busy_only && (kind == FAULT_UNREACHABLE || kind == FAULT_GARBLED));
     uint64_t left_ms = time_left_ms(model, waiter);
-    if (!passes || waits >= waiter->max_waits || left_ms == 0 ||
+    if (!transient || waits >= waiter->max_waits || left_ms == 0 ||
         (waiter->cancelled && waiter->cancelled(waiter->context)))
         return false;
     uint64_t ms = backoff_ms(waits, response->http.retry_after_s);
@@ -198,8 +198,9 @@ static void fetch_list(const struct model *model, struct model_response *out)
     exchange(model, &get, out);
 }
 
-/* A list that is missing at an unusual URL more likely means that the URL is wrong. And llama.cpp
- * shows its list without a key. */
+/* Whether the list of models makes the test request needless: it has the model, or the server
+ * offers no list. Two cases prove nothing. A 404 at a URL that does not end in /v1 suggests a wrong
+ * URL, and llama.cpp shows its list even to a wrong key. */
 static bool list_suffices(const struct model *model)
 {
     struct model_response response = {0};
@@ -252,7 +253,7 @@ enum status model_check(struct model *model, const struct model_waiter *waiter, 
     };
     struct model_response response = {0};
     enum status st = model_ask(model, &request, waiter, &response, err);
-    /* A model that thinks first may be refused for running out of these few tokens. */
+    /* A reasoning model can use up these few tokens, which some servers report as an error. */
     bool ran_out = response.fault.kind == FAULT_REFUSED &&
                    strstr(response.fault.message, "output limit was reached");
     if (st == ST_OK && response.fault.kind != FAULT_NONE && !ran_out) {

@@ -23,11 +23,11 @@ struct model { /* Borrows everything. */
     const char *name;
     uint64_t timeout_ms; /* For one reply. */
     struct model_io io;
-    bool newer_limit_name; /* Learnt: the server wants max_completion_tokens. */
-    bool on_trial;         /* The user is waiting to see its first reply. */
+    bool newer_limit_name; /* Set once the server has asked for max_completion_tokens. */
+    bool on_trial;         /* It has not replied yet, and the user is watching. */
 };
 
-/* Who waits for a reply, and for how long. */
+/* The retry policy of one request. */
 struct model_waiter {
     uint64_t deadline_ms; /* By io.now_ms(). */
     unsigned max_waits;   /* How many outages in a row to wait out. */
@@ -50,8 +50,9 @@ struct model_response { /* Starts as {0}. */
     json_t *body; /* Without a fault, a chat completion. */
 };
 
-/* Asks, waiting out rate limits and outages: one of those is the fault only once the waiter has had
- * enough. Other failures are ours. Free *out in either case. */
+/* Sends the request, and retries after rate limits and outages for as long as `waiter` allows. What
+ * went wrong with the last try is in out->fault; the status fails only for lack of memory. Free
+ * *out in either case. */
 MUST_CHECK enum status model_ask(struct model *model, const struct model_request *request,
                                  const struct model_waiter *waiter, struct model_response *out,
                                  struct error *err);
@@ -60,9 +61,11 @@ void model_response_free(struct model_response *response); /* Leaves it as {0}. 
 /* Sets *err to a sentence about the fault that says what to change, and yields its status. */
 enum status model_explain(const struct model *model, const struct fault *fault, struct error *err);
 
-/* Tries the server, the key and the model with one short chat request. A server on plain HTTP may
- * be a script that would lose its first reply to that, so it is spared if it lists the model or has
- * no list. If the model has no name, or an unknown one, the message lists the server's. */
+/* Tries the server, the key and the model with one short chat request. If the model has no name,
+ * or an unknown one, the message lists the server's models.
+ *
+ * The request is skipped for an http:// server that lists the model or has no list. Scripted
+ * servers answer in a fixed order, and it would use up their first reply. */
 MUST_CHECK enum status model_check(struct model *model, const struct model_waiter *waiter,
                                    struct error *err);
 

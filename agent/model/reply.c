@@ -58,7 +58,8 @@ static struct bytes drop_thinking(struct bytes text)
     return bytes_trim(text);
 }
 
-/* vLLM labels a call that it cut off "tool_calls", so the count has to tell. */
+/* vLLM gives the finish reason "tool_calls" even to a call that it cut off, so also compare the
+ * count of tokens with the limit. */
 static void check_whole(struct reply *reply, uint64_t max_tokens)
 {
     struct bytes finish = bytes_str(reply->finish);

@@ -27,8 +27,7 @@ struct reply { /* Starts as {0}. */
     /* An array of {"id": text, "name": text, "arguments": object}. An id may be empty. A reply with
      * a flaw has no calls, whatever else was in it. */
     json_t *calls;
-    bool
-        plain_calls; /* They were text in the form {"tool": ...}, which no chat template teaches. */
+    bool plain_calls; /* They were text in our own form, {"tool": ...}, not a chat template's. */
     uint64_t prompt_tokens; /* 0 if the server did not say. */
     uint64_t completion_tokens;
     char finish[32];

@@ -20,6 +20,8 @@ enum status tool_folder_list(const char *folder, struct path *real, struct strin
         else
             names->items[kept++] = names->items[i];
     }
+    if (kept < names->count)
+        names->items[kept] = NULL;
     names->count = kept;
     if (st == ST_OK && kept == 0 && !path_exists(path_join(real->text, TOOLS_LOCK_FILE).text))
         return error_set(err, ST_USAGE, "--tools %s: it holds no tool definition (NAME.json)",

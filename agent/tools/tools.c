@@ -85,7 +85,7 @@ static enum status compare(const struct tools *tools, const char *path, const ch
     return buffer_check(content, err);
 }
 
-/* Where a step sees the program: one from the tools folder has no place there otherwise. */
+/* Where a step sees the program. Those in the tools folder appear under SHOWN_FOLDER. */
 static struct path shown_path(const struct pinned_program *program)
 {
     return tool_folder_path(SHOWN_FOLDER, program->path.text);
@@ -118,7 +118,7 @@ static enum status add_pinned(struct tools *tools, const struct pin *pin, struct
     if (st == ST_OK && entry->at_start.drifted == NULL)
         st = load_definition(entry, buffer_view(&file), err);
     buffer_free(&file);
-    /* Nothing of a changed definition is believed, least of all its words for the model. */
+    /* Use nothing from a changed definition: its description could carry orders for the model. */
     if (st == ST_OK && entry->definition == NULL)
         entry->definition = json_pack("{ss s{sss{}}}", "description",
                                       "Out of use: this tool has changed since it was pinned.",

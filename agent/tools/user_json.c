@@ -1,6 +1,7 @@
 #include "tools/user_json.h"
 
 #include "base/json_text.h"
+#include "base/strings.h"
 #include "core/text.h"
 
 #include <string.h>
@@ -32,13 +33,10 @@ enum status user_json_check_keys(json_t *object, const char *const *known, struc
 {
     for (void *at = json_object_iter(object); at != NULL; at = json_object_iter_next(object, at)) {
         const char *key = json_object_iter_key(at);
-        size_t i = 0;
-        while (known[i] != NULL && strcmp(known[i], key) != 0)
-            i++;
-        if (known[i] != NULL)
+        if (strings_contain(known, key))
             continue;
         struct buffer list = {0};
-        for (i = 0; known[i] != NULL; i++)
+        for (size_t i = 0; known[i] != NULL; i++)
             buffer_printf(&list, "%s%s", i > 0 ? ", " : "", known[i]);
         error_format(err, ST_USAGE, "unknown key \"%.80s\" (known: %s)", key, buffer_str(&list));
         buffer_free(&list);

@@ -10,7 +10,8 @@
 struct batches {
     struct path folder;
     uint64_t from;
-    bool checks; /* The head and the tail. */
+    bool checks; /* Whether to compare the end of the segments with `head`, and look for damage
+                    there. */
     struct buffer head;
     struct tree_head head_tree;
     struct buffer segments; /* Of uint64_t: the first indexes, from the starting one on. */

@@ -19,7 +19,7 @@ MUST_CHECK enum status blob_batch_parse_query(struct bytes in, struct blob_batch
                                               struct error *err);
 
 /* Sets one view for each of the `count` that were asked for, empty where the log left it out.
- * Nothing is held against its hash here. */
+ * The caller checks their hashes. */
 MUST_CHECK enum status blob_batch_parse_reply(struct bytes in, size_t count, struct bytes *out,
                                               struct error *err);
 

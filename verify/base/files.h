@@ -8,8 +8,8 @@
 
 #include <limits.h>
 
-/* One that does not fit comes out longer than PATH_MAX, so the system refuses it when it is used.
- */
+/* A path that does not fit is cut to PATH_MAX bytes. That is one more than the system accepts, so
+ * using it fails with ENAMETOOLONG and never reaches another file. */
 struct path {
     char text[PATH_MAX + 1];
 };

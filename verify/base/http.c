@@ -190,7 +190,7 @@ enum status http_send(struct http *http, const struct http_request *request,
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS,
                          request->body.len > 0 ? (const char *)request->body.ptr : "");
     } else {
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, NULL); /* Or a signature would cover the last. */
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, NULL); /* Or the last body would be signed. */
         curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
     }
     set_optional(curl, request);

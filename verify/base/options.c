@@ -28,7 +28,6 @@ struct setting {
     const struct option_spec *spec;
     struct strings values;
     bool given;
-    char *split; /* A variable's text, cut at its commas. */
 };
 
 struct options {
@@ -91,10 +90,11 @@ static enum status take_flag(struct options *options, int argc, char *const *arg
     if (value == NULL || value[0] == '\0')
         return error_set(err, ST_USAGE, "--%s needs a value: %s", spec->name, spec->value);
     if (setting->given && !(spec->flags & OPTION_REPEATS)) {
-        /* A later setting may override an earlier one, but no demand is dropped in silence. */
+        /* A lasting setting can be overridden. Any other flag, such as --since, may be a check that
+         * a second value would silently drop. */
         if (!(spec->flags & OPTION_LASTING) && strcmp(setting->values.items[0], value) != 0)
             return error_set(err, ST_USAGE, "--%s is given twice", spec->name);
-        setting->values.count = 0;
+        strings_free(&setting->values);
     }
     setting->given = true;
     return add_value(&setting->values, value, err);
@@ -164,17 +164,15 @@ static enum status take_variable(const struct options *options, struct setting *
         return take_switch(setting, value, err);
     if (!(spec->flags & OPTION_REPEATS))
         return add_value(&setting->values, value, err);
-    if ((setting->split = strdup(value)) == NULL)
-        return error_no_memory(err);
-    enum status st = ST_OK;
-    for (char *rest = setting->split; st == ST_OK && rest != NULL;) {
-        char *item = strsep(&rest, ",");
-        item += strspn(item, " \t");
-        item[bytes_trim(bytes_str(item)).len] = '\0';
-        if (item[0] != '\0')
-            st = add_value(&setting->values, item, err);
+    struct bytes rest = bytes_str(value);
+    for (bool more = true; more;) {
+        struct bytes item = rest;
+        more = bytes_take_until(&rest, ',', &item);
+        item = bytes_trim(item);
+        if (item.len > 0)
+            strings_printf(&setting->values, "%.*s", (int)item.len, (const char *)item.ptr);
     }
-    return st;
+    return setting->values.failed ? error_no_memory(err) : ST_OK;
 }
 
 static enum status check_names(struct bytes variables, struct error *err)
@@ -270,7 +268,6 @@ void options_free(struct options *options)
         return;
     for (size_t i = 0; i < options->count; i++) {
         strings_free(&options->settings[i].values);
-        free(options->settings[i].split);
     }
     free(options->settings);
     strings_free(&options->arguments);

@@ -81,7 +81,8 @@ enum status pack_compress(struct bytes blob, struct buffer *out, struct error *e
     if (context == NULL || to == NULL)
         return error_no_memory(err);
     ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, LEVEL);
-    /* Without it a torn frame can pass for a whole blob of another hash, which no erasure names. */
+    /* Add a checksum. Without one, a partly overwritten frame could still decompress, and would
+     * look like a blob with the wrong hash instead of like damage. */
     ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
     size_t len = ZSTD_compress2(context, to, room, blob.ptr, blob.len);
     if (ZSTD_isError(len))

@@ -174,7 +174,7 @@ int program_main(const struct program *program, int argc, char *const *argv)
     }
     int status = dispatch(program, argc, argv);
     curl_global_cleanup();
-    /* A result that could not be written is no success. A reader that has left did not want it. */
+    /* Fail if the output could not be written. EPIPE is fine: the reader did not want the rest. */
     if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE && status == 0) {
         program_say("cannot write to standard output: %s", strerror(errno));
         return EXIT_USAGE;

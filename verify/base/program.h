@@ -27,8 +27,8 @@ struct program {
     const struct command *const *commands; /* Ends with NULL. */
 };
 
-/* The whole of main(). Starts libsodium and libcurl, and ignores SIGPIPE and SIGXFSZ, which a
- * child that is not ours must have restored. */
+/* The whole of main(). Starts libsodium and libcurl, and ignores SIGPIPE and SIGXFSZ. A child
+ * inherits that unless it resets them, as process_start() does. */
 int program_main(const struct program *program, int argc, char *const *argv);
 
 /* One line on stderr, after the program's name, made safe with text_escape(). */
