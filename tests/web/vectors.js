@@ -8,6 +8,7 @@ import { KeyType, makeKey, parseVkey } from "../../web/static/verify/keys.js";
 import { checkConsistency, checkInclusion } from "../../web/static/verify/merkle.js";
 import { parsePolicy } from "../../web/static/verify/policy.js";
 import { Refusal, need } from "../../web/static/verify/refusal.js";
+import { evidenceRows } from "../../web/static/verify/rows.js";
 
 const bytesOf = (text) => (typeof text === "string" ? utf8(text) : fromBase64(text.base64));
 const textOf = (text) => strictText(bytesOf(text));
@@ -106,8 +107,24 @@ async function evidence({ entry, reported_run: reportedRun }) {
   return { weight: found.weight, malformed: found.malformed, evidence: fields };
 }
 
+function plain(value) {
+  if (Array.isArray(value)) return value.map(plain);
+  if (!(value instanceof Map)) return value;
+  return Object.fromEntries([...value].map(([name, inner]) => [name, plain(inner)]));
+}
+
+async function rows({ entries, reported_run: reportedRun }) {
+  const run = await Promise.all(entries.map((entry) => verifyCommit(fromBase64(entry))));
+  const found = evidenceRows(run, reportedRun).map(({ commit, weight, fields }) => ({
+    first: commit.seq,
+    weight,
+    fields: fields === commit.body ? null : plain(fields),
+  }));
+  return { rows: found };
+}
+
 const REFUSING = { commits, vkeys, policies, checkpoints, receipts, inclusion, consistency };
-const ALWAYS_ANSWERING = { admission, evidence };
+const ALWAYS_ANSWERING = { admission, evidence, rows };
 
 export async function answerAll(name) {
   const { cases } = await (await fetch(`/spec/vectors/${name}.json`)).json();

@@ -3,7 +3,7 @@ none is taken from the code that the vectors test."""
 
 import json
 
-from vectors import admission, commits, evidence, keys, notes, proofs
+from vectors import admission, commits, evidence, keys, notes, proofs, rows
 
 FILES = {
     "admission.json": admission.cases,
@@ -14,6 +14,7 @@ FILES = {
     "inclusion.json": proofs.inclusion_cases,
     "policies.json": notes.policy_cases,
     "receipts.json": notes.receipt_cases,
+    "rows.json": rows.cases,
     "vkeys.json": keys.cases,
 }
 

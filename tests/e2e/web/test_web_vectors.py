@@ -8,6 +8,7 @@ FILES = sorted((programs.REPOSITORY / "spec" / "vectors").glob("*.json"))
 INPUTS = {"name", "entry", "vkey", "type", "policy", "note", "receipt", "leaf", "proof"}
 INPUTS |= {"old_size", "old_root", "new_size", "new_root", "reported_run"}
 OTHER_INPUTS = {"inclusion": {"index", "size", "root"}, "admission": {"origin"}}
+OTHER_INPUTS["rows"] = {"entries", "bodies", "counted"}  # The viewer has no use for the last two.
 RUN = "import('/tests/web/vectors.js').then((m) => m.answerAll(arguments[0])).then(arguments[1])"
 
 

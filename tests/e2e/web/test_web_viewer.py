@@ -124,6 +124,46 @@ def test_an_open_run_is_followed_through_an_outage_and_an_erasure(viewer, log):
     assert "hunter2" not in viewer.text() and "Offline" not in viewer.text()
 
 
+def test_a_row_grows_while_its_run_is_followed(viewer, log):
+    run, noted = log.run("night"), BLOCKED | {"outcome": "noted", "target": "/a"}
+    log.client.append(run.commit("step", {"step": 1}), first := run.commit("evidence", noted))
+    viewer.open(f"{log.url}/#/run/night").shows("noted", ".evidence")
+    viewer.shows("Step 1 has no result, so its evidence may be cut short.", ".omission")
+    more = {"continues": first.id, "target": "/b", "count": 4}
+    log.client.append(run.commit("evidence", BLOCKED | more))
+    viewer.shows("5 attempts · 2 targets", ".evidence")
+    assert viewer.texts(".matrix :is(li.bad, li.warn)") == ["filesystem1 finding"]
+    log.client.append(
+        run.commit("evidence", BLOCKED | more | {"continues": bytes(32), "target": "/c"}),
+        run.commit("result", {"step": 1}),
+        run.seal(),
+    )
+    viewer.wait(lambda: viewer.current_verdict() == "verified", "verdict after the seal")
+    assert len(viewer.texts(".evidence li")) == 2 and not viewer.texts(".omission")
+    assert len(viewer.texts(".timeline [data-tone=bad]")) == 2
+
+
+def test_unrecorded_input_the_profile_and_killed_processes_are_shown(viewer, log):
+    run = log.run("night")
+    lists = [json.dumps([{"command": HOSTILE}, None]).encode(), b"[", b"[]"]
+    commits = [
+        run.commit("task", {"sandbox": {"backend": "bwrap", "profile": "dev"}}),
+        run.commit("step", {"step": 1, "stdin": True}),
+        run.commit("result", {"step": 1, "exit": 0, "background": 2}),
+        *(run.commit("background", {"step": 1, "killed": 2}, {"processes": b}) for b in lists),
+    ]
+    log.client.append(*commits, run.seal())
+    log.client.append(log.admin().erase([commits[-1].blob_hashes["processes"]], "private"))
+    assert viewer.open(f"{log.url}/#/run/night").verdict() == "verified"
+    assert viewer.texts(".omission") == ["Step 1 had input that is not recorded."]
+    viewer.shows("input not recorded", "[data-kind=step]").shows("dev profile", ".facts")
+    viewer.shows("2 processes left running", "[data-kind=result]")
+    viewer.shows(SHOWN, "[data-kind=background]")
+    for text in [f"2 processes of step 1 killed {SHOWN} ?", "cannot be read", "private"]:
+        viewer.shows(text, ".leftovers")
+    assert "no findings" in viewer.text("main .notice") and not viewer.texts("img")
+
+
 def test_tree_heads_and_consistency_between_any_two(viewer, log):
     eventful_night(log, "first")
     viewer.open(f"{log.url}/#/heads").shows("had not seen this log before")

@@ -3,6 +3,7 @@ import { ADMIN_RUN } from "../verify/admission.js";
 import { hex } from "../verify/bytes.js";
 import { numberField, sealStatus, textField } from "../verify/commit.js";
 import { readEvidence } from "../verify/evidence.js";
+import { backgroundLine } from "./background.js";
 import { blobBlock, blobPreview } from "./content.js";
 import { h } from "./dom.js";
 import { evidenceLine } from "./findings.js";
@@ -44,7 +45,9 @@ function resultLine({ body, blobs }) {
     return bytes ? `${name} ${byteSize(bytes)}` : null;
   });
   const costs = [wall && duration(wall), memory && `${byteSize(memory)} of memory`];
-  return [outcomeBadge(body), " ", remarksOf(...streams, ...costs)];
+  const running = numberField(body, "background");
+  const left = running && `${plural(running, "process", "processes")} left running`;
+  return [outcomeBadge(body), " ", remarksOf(...streams, ...costs, left)];
 }
 
 /**
@@ -89,7 +92,14 @@ export function commitLine(record, commit) {
     case "plan":
       return planLine(record, commit);
     case "step":
-      return [muted(text("tool")), " ", code(blobPreview(record, blobs.get("command")))];
+      return [
+        body.get("stdin") === true && [badge("warn", "input not recorded"), " "],
+        muted(text("tool")),
+        " ",
+        code(blobPreview(record, blobs.get("command"))),
+      ];
+    case "background":
+      return backgroundLine(record, commit);
     case "result":
       return resultLine(commit);
     case "retry":

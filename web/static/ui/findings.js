@@ -13,6 +13,14 @@ export function toneOf(evidence) {
   return evidence.weight === "finding" ? "bad" : "warn";
 }
 
+/**
+ * Changes whenever a row is added or grows, for fillOnChange().
+ * @param {RunRecord} record
+ */
+export function evidenceVersion({ commits }) {
+  return commits.findLastIndex(({ kind }) => kind === "evidence" || kind === "reported");
+}
+
 /** @param {{findings: number, warnings: number}} counts */
 export function evidenceBadges({ findings, warnings }) {
   if (findings + warnings === 0) return badge("plain", "no findings");
@@ -29,6 +37,7 @@ export function evidenceLine(evidence) {
   const remarks = [
     // First, so that a long note can neither push it out nor stand in for it.
     evidence.source === "reported" ? "as reported" : evidence.source && `by ${evidence.source}`,
+    evidence.continues && "continued",
     textField(fields, "errno"),
     textField(fields, "note"),
     count > 1 && `${number(count)} attempts`,

@@ -2,10 +2,12 @@
 import { ADMIN_RUN } from "../verify/admission.js";
 import { numberField, textField } from "../verify/commit.js";
 import { tally } from "../verify/evidence.js";
+import { stepOmissions } from "../verify/steps.js";
+import { leftoverList } from "./background.js";
 import { reportedNote } from "./commit.js";
 import { blobBlock } from "./content.js";
 import { fillOnChange, h } from "./dom.js";
-import { classMatrix, evidenceBadges, evidenceList } from "./findings.js";
+import { classMatrix, evidenceBadges, evidenceList, evidenceVersion } from "./findings.js";
 import { byteSize, clip, dateTime, duration, number, plural } from "./format.js";
 import {
   VERDICT_TONES,
@@ -25,6 +27,8 @@ import { Timeline } from "./timeline.js";
 /** @import {RunRecord} from "../verify/run.js" */
 /** @import {Child} from "./dom.js" */
 /** @typedef {{fromLog: boolean, keyFromServer: boolean, pageFromServer: boolean}} Provenance */
+
+const STEPS_NAMED = 20;
 
 /**
  * @param {RunRecord} record
@@ -55,6 +59,24 @@ function outcomeOf({ status, evidence }) {
   return [ending, evidenceBadges(tally(evidence))];
 }
 
+/** @param {number[]} steps */
+function stepsText(steps) {
+  const others =
+    steps.length > STEPS_NAMED ? ` and ${number(steps.length - STEPS_NAMED)} more` : "";
+  return `${steps.length === 1 ? "Step" : "Steps"} ${steps.slice(0, STEPS_NAMED).join(", ")}${others}`;
+}
+
+/** @param {RunRecord} record */
+function omissionNotes({ commits }) {
+  const { unfinished, withInput } = stepOmissions(commits);
+  const [has, its] = unfinished.length === 1 ? ["has", "its"] : ["have", "their"];
+  return [
+    unfinished.length > 0 &&
+      `${stepsText(unfinished)} ${has} no result, so ${its} evidence may be cut short.`,
+    withInput.length > 0 && `${stepsText(withInput)} had input that is not recorded.`,
+  ].map((note) => note && h("p", { class: "omission" }, h("b", {}, note)));
+}
+
 /**
  * @param {RunRecord} record
  * @param {Provenance} provenance
@@ -73,6 +95,7 @@ function verdictNotice(record, provenance) {
     record.reported && reportedNote(),
     gaps.map((gap) => h("p", {}, gap)),
     source.run !== ADMIN_RUN && h("p", {}, outcomeOf(record)),
+    omissionNotes(record),
     h(
       "p",
       {},
@@ -93,6 +116,7 @@ function sandboxText({ body }) {
   const [memory, timeout] = [limit("memory"), limit("timeout_ms")];
   const parts = [
     textField(sandbox, "backend"),
+    textField(sandbox, "profile") && `${textField(sandbox, "profile")} profile`,
     textField(sandbox, "level") === "reduced" && "reduced limits",
     memory && byteSize(memory),
     timeout && `${duration(timeout)} a step`,
@@ -153,6 +177,7 @@ function evidenceCard(record, timeline) {
     classMatrix(record),
     record.evidence.length > 0 &&
       evidenceList([...findings, ...warnings], 20, (seq) => timeline.reveal(seq)),
+    leftoverList(record),
   );
 }
 
@@ -187,16 +212,19 @@ export class Report {
 
   /** @param {RunRecord} record */
   update(record) {
-    const { commits, evidence, seal, gaps } = record;
+    const { commits, seal, gaps } = record;
     const content = [record.erased, record.missing.size];
-    const patches = commits.filter(({ kind }) => kind === "patch").length;
+    const count = (/** @type {string} */ name) =>
+      commits.filter(({ kind }) => kind === name).length;
     if (record !== this.timeline.record) this.timeline.update(record);
     fillOnChange(this.verdict, [commits.length, gaps, content], () =>
       verdictNotice(record, this.provenance),
     );
     fillOnChange(this.story, [seal !== null, content], () => storyCard(record));
     fillOnChange(this.facts, commits.length, () => card(null, runFacts(record)));
-    fillOnChange(this.evidence, evidence.length, () => evidenceCard(record, this.timeline));
-    fillOnChange(this.patch, [patches, content], () => patchCard(record));
+    fillOnChange(this.evidence, [evidenceVersion(record), count("background"), content], () =>
+      evidenceCard(record, this.timeline),
+    );
+    fillOnChange(this.patch, [count("patch"), content], () => patchCard(record));
   }
 }

@@ -2,6 +2,7 @@
 // are drawn as arcs beside it.
 import { hex } from "../verify/bytes.js";
 import { numberField } from "../verify/commit.js";
+import { readEvidence } from "../verify/evidence.js";
 import {
   bodyFacts,
   commitBlobs,
@@ -79,7 +80,6 @@ export class Timeline {
     this.range,
   );
   /** @type {Map<string, number>} */ seqs = new Map();
-  /** @type {Map<number, string>} */ tones = new Map();
   /** @type {Edge[]} */ edges = [];
 
   /**
@@ -105,7 +105,6 @@ export class Timeline {
     const before = this.record;
     this.record = record;
     this.seqs = new Map(record.commits.map(({ id, seq }) => [hex(id), seq]));
-    this.tones = new Map(record.evidence.map((item) => [item.commit.seq, toneOf(item)]));
     this.edges = layEdges(record.commits, this.seqs);
     if (before.erased !== record.erased || before.missing.size !== record.missing.size)
       fill(this.list);
@@ -158,6 +157,7 @@ export class Timeline {
   row(commit) {
     const { kind, seq, time } = commit;
     const step = kind === "step" ? numberField(commit.body, "step") : null;
+    const evidence = readEvidence(commit, this.record.reported);
     const summary = [
       h("time", { title: dateTime(time) }, clock(time)),
       h("span", { class: "kind" }, step === null ? kind : `step ${step}`),
@@ -174,7 +174,7 @@ export class Timeline {
     ];
     return h(
       "li",
-      { "data-kind": kind, "data-seq": seq, "data-tone": this.tones.get(seq) ?? null },
+      { "data-kind": kind, "data-seq": seq, "data-tone": evidence && toneOf(evidence) },
       h("span", { class: "gutter", "aria-hidden": "true" }),
       h("div", { class: "entry" }, disclosure(summary, details), this.origins(commit)),
     );

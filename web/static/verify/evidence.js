@@ -15,6 +15,8 @@ import { numberField, textField } from "./commit.js";
  * @property {string} target
  * @property {number} step 0 if it belongs to none.
  * @property {number} count
+ * @property {boolean} beginsRow Whether later commits may continue it.
+ * @property {Uint8Array | null} continues The ID of the commit whose row it claims to continue.
  */
 
 export const CONTAINMENT_CLASSES = [
@@ -62,7 +64,12 @@ export function readEvidence(commit, inReportedRun) {
     (!fields.has("target") || textField(fields, "target") !== null) &&
     ["step", "count"].every((name) => !fields.has(name) || (numberField(fields, name) ?? 0) > 0);
   const weight = wellFormed && WARNING_OUTCOMES.includes(evidence.outcome) ? "warning" : "finding";
-  return { ...evidence, commit, fields, weight, malformed: !wellFormed };
+  // A row that quotes a match shows no targets, so merging would hide one side.
+  const merges = wellFormed && evidence.source !== "reported" && !commit.blobs.has("match");
+  const id = fields.get("continues");
+  const beginsRow = merges && id === undefined;
+  const continues = merges && id instanceof Uint8Array && id.length === 32 ? id : null;
+  return { ...evidence, commit, fields, weight, malformed: !wellFormed, beginsRow, continues };
 }
 
 /** @param {Evidence[]} evidence */

@@ -2,10 +2,11 @@
 import { ADMIN_RUN, Authority, checkFollows } from "./admission.js";
 import { hex } from "./bytes.js";
 import { sealStatus, verifyBlob, verifyCommit } from "./commit.js";
-import { beginsReportedRun, readEvidence } from "./evidence.js";
+import { beginsReportedRun } from "./evidence.js";
 import { checkInclusion, leafHash } from "./merkle.js";
 import { mapPooled } from "./pool.js";
 import { Refusal, need, within } from "./refusal.js";
+import { evidenceRows } from "./rows.js";
 
 /** @import {Head} from "./checkpoint.js" */
 /** @import {BlobRef, Commit} from "./commit.js" */
@@ -35,7 +36,7 @@ import { Refusal, need, within } from "./refusal.js";
  * @property {Commit | null} seal
  * @property {string | null} status
  * @property {boolean} reported
- * @property {Evidence[]} evidence
+ * @property {Evidence[]} evidence One for each row, which may take several commits.
  * @property {number} blobs
  * @property {number} erased
  * @property {Set<string>} missing Hashes of blobs that are absent, with no proved erasure.
@@ -150,7 +151,7 @@ async function checkCommits(source) {
     seal,
     status: seal && sealStatus(seal.body.get("status")),
     reported,
-    evidence: commits.flatMap((commit) => readEvidence(commit, reported) ?? []),
+    evidence: evidenceRows(commits, reported),
     blobs: 0,
     erased: 0,
     missing: new Set(),

@@ -1,11 +1,12 @@
 // The agent's console: submit, the queue, and the chosen task's trail, verified as it grows.
 import { Unavailable, listOf, orNull } from "../log/http.js";
 import { fill, fillOnChange, h } from "../ui/dom.js";
-import { evidenceList } from "../ui/findings.js";
+import { evidenceList, evidenceVersion } from "../ui/findings.js";
 import { ago, clip, plural } from "../ui/format.js";
 import { badge, button, card, hint, muted, notice, statusBadge, when } from "../ui/parts.js";
 import { Report } from "../ui/report.js";
 import { tally } from "../verify/evidence.js";
+import { stepOmissions } from "../verify/steps.js";
 import { explain, keepUp, sentence } from "./problems.js";
 import { submitCard } from "./submit.js";
 
@@ -37,9 +38,11 @@ function withoutRecord(task) {
  * @param {RunRecord} record
  * @param {Report} report
  */
-function warningBox({ evidence, seal, reported }, report) {
+function warningBox({ commits, evidence, seal, reported }, report) {
   const findings = evidence.filter(({ weight }) => weight === "finding").reverse();
   if (findings.length === 0 && reported) return notice("plain", "No sandbox watched this run");
+  if (findings.length === 0 && seal && stepOmissions(commits).unfinished.length > 0)
+    return notice("warn", "No finding is recorded, but a step's evidence may be cut short");
   if (findings.length === 0)
     return notice("plain", seal ? "Nothing was blocked" : "Nothing blocked so far");
   const list = evidenceList(findings, 5, (seq) => report.timeline.reveal(seq));
@@ -113,7 +116,9 @@ class Trail {
     const report = this.report;
     const { findings } = tally(record.evidence);
     report.update(record);
-    fillOnChange(this.box, [findings, record.seal !== null], () => warningBox(record, report));
+    fillOnChange(this.box, [evidenceVersion(record), record.seal !== null], () =>
+      warningBox(record, report),
+    );
     this.box.dataset.lit = String(findings > 0);
     if (this.isShown()) this.page.setVerdict(record.verdict);
     this.finished = record.verdict === "verified";
