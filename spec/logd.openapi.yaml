@@ -388,5 +388,9 @@ components:
         sealed: {type: boolean}
         status: {enum: [null, done, failed, cancelled, interrupted, unknown]}
         reported: {type: boolean}
-        findings: {$ref: "#/components/schemas/Count"}
+        findings:
+          $ref: "#/components/schemas/Count"
+          description: >-
+            Rows of evidence, not commits. The log takes a commit's `continues` and `escalates` at
+            their word, but never gives 0 for a run with a finding. A verifier counts exactly.
         warnings: {$ref: "#/components/schemas/Count"}

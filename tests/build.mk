@@ -7,7 +7,7 @@ PYTEST := $(PYTHON) -B -m pytest -c tests/pytest.ini -n $(JOBS)
 $(BUILD)/support.a: $(call objects,$(wildcard tests/unit/*.c))
 UNIT_BASE := $(BUILD)/support.a $(BUILD)/base.a
 
-$(BUILD)/unit/verify/%: $(BUILD)/obj/tests/unit/verify/%.o $(UNIT_BASE)
+$(BUILD)/unit/verify/%: $(BUILD)/obj/tests/unit/verify/%.o $(BUILD)/verify.a $(UNIT_BASE)
 	$(call link,$(VERIFY_PACKAGES) cmocka)
 $(BUILD)/unit/logd/%: $(BUILD)/obj/tests/unit/logd/%.o $(BUILD)/logd.a $(BUILD)/server.a $(UNIT_BASE)
 	$(call link,$(LOGD_PACKAGES) cmocka)
@@ -16,7 +16,7 @@ $(BUILD)/unit/agent/%: $(BUILD)/obj/tests/unit/agent/%.o $(BUILD)/agent.a $(BUIL
 
 # See tests/unit/failing_malloc.h.
 $(BUILD)/unit/%_allocations: LINK_FLAGS += \
-	$(foreach name,malloc calloc realloc strdup strndup free,-Wl,--wrap=$(name))
+	$(foreach name,malloc calloc realloc reallocarray strdup strndup free,-Wl,--wrap=$(name))
 
 # Measures the rules' hit and false-alarm rates (agent/docs/rules.md).
 $(BUILD)/measure-rules: $(BUILD)/obj/tests/heuristics/measure.o $(BUILD)/agent.a $(BUILD)/base.a

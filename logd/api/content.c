@@ -66,8 +66,8 @@ static enum status read_blob(const struct log_view *view, struct reading *readin
     return view_blob(view, &hash, &reading->body, err);
 }
 
-/* Why a blob is left out is for its own route to say. A damaged one ends the reading, since it can
- * cost much to read and adds nothing to the reply's size. */
+/* A batch leaves out a blob without saying why; the single blob's route gives the reason. A damaged
+ * one ends the reading, since it can cost much to read and adds nothing to the reply's size. */
 static enum status read_blobs(const struct log_view *view, struct reading *reading,
                               struct error *err)
 {

@@ -26,7 +26,7 @@ typedef enum status reader_fn(const struct log_view *view, struct reading *readi
 
 /* Replies with what the reader gives, or with its error. */
 void api_read(void *api, struct request *request, reader_fn *reader);
-/* Waits until this daemon has all that another may have given a receipt for. */
+/* Waits until this daemon has every commit for which another daemon may have given a receipt. */
 MUST_CHECK enum status api_refresh(const struct api *api, struct error *err);
 /* For content that never changes. Shared caches may keep it only if the log is public. */
 const char *api_content_caching(const struct api *api);

@@ -1,6 +1,8 @@
 /* The paged lists of runs and checkpoints. A cursor names a place that no append moves. */
 #include "api/internal.h"
 
+#include "base/json_text.h"
+
 #include <inttypes.h>
 
 #define PAGE_DEFAULT 100
@@ -32,14 +34,14 @@ static enum status describe_run(const struct log_view *view, const struct run_re
     enum status st = view_run_signer(view, run, &signer, err);
     if (st != ST_OK)
         return st;
-    *out = json_pack("{s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:s?, s:b, s:o, s:o}", "run",
-                     run->name, "signer", vkey_text(&signer).text, "commits",
-                     json_count(run->head.seq + 1), "first_index", json_count(run->first_index),
-                     "last_index", json_count(run->last_index), "head", json_id(&run->head.id),
-                     "first_time", json_count(run->first_time_ms), "last_time",
-                     json_count(run->last_time_ms), "sealed", run->head.sealed, "status",
-                     run->head.sealed ? run->status : NULL, "reported", run->reported, "findings",
-                     json_count(run->findings), "warnings", json_count(run->warnings));
+    *out = json_pack(
+        "{s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:b, s:s?, s:b, s:o, s:o}", "run", run->name,
+        "signer", vkey_text(&signer).text, "commits", json_count(run->head.seq + 1), "first_index",
+        json_count(run->first_index), "last_index", json_count(run->last_index), "head",
+        json_id(&run->head.id), "first_time", json_count(run->first_time_ms), "last_time",
+        json_count(run->last_time_ms), "sealed", run->head.sealed, "status",
+        run->head.sealed ? run->status : NULL, "reported", run->reported, "findings",
+        json_count(run->totals.findings), "warnings", json_count(run->totals.warnings));
     return *out != NULL ? ST_OK : error_no_memory(err);
 }
 
@@ -121,7 +123,7 @@ static bool add_checkpoint(void *context, const struct stored_checkpoint *checkp
     page->oldest = checkpoint->size;
     json_t *item =
         json_pack("{s:o, s:o, s:o}", "size", json_count(checkpoint->size), "time",
-                  json_count(checkpoint->time_ms), "checkpoint", json_text(checkpoint->note));
+                  json_count(checkpoint->time_ms), "checkpoint", json_text_of(checkpoint->note));
     page->failed = json_array_append_new(page->items, item) != 0;
     return !page->failed;
 }

@@ -1,5 +1,7 @@
 /* /v1/info, /health and /metrics. */
 #include "api/internal.h"
+
+#include "base/json_text.h"
 #include "base/program.h"
 #include "base/signer.h"
 
@@ -33,7 +35,7 @@ void get_info(void *context, struct request *request)
     reply_json(request, 200,
                json_pack("{s:s, s:o, s:s, s:o, s:I, s:s, s:b, s:b, s:o, s:o}", "origin",
                          signer_public(config->signers[0])->name, "keys", keys, "root",
-                         vkey_text(&status.root).text, "policy", json_text(api->policy), "size",
+                         vkey_text(&status.root).text, "policy", json_text_of(api->policy), "size",
                          (json_int_t)status.size, "version", NIGHTLOG_VERSION, "public",
                          api->is_public, "token_required", api->has_token, "limits",
                          describe_limits(&stats.limits), "hardening", hardening));
@@ -52,10 +54,11 @@ static bool describe_witnesses(struct collector *collector, uint64_t size, json_
     bool alarm = false;
     for (size_t i = 0; collector_status(collector, i, &witness); i++) {
         alarm |= witness.alarm;
-        json_t *trouble =
-            witness.trouble.status != ST_OK ? json_text(bytes_str(witness.trouble.message)) : NULL;
+        json_t *trouble = witness.trouble.status != ST_OK
+                              ? json_text_of(bytes_str(witness.trouble.message))
+                              : NULL;
         json_array_append_new(witnesses, json_pack("{s:o, s:I, s:I, s:b, s:o?}", "name",
-                                                   json_text(bytes_str(witness.name)), "size",
+                                                   json_text_of(bytes_str(witness.name)), "size",
                                                    (json_int_t)witness.size, "lag",
                                                    (json_int_t)lag(size, witness.size), "alarm",
                                                    witness.alarm, "trouble", trouble));
@@ -83,7 +86,7 @@ void get_health(void *context, struct request *request)
                                     : troubled ? "degraded"
                                                : "ok"));
     if (troubled)
-        json_object_set_new(health, "trouble", json_text(bytes_str(status.trouble.message)));
+        json_object_set_new(health, "trouble", json_text_of(bytes_str(status.trouble.message)));
     reply_json(request, 200, health);
 }
 

@@ -9,6 +9,7 @@
 #include "base/scan.h"
 #include "base/tile.h"
 #include "core/admin.h"
+#include "core/evidence.h"
 
 #define FOLDER_INDEX "index"
 
@@ -25,7 +26,7 @@ struct run_record {
     struct run_head head;
     uint64_t first_index, last_index;
     uint64_t first_time_ms, last_time_ms;
-    uint64_t findings, warnings;
+    struct evidence_totals totals;
     bool reported;
     char status[12]; /* "" until it is sealed. */
     char name[RUN_NAME_MAX_BYTES + 1];

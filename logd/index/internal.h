@@ -56,7 +56,7 @@ struct index {
     atomic_bool flusher_done;
     struct error flush_result;
 
-    pthread_mutex_t lock; /* For what follows. The flusher reads `flushing` without it. */
+    pthread_mutex_t lock; /* Guards the fields below. The flusher reads `flushing` without it. */
     struct layer active, flushing;
     bool has_flushing;
     uint64_t hashes_in_file;

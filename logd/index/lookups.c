@@ -7,7 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Half a hash is enough once a secret is mixed in: nobody can search for a collision. */
+/* Keys are cut to half a hash. That is safe because the salt is secret, so a client cannot search
+ * for two names that collide. */
 static struct hash salted_key(const struct index *index, struct bytes name)
 {
     struct bytes parts[] = {bytes_of(index->salt, sizeof index->salt), name};
@@ -110,12 +111,11 @@ enum status index_stage_commit(struct index *index, const struct commit *commit,
     enum status st = find_or_begin_run(index, commit, &run, err);
     if (st != ST_OK)
         return st;
-    enum evidence_weight weight = evidence_read(commit, run.reported).weight;
+    struct evidence evidence = evidence_read(commit, run.reported);
     run.head = admission_head_after(commit);
     run.last_index = at;
     run.last_time_ms = commit->time_ms;
-    run.findings += weight == EVIDENCE_FINDING;
-    run.warnings += weight == EVIDENCE_WARNING;
+    evidence_count(&evidence, &run.totals);
     if (run.head.sealed)
         snprintf(run.status, sizeof run.status, "%s", commit_seal_status(commit));
 

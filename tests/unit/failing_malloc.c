@@ -15,6 +15,7 @@ void real_free(void *block) __asm__("__real_free");
 void *wrap_malloc(size_t size) __asm__("__wrap_malloc");
 void *wrap_calloc(size_t count, size_t size) __asm__("__wrap_calloc");
 void *wrap_realloc(void *old, size_t size) __asm__("__wrap_realloc");
+void *wrap_reallocarray(void *old, size_t count, size_t size) __asm__("__wrap_reallocarray");
 char *wrap_strdup(const char *text) __asm__("__wrap_strdup");
 char *wrap_strndup(const char *text, size_t max_len) __asm__("__wrap_strndup");
 void wrap_free(void *block) __asm__("__wrap_free");
@@ -67,11 +68,16 @@ void *wrap_malloc(size_t size)
     return wrap_realloc(NULL, size);
 }
 
-void *wrap_calloc(size_t count, size_t size)
+void *wrap_reallocarray(void *old, size_t count, size_t size)
 {
     size_t total;
-    void *block = __builtin_mul_overflow(count, size, &total) ? NULL : wrap_malloc(total);
-    return block != NULL ? memset(block, 0, total) : NULL;
+    return __builtin_mul_overflow(count, size, &total) ? NULL : wrap_realloc(old, total);
+}
+
+void *wrap_calloc(size_t count, size_t size)
+{
+    void *block = wrap_reallocarray(NULL, count, size);
+    return block != NULL ? memset(block, 0, count * size) : NULL;
 }
 
 char *wrap_strndup(const char *text, size_t max_len)

@@ -1,5 +1,6 @@
 /* Makes one allocation fail. A test program whose name ends in _allocations is linked so that the
- * project's own calls of malloc, calloc, realloc, strdup, strndup and free come here. */
+ * project's own calls of malloc, calloc, realloc, reallocarray, strdup, strndup and free come here.
+ */
 #ifndef NIGHTLOG_UNIT_FAILING_MALLOC_H
 #define NIGHTLOG_UNIT_FAILING_MALLOC_H
 

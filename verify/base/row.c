@@ -98,7 +98,8 @@ void row_append(struct buffer *out, const struct commit *commit, const struct ev
     buffer_append_str(out, "  ");
     append_word(out, evidence->outcome);
     append_source(out, evidence->source);
-    buffer_append_str(out, evidence->malformed ? " (malformed)  " : "  ");
+    buffer_append_str(out, evidence->malformed ? " (malformed)" : "");
+    buffer_append_str(out, evidence->part == EVIDENCE_LATER ? " (continued)  " : "  ");
     if (bytes_trim(match).len > 0)
         row_append_text(out, bytes_trim(match), TEXT_MAX_BYTES);
     else

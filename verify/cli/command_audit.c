@@ -90,21 +90,24 @@ struct listing {
     struct buffer row;
 };
 
-static void print_run(void *context, const struct listed_run *run)
+static void print_run(void *context, const void *value)
 {
+    const struct listed_run *run = value;
     const struct admin_grant *grant =
         admin_grant(((struct listing *)context)->admin, run->head.signer);
     printf("  %s  %-11s  %s%s  %" PRIu64 " commit%s, %" PRIu64 " finding%s, %" PRIu64
            " warning%s  by ",
            clock_date_text(run->last_time_ms).text, run->status != NULL ? run->status : "open",
            run->name, run->reported ? " (reported)" : "", run->commits, plural(run->commits),
-           run->findings, plural(run->findings), run->warnings, plural(run->warnings));
+           run->totals.findings, plural(run->totals.findings), run->totals.warnings,
+           plural(run->totals.warnings));
     print_escaped(bytes_str(grant->key.name));
     puts(grant->revoked_at != INDEX_NEVER ? " (since revoked)" : "");
 }
 
-static void print_run_json(void *context, const struct listed_run *run)
+static void print_run_json(void *context, const void *value)
 {
+    const struct listed_run *run = value;
     struct listing *listing = context;
     const struct admin_grant *grant = admin_grant(listing->admin, run->head.signer);
     listing->row.len = 0;
@@ -113,8 +116,9 @@ static void print_run_json(void *context, const struct listed_run *run)
                           run->name, "signer", vkey_text(&grant->key).text, "sealed",
                           run->head.sealed, "status", run->status, "reported", run->reported,
                           "revoked", grant->revoked_at != INDEX_NEVER, "commits",
-                          json_of_count(run->commits), "findings", json_of_count(run->findings),
-                          "warnings", json_of_count(run->warnings), "first_index",
+                          json_of_count(run->commits), "findings",
+                          json_of_count(run->totals.findings), "warnings",
+                          json_of_count(run->totals.warnings), "first_index",
                           json_of_count(run->first_index), "last_time",
                           json_of_count(run->last_time_ms), "head", json_of_id(&run->head.id)));
     printf("%s%s", listing->count++ > 0 ? ", " : "", buffer_str(&listing->row));
@@ -134,12 +138,12 @@ static json_t *json_of_erasures(const struct admin *admin)
     return out;
 }
 
-struct outcome { /* What is printed, in either form. */
+struct audit_report { /* What is printed, in either form. */
     enum verdict verdict;
     json_t *gaps, *assumptions, *erasures;
 };
 
-static enum status print_as_json(struct audit *audit, const struct outcome *found,
+static enum status print_as_json(struct audit *audit, const struct audit_report *found,
                                  struct error *err)
 {
     struct replay *replay = &audit->replay;
@@ -163,7 +167,7 @@ static enum status print_as_json(struct audit *audit, const struct outcome *foun
     enum status st = ST_OK;
     if (!audit->tree_only) {
         fputs(", \"runs\": [", stdout);
-        st = run_list_each(replay->runs, print_run_json, &listing, err);
+        st = spill_table_each(replay->runs, print_run_json, &listing, err);
         putchar(']');
     }
     puts("}");
@@ -172,7 +176,7 @@ static enum status print_as_json(struct audit *audit, const struct outcome *foun
     return st;
 }
 
-static enum status print_as_text(struct audit *audit, const struct outcome *found,
+static enum status print_as_text(struct audit *audit, const struct audit_report *found,
                                  struct error *err)
 {
     struct replay *replay = &audit->replay;
@@ -191,7 +195,7 @@ static enum status print_as_text(struct audit *audit, const struct outcome *foun
     if (replay->run_count > 0) {
         struct listing listing = {.admin = replay->rules.admin};
         puts("\nRuns");
-        if (run_list_each(replay->runs, print_run, &listing, err) != ST_OK)
+        if (spill_table_each(replay->runs, print_run, &listing, err) != ST_OK)
             return error_status(err);
     }
     putchar('\n');
@@ -210,9 +214,10 @@ static int report_audit(struct audit *audit, const struct options *options,
                         const struct location *location)
 {
     bool whole = audit->under.verified.witnessed && audit->replay.missing_blobs == 0;
-    struct outcome found = {whole ? VERDICT_VERIFIED : VERDICT_INCOMPLETE, list_gaps(audit),
-                            list_audit_assumptions(audit, location),
-                            audit->tree_only ? NULL : json_of_erasures(audit->replay.rules.admin)};
+    struct audit_report found = {whole ? VERDICT_VERIFIED : VERDICT_INCOMPLETE, list_gaps(audit),
+                                 list_audit_assumptions(audit, location),
+                                 audit->tree_only ? NULL
+                                                  : json_of_erasures(audit->replay.rules.admin)};
     struct error err;
     enum status st = options_switch(options, "json") ? print_as_json(audit, &found, &err)
                                                      : print_as_text(audit, &found, &err);

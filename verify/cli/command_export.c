@@ -178,9 +178,9 @@ static int report_export(const struct options *options, const struct verificatio
         status = print_json(
             verdict,
             json_pack("{s:s, s:o, s:o, s:o, s:O, s:o, s:s}", "run", facts->run, "file",
-                      json_of_text(bytes_str(out->path)), "bytes", json_of_count(out->bytes),
+                      json_text_of(bytes_str(out->path)), "bytes", json_of_count(out->bytes),
                       "commits", json_of_count(facts->commits), "incomplete", gaps, "command",
-                      json_of_text(buffer_view(&command)), "warning", contents_warning(out)));
+                      json_text_of(buffer_view(&command)), "warning", contents_warning(out)));
     } else {
         print_verdict(verdict);
         printf("run %s  wrote %" PRIu64 " commit%s, %" PRIu64 " bytes, to ", facts->run,

@@ -68,7 +68,7 @@ static void save_evidence(const struct monitor *monitor, const char *role, struc
     struct path path = path_format("%s.%s-%.8s", monitor->state_path, role, hash_hex(&digest).text);
     struct error err;
     if (file_replace(&io_system, path.text, note, 0644, &err) == ST_OK)
-        json_array_append_new(saved, json_of_text(bytes_str(path.text)));
+        json_array_append_new(saved, json_text_of(bytes_str(path.text)));
     else
         program_say("%s", err.message);
 }

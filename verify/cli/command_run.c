@@ -4,6 +4,7 @@
 #include "cli/report.h"
 #include "source/verification.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #define MS_PER_THOUSANDTH_HOUR 3600
@@ -11,7 +12,7 @@
 
 static const struct option_spec run_options[] = {
     {"signer", "VKEY", "demand that this key signed the run", OPTION_LASTING},
-    {"fail-on-findings", NULL, "exit 4 if the run has findings", 0},
+    {"fail-on-findings", NULL, "exit 4 if the run has findings, or a step with no result", 0},
     {"require-done", NULL, "exit 4 unless the run is sealed \"done\"", 0},
     {"max-age", "HOURS", "exit 4 if the run's last commit is older than this", 0},
     {"steps", NULL, "also show the whole timeline", 0},
@@ -23,22 +24,27 @@ static json_t *list_unmet(const struct options *options, const struct report *re
 {
     const struct run_facts *facts = report->facts;
     const char *max_age = options_get(options, "max-age");
-    size_t findings = report->summary->findings.count;
+    uint64_t findings = report->summary->evidence.totals.findings;
+    size_t unfinished = json_array_size(report->unfinished_steps);
     json_t *out = json_array();
     if (options_switch(options, "fail-on-findings") && findings > 0)
-        json_array_append_new(out, json_sprintf("--fail-on-findings: the run has %zu finding%s.",
-                                                findings, plural(findings)));
+        out = append_or_free(out,
+                             json_sprintf("--fail-on-findings: the run has %" PRIu64 " finding%s.",
+                                          findings, plural(findings)));
+    if (options_switch(options, "fail-on-findings") && unfinished > 0)
+        out = append_or_free(
+            out, json_sprintf("--fail-on-findings: the run has %zu step%s with no result.",
+                              unfinished, plural(unfinished)));
     if (options_switch(options, "require-done") &&
         (facts->status == NULL || strcmp(facts->status, "done") != 0))
-        json_array_append_new(out, json_sprintf("--require-done: the run's status is %s.",
-                                                facts->status != NULL ? facts->status : "open"));
+        out = append_or_free(out, json_sprintf("--require-done: the run's status is %s.",
+                                               facts->status != NULL ? facts->status : "open"));
     /* A date in the future would otherwise stay fresh for as many nights as it is ahead. */
     bool ahead = facts->last_time_ms > report->now_ms + MAX_CLOCK_SKEW_MS;
     if (max_age != NULL && (ahead || facts->last_time_ms + max_age_ms < report->now_ms))
-        json_array_append_new(out,
-                              json_sprintf("--max-age %s: the run's last commit is dated %s%s.",
-                                           max_age, clock_date_text(facts->last_time_ms).text,
-                                           ahead ? ", which is in the future" : ""));
+        out = append_or_free(out, json_sprintf("--max-age %s: the run's last commit is dated %s%s.",
+                                               max_age, clock_date_text(facts->last_time_ms).text,
+                                               ahead ? ", which is in the future" : ""));
     return out;
 }
 
@@ -67,17 +73,23 @@ static int report_run(const struct options *options, const struct verification *
                             .policy = verification->trust.policy,
                             .now_ms = clock_unix_ms(),
                             .gaps = report_gaps(&verification->facts),
-                            .assumptions = list_run_assumptions(verification)};
+                            .assumptions = list_run_assumptions(verification),
+                            .unfinished_steps = steps_unfinished(&summary->steps),
+                            .unrecorded_input = steps_with_input(&summary->steps)};
     report.unmet = list_unmet(options, &report, max_age_ms);
     report.verdict = verdict_of_run(&verification->facts);
     if (report.verdict == VERDICT_VERIFIED && json_array_size(report.unmet) > 0)
         report.verdict = VERDICT_UNMET;
-    enum status st = report.unmet == NULL ? error_no_memory(&err)
-                     : summary->json      ? report_print_json(&report, &err)
-                                          : report_print_text(&report, &err);
+    bool made =
+        report.unmet != NULL && report.unfinished_steps != NULL && report.unrecorded_input != NULL;
+    enum status st = !made           ? error_no_memory(&err)
+                     : summary->json ? report_print_json(&report, &err)
+                                     : report_print_text(&report, &err);
     json_decref(report.gaps);
     json_decref(report.unmet);
     json_decref(report.assumptions);
+    json_decref(report.unfinished_steps);
+    json_decref(report.unrecorded_input);
     return st == ST_OK ? (int)report.verdict : program_fail(&err, VERDICT_NONE);
 }
 
@@ -96,7 +108,7 @@ static int run(const struct options *options)
         verification_select_run(&verification, name, &err) != ST_OK ||
         verification_perform(&verification, options, &observer, &err) != ST_OK)
         status = report_error_with(options, &err,
-                                   json_pack("{s:o}", "run", json_of_text(bytes_str(name))));
+                                   json_pack("{s:o}", "run", json_text_of(bytes_str(name))));
     else
         status = report_run(options, &verification, &summary, max_age * MS_PER_THOUSANDTH_HOUR);
     verification_free(&verification);

@@ -93,8 +93,8 @@ static json_t *json_of_commit(const struct commit *commit)
                                        json_of_count(refs[i].length)));
     struct public_key signer = commit_signer(commit);
     return json_pack("{s:o, s:o, s:o, s:o, s:o, s:s, s:o, s:o, s:o}", "commit",
-                     json_of_id(&commit->id), "run", json_of_text(commit->run), "seq",
-                     json_of_count(commit->seq), "kind", json_of_text(commit->kind), "time",
+                     json_of_id(&commit->id), "run", json_text_of(commit->run), "seq",
+                     json_of_count(commit->seq), "kind", json_text_of(commit->kind), "time",
                      json_of_count(commit->time_ms), "signer", vkey_text(&signer).text, "parents",
                      parents, "body", json_of_cbor(commit->body), "blobs", blobs);
 }
@@ -106,7 +106,7 @@ static void print_body(struct bytes body)
     struct buffer lines = {0};
     for (bool open = dcbor_open(body, DCBOR_MAP, &cursor);
          open && dcbor_next(&cursor, &key, &value);) {
-        append_json(&lines, json_of_text(key));
+        append_json(&lines, json_text_of(key));
         buffer_append_str(&lines, ": ");
         append_json(&lines, json_of_cbor(value));
         buffer_append_str(&lines, "\n");
@@ -153,8 +153,8 @@ static int print_blob(const struct options *options, const struct selection *sel
         struct buffer base64 = {0};
         base64_append(&base64, content);
         json_t *out = json_pack("{s:o, s:o, s:o, s:s}", "commit", json_of_id(&commit->id), "blob",
-                                json_of_text(bytes_str(selection->blob_name)), "text",
-                                utf8_valid(content) ? json_of_text(content) : json_null(), "base64",
+                                json_text_of(bytes_str(selection->blob_name)), "text",
+                                utf8_valid(content) ? json_text_of(content) : json_null(), "base64",
                                 base64.failed ? NULL : buffer_str(&base64));
         buffer_free(&base64);
         return print_json(verdict, out);
@@ -172,7 +172,7 @@ static int refuse(const struct options *options, const struct error *err, enum v
     program_say("%s%s", verdict == VERDICT_FAILED ? "failed: " : "", err->message);
     if (!options_switch(options, "json"))
         return (int)verdict;
-    return print_json(verdict, json_pack("{s:o}", "error", json_of_text(bytes_str(err->message))));
+    return print_json(verdict, json_pack("{s:o}", "error", json_text_of(bytes_str(err->message))));
 }
 
 static enum status find(const struct options *options, struct verification *verification,

@@ -11,7 +11,21 @@
 #include <string.h>
 #include <unistd.h>
 
-#define FIELD_MAX_BYTES 300
+#define UNTRUSTED_MAX_BYTES 300
+#define LISTING_MAX_BYTES (2 * 1024 * 1024) /* Parsed JSON can take 60 times its size. */
+
+json_t *append_or_free(json_t *list, json_t *item)
+{
+    if (json_array_append_new(list, item) == 0)
+        return list;
+    json_decref(list);
+    return NULL;
+}
+
+json_t *parse_listing(struct bytes content)
+{
+    return content.len <= LISTING_MAX_BYTES ? json_text_parse(content, NULL) : NULL;
+}
 
 const char *plural(uint64_t count)
 {
@@ -76,7 +90,7 @@ void list_assumptions(const struct trust *trust, const struct location *location
             "No source or policy was named, so this is %s under its own policy. Whoever can "
             "write there could replace both: keep a copy of the policy elsewhere.",
             location->path.text);
-        json_array_append_new(out, json_of_text(bytes_str(sentence.text)));
+        json_array_append_new(out, json_text_of(bytes_str(sentence.text)));
     }
     if (!trust->has_root && !trust->has_signer)
         json_array_append_new(
@@ -97,21 +111,20 @@ void list_witness_and_blob_gaps(const struct verified_checkpoint *under, uint64_
     struct path sentence =
         path_format("%" PRIu64 " %s missing with no proved erasure. The first: %s", missing_blobs,
                     missing_blobs == 1 ? "blob is" : "blobs are", first_gap->message);
-    json_array_append_new(out, json_of_text(bytes_str(sentence.text)));
+    json_array_append_new(out, json_text_of(bytes_str(sentence.text)));
 }
 
 void print_untrusted(struct bytes text)
 {
     struct buffer safe = {0};
-    row_append_text(&safe, text, FIELD_MAX_BYTES);
+    row_append_text(&safe, text, UNTRUSTED_MAX_BYTES);
     fputs(buffer_str(&safe), stdout);
     buffer_free(&safe);
 }
 
 void print_member(const json_t *object, const char *key)
 {
-    const json_t *value = json_object_get(object, key);
-    print_untrusted(bytes_of(json_string_value(value), json_string_length(value)));
+    print_untrusted(json_text_field(object, key));
 }
 
 void print_erasures(const json_t *erasures)
@@ -137,9 +150,8 @@ void print_list(const char *heading, const json_t *lines)
     if (json_array_size(lines) > 0)
         printf("\n%s\n", heading);
     for (size_t i = 0; i < json_array_size(lines); i++) {
-        const json_t *line = json_array_get(lines, i);
         fputs("  - ", stdout);
-        print_escaped(bytes_of(json_string_value(line), json_string_length(line)));
+        print_escaped(json_text_view(json_array_get(lines, i)));
         putchar('\n');
     }
 }
@@ -193,7 +205,7 @@ int report_error_with(const struct options *options, const struct error *err, js
     if (verdict == VERDICT_NONE)
         program_say("%s", err->message);
     if (options_switch(options, "json")) {
-        json_object_set_new(object, "error", json_of_text(bytes_str(err->message)));
+        json_object_set_new(object, "error", json_text_of(bytes_str(err->message)));
         return print_json(verdict, object);
     }
     json_decref(object);
@@ -216,18 +228,9 @@ int report_refusal(const struct error *err, int argc, char *const *argv)
     for (int i = 0; i < argc; i++) {
         if (strcmp(argv[i], "--json") == 0)
             return print_json(VERDICT_NONE,
-                              json_pack("{s:o}", "error", json_of_text(bytes_str(err->message))));
+                              json_pack("{s:o}", "error", json_text_of(bytes_str(err->message))));
     }
     return VERDICT_NONE;
-}
-
-json_t *json_of_text(struct bytes text)
-{
-    struct buffer repaired = {0};
-    utf8_repair(&repaired, text);
-    json_t *value = repaired.failed ? NULL : json_stringn(buffer_str(&repaired), repaired.len);
-    buffer_free(&repaired);
-    return value;
 }
 
 json_t *json_of_id(const struct hash *id)
@@ -247,7 +250,7 @@ json_t *json_of_checkpoint(const struct verified_checkpoint *under, const struct
         if ((under->witnesses >> i) % 2 == 1)
             json_array_append_new(
                 witnesses, json_pack("{s:o, s:o}", "name",
-                                     json_of_text(bytes_str(policy_witness(policy, i)->name)),
+                                     json_text_of(bytes_str(policy_witness(policy, i)->name)),
                                      "time", json_of_count(under->witness_time_s[i] * 1000)));
     }
     const struct checkpoint *checkpoint = &under->checkpoint;
@@ -257,10 +260,10 @@ json_t *json_of_checkpoint(const struct verified_checkpoint *under, const struct
     buffer_append_str(&note, "\n");
     buffer_append(&note, checkpoint->note.signatures);
     json_t *out =
-        json_pack("{s:o, s:o, s:s, s:s, s:b, s:o, s:o}", "origin", json_of_text(checkpoint->origin),
+        json_pack("{s:o, s:o, s:s, s:s, s:b, s:o, s:o}", "origin", json_text_of(checkpoint->origin),
                   "size", json_of_count(checkpoint->tree.size), "root", buffer_str(&root), "key",
                   vkey_text(&under->log->key).text, "witnessed", under->witnessed, "witnesses",
-                  witnesses, "checkpoint", json_of_text(buffer_view(&note)));
+                  witnesses, "checkpoint", json_text_of(buffer_view(&note)));
     buffer_free(&root);
     buffer_free(&note);
     return out;
@@ -268,7 +271,7 @@ json_t *json_of_checkpoint(const struct verified_checkpoint *under, const struct
 
 json_t *json_of_erasure(const struct admin_erasure *erasure, uint64_t blobs)
 {
-    return json_pack("{s:o, s:o, s:o, s:o}", "reason", json_of_text(erasure->reason), "blobs",
+    return json_pack("{s:o, s:o, s:o, s:o}", "reason", json_text_of(erasure->reason), "blobs",
                      json_of_count(blobs), "time", json_of_count(erasure->time_ms), "commit",
                      json_of_id(&erasure->commit));
 }
@@ -312,7 +315,7 @@ json_t *json_of_cbor(struct bytes value)
     case DCBOR_BYTES:
         return json_of_bytes(item.string);
     case DCBOR_TEXT:
-        return json_of_text(item.string);
+        return json_text_of(item.string);
     case DCBOR_ARRAY:
     case DCBOR_MAP:
         return json_of_container(value, item.type);

@@ -2,10 +2,9 @@
 #ifndef NIGHTLOG_CLI_OUTPUT_H
 #define NIGHTLOG_CLI_OUTPUT_H
 
+#include "base/json_text.h"
 #include "core/verdict.h"
 #include "source/trust_options.h"
-
-#include <jansson.h>
 
 /* Prints the verdict's word, in colour on a terminal, and two spaces. */
 void print_verdict(enum verdict verdict);
@@ -44,7 +43,6 @@ MUST_CHECK bool print_json_start(enum verdict verdict, json_t *object);
 /* Appends the value in ASCII, so that it is safe on a terminal too. */
 void append_json(struct buffer *out, json_t *object);
 
-json_t *json_of_text(struct bytes text); /* Bytes that are not UTF-8 become U+FFFD. */
 json_t *json_of_id(const struct hash *id);
 json_t *json_of_count(uint64_t count);
 /* {"origin", "size", "root", "key", "witnessed", "witnesses": [{"name", "time"}], "checkpoint"} */
@@ -52,6 +50,12 @@ json_t *json_of_checkpoint(const struct verified_checkpoint *under, const struct
 json_t *json_of_erasure(const struct admin_erasure *erasure, uint64_t blobs);
 /* Of a value that dcbor_take_value() accepted. Byte strings become {"hex": …}. */
 json_t *json_of_cbor(struct bytes value);
+
+/* For a JSON array that is wrong unless it is whole: returns it with `item` appended, or frees both
+ * and returns NULL. Accepts NULL for either. */
+MUST_CHECK json_t *append_or_free(json_t *list, json_t *item);
+/* Parses a blob that lists things for a report. NULL if it is not JSON, or is over 2 MiB. */
+json_t *parse_listing(struct bytes content);
 
 /* "s" unless the count is 1. */
 const char *plural(uint64_t count);

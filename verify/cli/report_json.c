@@ -19,7 +19,7 @@ json_t *report_gaps(const struct run_facts *facts)
 static json_t *json_of_passage(const struct passage *passage)
 {
     bool present = passage->named && passage->state == BLOB_PRESENT;
-    return present ? json_of_text(buffer_view(&passage->text)) : json_null();
+    return present ? json_text_of(buffer_view(&passage->text)) : json_null();
 }
 
 static json_t *json_of_field(const struct buffer *body, const char *key)
@@ -39,7 +39,7 @@ static json_t *json_of_report(const struct report *report)
         {"run", json_string(facts->run)},
         {"signer", json_string(vkey_text(&facts->signer).text)},
         {"status", facts->status != NULL ? json_string(facts->status) : json_null()},
-        {"reason", json_of_field(&summary->seal_body, "reason")},
+        {"reason", json_of_field(&summary->seal_body, FIELD_REASON)},
         {"commits", json_of_count(facts->commits)},
         {"erased", json_of_count(summary->erased.count)},
         {"missing", json_of_count(facts->missing_blobs)},
@@ -47,13 +47,17 @@ static json_t *json_of_report(const struct report *report)
         {"unmet", json_incref(report->unmet)},
         {"reported", json_boolean(facts->reported)},
         {"scripted", json_boolean(summary_is_scripted(summary))},
-        {"model", json_of_field(&summary->task_body, "model")},
-        {"sandbox", json_of_field(&summary->task_body, "sandbox")},
+        {"model", json_of_field(&summary->task_body, FIELD_MODEL)},
+        {"sandbox", json_of_field(&summary->task_body, FIELD_SANDBOX)},
         {"task", json_of_passage(&summary->task)},
         {"task_cut", json_boolean(summary->task.cut)},
         {"answer", json_of_passage(&summary->answer)},
         {"answer_cut", json_boolean(summary->answer.cut)},
-        {"steps", json_of_count(summary->steps)},
+        {"steps", json_of_count(summary->step_count)},
+        {"unfinished_steps", json_incref(report->unfinished_steps)},
+        {"unrecorded_input", json_incref(report->unrecorded_input)},
+        {"leftovers", json_incref(summary->steps.leftovers)},
+        {"leftover_count", json_of_count(summary->steps.leftover_count)},
         {"retries", json_of_count(summary->retries)},
         {"prompt_tokens", json_of_count(summary->prompt_tokens)},
         {"completion_tokens", json_of_count(summary->completion_tokens)},
@@ -81,25 +85,21 @@ static json_t *json_of_report(const struct report *report)
     return whole ? out : NULL;
 }
 
-static enum status print_array(const char *name, struct rows *rows, struct error *err)
-{
-    printf(", \"%s\": [", name);
-    enum status st = rows_print(rows, true, err);
-    putchar(']');
-    return st;
-}
-
 enum status report_print_json(const struct report *report, struct error *err)
 {
     struct summary *summary = report->summary;
     if (!print_json_start(report->verdict, json_of_report(report)))
         return error_no_memory(err);
-    enum status st = print_array("findings", &summary->findings, err);
-    if (st == ST_OK)
-        st = print_array("warnings", &summary->warnings, err);
-    if (st == ST_OK && summary->with_timeline)
-        st = print_array("timeline", &summary->timeline, err);
-    if (st == ST_OK)
-        puts("}");
-    return st;
+    fputs(", \"findings\": [", stdout);
+    if (evidence_rows_print(&summary->evidence, EVIDENCE_FINDING, true, err) != ST_OK)
+        return error_status(err);
+    fputs("], \"warnings\": [", stdout);
+    if (evidence_rows_print(&summary->evidence, EVIDENCE_WARNING, true, err) != ST_OK)
+        return error_status(err);
+    if (summary->with_timeline)
+        fputs("], \"timeline\": [", stdout);
+    if (timeline_print(&summary->timeline, err) != ST_OK)
+        return error_status(err);
+    puts("]}");
+    return ST_OK;
 }

@@ -10,6 +10,8 @@
 #define TASK_LINES 12
 #define ANSWER_LINES 60
 #define FILE_LINES 20
+#define LEFTOVER_LINES 20
+#define STEPS_NAMED 20
 
 /* Prints `before` and the field, if the map has it as text. */
 static bool print_field(const char *before, struct bytes map, const char *key)
@@ -47,10 +49,10 @@ static void print_headline(const struct report *report)
     print_duration(past ? report->now_ms - facts->last_time_ms
                         : facts->last_time_ms - report->now_ms);
     printf(" %s: %s", past ? "ago" : "from now", facts->status != NULL ? facts->status : "no seal");
-    printf(", %zu finding%s, %zu warning%s\n", summary->findings.count,
-           plural(summary->findings.count), summary->warnings.count,
-           plural(summary->warnings.count));
-    if (print_field("Reason      ", buffer_view(&summary->seal_body), "reason"))
+    printf(", %" PRIu64 " finding%s, %" PRIu64 " warning%s\n", summary->evidence.totals.findings,
+           plural(summary->evidence.totals.findings), summary->evidence.totals.warnings,
+           plural(summary->evidence.totals.warnings));
+    if (print_field("Reason      ", buffer_view(&summary->seal_body), FIELD_REASON))
         putchar('\n');
     if (facts->reported)
         puts("Another program reported these events. Nightlog neither ran nor observed them.");
@@ -70,11 +72,58 @@ static void print_passage(const char *heading, const char *blob, const struct pa
                hash_hex(&passage->commit).text, blob);
 }
 
-static enum status print_rows(const char *heading, struct rows *rows, struct error *err)
+static void print_heading(const char *heading, uint64_t count)
 {
-    if (rows->count > 0)
-        printf("\n%s (%zu)\n", heading, rows->count);
-    return rows_print(rows, false, err);
+    if (count > 0)
+        printf("\n%s (%" PRIu64 ")\n", heading, count);
+}
+
+/* "  - Step 3" and `one`, or "  - Steps 3, 5" and `several`. */
+static void print_steps(const json_t *steps, const char *one, const char *several)
+{
+    size_t count = json_array_size(steps);
+    if (count == 0)
+        return;
+    printf("  - Step%s", plural(count));
+    for (size_t i = 0; i < count && i < STEPS_NAMED; i++)
+        printf("%s %" JSON_INTEGER_FORMAT, i > 0 ? "," : "",
+               json_integer_value(json_array_get(steps, i)));
+    if (count > STEPS_NAMED)
+        printf(" and %zu more", count - STEPS_NAMED);
+    printf(" %s\n", count == 1 ? one : several);
+}
+
+static void print_omissions(const struct report *report)
+{
+    if (json_array_size(report->unfinished_steps) + json_array_size(report->unrecorded_input) > 0)
+        puts("\nWhat the record lacks");
+    print_steps(report->unfinished_steps, "has no result, so its evidence may be cut short.",
+                "have no result, so their evidence may be cut short.");
+    const char *input = "had input that is not recorded.";
+    print_steps(report->unrecorded_input, input, input);
+}
+
+static void print_leftovers(const struct steps *steps)
+{
+    size_t shown = 0;
+    print_heading("Background processes killed", steps->leftover_count);
+    for (; shown < json_array_size(steps->leftovers) && shown < LEFTOVER_LINES; shown++) {
+        const json_t *process = json_array_get(steps->leftovers, shown);
+        json_int_t step = json_integer_value(json_object_get(process, FIELD_STEP));
+        if (step > 0)
+            printf("  | step %" JSON_INTEGER_FORMAT "  ", step);
+        else
+            fputs("  | step -  ", stdout);
+        if (json_text_field(process, FIELD_PROGRAM).len == 0)
+            fputs("(program unknown)", stdout);
+        print_member(process, FIELD_PROGRAM);
+        if (json_text_field(process, FIELD_COMMAND).len > 0)
+            fputs("  ", stdout);
+        print_member(process, FIELD_COMMAND);
+        putchar('\n');
+    }
+    if (shown < steps->leftover_count)
+        printf("  %" PRIu64 " not listed here\n", steps->leftover_count - shown);
 }
 
 static void print_files(const struct summary *summary)
@@ -99,12 +148,13 @@ static void print_files(const struct summary *summary)
 static void print_sandbox(struct bytes task)
 {
     struct bytes sandbox = {0};
-    dcbor_find(task, "sandbox", &sandbox);
+    dcbor_find(task, FIELD_SANDBOX, &sandbox);
     print_label("Sandbox");
-    if (!print_field("", sandbox, "backend"))
+    if (!print_field("", sandbox, FIELD_BACKEND))
         fputs("none recorded", stdout);
-    print_field(", level ", sandbox, "level");
-    print_field("; heuristics: ", task, "heuristics");
+    print_field(", level ", sandbox, FIELD_LEVEL);
+    print_field(", profile ", sandbox, FIELD_PROFILE);
+    print_field("; heuristics: ", task, FIELD_HEURISTICS);
     putchar('\n');
 }
 
@@ -118,7 +168,7 @@ static void print_facts(const struct report *report)
     if (facts->revoked_at != INDEX_NEVER)
         printf(" (revoked after this run, at entry %" PRIu64 ")", facts->revoked_at);
     putchar('\n');
-    if (print_field("Model       ", buffer_view(&summary->task_body), "model"))
+    if (print_field("Model       ", buffer_view(&summary->task_body), FIELD_MODEL))
         putchar('\n');
     print_sandbox(buffer_view(&summary->task_body));
     print_label("Work");
@@ -128,7 +178,7 @@ static void print_facts(const struct report *report)
     else
         printf("%" PRIu64 " step%s, %" PRIu64 " retr%s, %" PRIu64 " prompt and %" PRIu64
                " completion tokens",
-               summary->steps, plural(summary->steps), summary->retries,
+               summary->step_count, plural(summary->step_count), summary->retries,
                summary->retries == 1 ? "y" : "ies", summary->prompt_tokens,
                summary->completion_tokens);
     putchar('\n');
@@ -145,13 +195,19 @@ enum status report_print_text(const struct report *report, struct error *err)
     print_headline(report);
     print_list("Why it is incomplete", report->gaps);
     print_list("Demands not met", report->unmet);
-    print_passage("Task", "task", &summary->task, TASK_LINES);
-    print_passage("Answer", "answer", &summary->answer, ANSWER_LINES);
-    if (print_rows("Findings", &summary->findings, err) != ST_OK ||
-        print_rows("Warnings", &summary->warnings, err) != ST_OK)
+    print_omissions(report);
+    print_passage("Task", BLOB_NAME_TASK, &summary->task, TASK_LINES);
+    print_passage("Answer", BLOB_NAME_ANSWER, &summary->answer, ANSWER_LINES);
+    print_heading("Findings", summary->evidence.totals.findings);
+    if (evidence_rows_print(&summary->evidence, EVIDENCE_FINDING, false, err) != ST_OK)
         return error_status(err);
+    print_heading("Warnings", summary->evidence.totals.warnings);
+    if (evidence_rows_print(&summary->evidence, EVIDENCE_WARNING, false, err) != ST_OK)
+        return error_status(err);
+    print_leftovers(&summary->steps);
     print_files(summary);
-    if (print_rows("Timeline", &summary->timeline, err) != ST_OK)
+    print_heading("Timeline", summary->timeline.count);
+    if (timeline_print(&summary->timeline, err) != ST_OK)
         return error_status(err);
     print_facts(report);
     print_list("Taken on trust", report->assumptions);

@@ -6,13 +6,13 @@
 
 #define PASSAGE_MAX_BYTES (64 * 1024)
 #define EXCERPT_MAX_BYTES 1024
-#define FILE_LIST_MAX_BYTES (2 * 1024 * 1024) /* Parsed JSON can take 60 times its size. */
 #define FILES_MAX 1000
 
 struct summary summary_make(bool json, bool with_timeline)
 {
     return (struct summary){.json = json,
                             .with_timeline = with_timeline,
+                            .steps = steps_make(),
                             .files = json_array(),
                             .erasures = json_array(),
                             .erasure_rows = {.value_size = sizeof(size_t)}};
@@ -37,11 +37,9 @@ static enum status note_erasure(struct summary *summary, const struct checked_bl
 
 static void note_files(struct summary *summary, struct bytes content)
 {
-    if (content.len == 0 || content.len > FILE_LIST_MAX_BYTES ||
-        json_array_size(summary->files) > 0)
+    if (json_array_size(summary->files) > 0)
         return;
-    json_t *list = json_loadb((const char *)content.ptr, content.len,
-                              JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, NULL);
+    json_t *list = parse_listing(content);
     for (size_t i = 0; i < json_array_size(list) && i < FILES_MAX; i++) {
         json_t *path = json_object_get(json_array_get(list, i), "path");
         json_t *change = json_object_get(json_array_get(list, i), "change");
@@ -71,15 +69,17 @@ static enum status see_blob(void *context, const struct checked_commit *checked,
     struct bytes name = blob->ref.name;
     if (blob->state == BLOB_ERASED && note_erasure(summary, blob, err) != ST_OK)
         return error_status(err);
-    if (bytes_is(name, row_excerpt_name(commit)))
+    if (bytes_is(commit->kind, KIND_BACKGROUND) && bytes_is(name, BLOB_NAME_PROCESSES))
+        return steps_note_processes(&summary->steps, commit, blob->content, &summary->excerpt, err);
+    if (bytes_is(name, timeline_excerpt_name(commit)))
         buffer_append(&summary->excerpt, utf8_cut(blob->content, EXCERPT_MAX_BYTES));
-    if (bytes_is(commit->kind, "patch") && bytes_is(name, "files"))
+    if (bytes_is(commit->kind, KIND_PATCH) && bytes_is(name, BLOB_NAME_FILES))
         note_files(summary, blob->content);
-    if (commit->seq == 0 && bytes_is(commit->kind, "task") && bytes_is(name, "task"))
+    if (commit->seq == 0 && bytes_is(commit->kind, KIND_TASK) && bytes_is(name, BLOB_NAME_TASK))
         return note_passage(&summary->task, commit, blob, err);
-    if (bytes_is(commit->kind, "seal") && bytes_is(name, "answer"))
+    if (bytes_is(commit->kind, KIND_SEAL) && bytes_is(name, BLOB_NAME_ANSWER))
         return note_passage(&summary->answer, commit, blob, err);
-    return buffer_check(&summary->excerpt, err);
+    return ST_OK;
 }
 
 /* The field if it is a count, and otherwise `absent`. */
@@ -92,24 +92,24 @@ static uint64_t count_in(struct bytes body, const char *key, uint64_t absent)
 static void note_commit(struct summary *summary, const struct commit *commit)
 {
     struct bytes body = commit->body, value;
-    summary->steps += bytes_is(commit->kind, "step");
-    summary->retries += bytes_is(commit->kind, "retry");
-    summary->reported_events += bytes_is(commit->kind, "reported");
-    if (commit->seq == 0 && bytes_is(commit->kind, "task")) {
+    summary->step_count += bytes_is(commit->kind, KIND_STEP);
+    summary->retries += bytes_is(commit->kind, KIND_RETRY);
+    summary->reported_events += bytes_is(commit->kind, KIND_REPORTED);
+    if (commit->seq == 0 && bytes_is(commit->kind, KIND_TASK)) {
         buffer_append(&summary->task_body, body);
-    } else if (bytes_is(commit->kind, "plan")) {
-        summary->prompt_tokens += count_in(body, "prompt_tokens", 0);
-        summary->completion_tokens += count_in(body, "completion_tokens", 0);
-    } else if (bytes_is(commit->kind, "patch")) {
-        uint64_t files = count_in(body, "files", 0);
+    } else if (bytes_is(commit->kind, KIND_PLAN)) {
+        summary->prompt_tokens += count_in(body, FIELD_PROMPT_TOKENS, 0);
+        summary->completion_tokens += count_in(body, FIELD_COMPLETION_TOKENS, 0);
+    } else if (bytes_is(commit->kind, KIND_PATCH)) {
+        uint64_t files = count_in(body, FIELD_FILES, 0);
         summary->has_patch = true;
-        summary->patch_withheld |= dcbor_find(body, "withheld", &value);
+        summary->patch_withheld |= dcbor_find(body, FIELD_WITHHELD, &value);
         summary->files_changed = files > summary->files_changed ? files : summary->files_changed;
-    } else if (bytes_is(commit->kind, "seal")) {
+    } else if (bytes_is(commit->kind, KIND_SEAL)) {
         buffer_append(&summary->seal_body, body);
-        summary->prompt_tokens = count_in(body, "prompt_tokens", summary->prompt_tokens);
+        summary->prompt_tokens = count_in(body, FIELD_PROMPT_TOKENS, summary->prompt_tokens);
         summary->completion_tokens =
-            count_in(body, "completion_tokens", summary->completion_tokens);
+            count_in(body, FIELD_COMPLETION_TOKENS, summary->completion_tokens);
     }
 }
 
@@ -121,21 +121,14 @@ static enum status see_commit(void *context, const struct checked_commit *checke
     if (checked->is_admin)
         return ST_OK;
     note_commit(summary, commit);
-    struct evidence evidence = evidence_read(commit, checked->run_is_reported);
+    if (summary->task_body.failed || summary->seal_body.failed || summary->excerpt.failed)
+        return error_no_memory(err);
     struct bytes excerpt = buffer_view(&summary->excerpt);
-    enum status st =
-        summary->task_body.failed || summary->seal_body.failed ? error_no_memory(err) : ST_OK;
-    if (st == ST_OK && evidence.weight != EVIDENCE_NONE) {
-        buffer_clear(&summary->row);
-        row_of_evidence(&summary->row, summary->json, commit, &evidence, excerpt);
-        st = rows_add(evidence.weight == EVIDENCE_FINDING ? &summary->findings : &summary->warnings,
-                      commit->time_ms, &summary->row, err);
-    }
-    if (st == ST_OK && summary->with_timeline) {
-        buffer_clear(&summary->row);
-        row_of_timeline(&summary->row, summary->json, checked, excerpt);
-        st = rows_add(&summary->timeline, commit->seq, &summary->row, err);
-    }
+    enum status st = steps_note_commit(&summary->steps, commit, err);
+    if (st == ST_OK)
+        st = evidence_rows_add(&summary->evidence, checked, excerpt, err);
+    if (st == ST_OK && summary->with_timeline)
+        st = timeline_add(&summary->timeline, summary->json, checked, excerpt, err);
     buffer_clear(&summary->excerpt);
     return st;
 }
@@ -148,7 +141,7 @@ struct observer summary_observer(struct summary *summary)
 bool summary_is_scripted(const struct summary *summary)
 {
     struct bytes model;
-    return dcbor_get_text(buffer_view(&summary->task_body), "model", &model) &&
+    return dcbor_get_text(buffer_view(&summary->task_body), FIELD_MODEL, &model) &&
            bytes_is(model, "scripted");
 }
 
@@ -158,13 +151,12 @@ void summary_free(struct summary *summary)
     table_free(&summary->erasure_rows);
     table_free(&summary->erased);
     json_decref(summary->files);
-    rows_free(&summary->findings);
-    rows_free(&summary->warnings);
-    rows_free(&summary->timeline);
+    evidence_rows_free(&summary->evidence);
+    spill_buffer_free(&summary->timeline.text);
+    steps_free(&summary->steps);
     buffer_free(&summary->task_body);
     buffer_free(&summary->seal_body);
     buffer_free(&summary->task.text);
     buffer_free(&summary->answer.text);
     buffer_free(&summary->excerpt);
-    buffer_free(&summary->row);
 }

@@ -2,7 +2,9 @@
 #ifndef NIGHTLOG_CLI_SUMMARY_H
 #define NIGHTLOG_CLI_SUMMARY_H
 
-#include "cli/rows.h"
+#include "cli/evidence_rows.h"
+#include "cli/steps.h"
+#include "cli/timeline.h"
 #include "core/table.h"
 
 #include <jansson.h>
@@ -19,8 +21,10 @@ struct summary {
     bool json, with_timeline;
     struct buffer task_body, seal_body; /* Encoded maps, or empty. */
     struct passage task, answer;
-    struct rows findings, warnings, timeline;
-    uint64_t steps, retries, reported_events;
+    struct evidence_rows evidence;
+    struct timeline timeline;
+    struct steps steps;
+    uint64_t step_count, retries, reported_events;
     uint64_t prompt_tokens, completion_tokens;
 
     bool has_patch, patch_withheld;
@@ -31,7 +35,7 @@ struct summary {
     json_t *erasures;          /* Of json_of_erasure(), counting this run's blobs alone. */
     struct table erasure_rows; /* ID of the `erase` commit => its place in that array, from 1. */
 
-    struct buffer excerpt, row; /* Of the commit in hand. */
+    struct buffer excerpt; /* Of the commit in hand. */
 };
 
 struct summary summary_make(bool json, bool with_timeline);

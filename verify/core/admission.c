@@ -83,7 +83,7 @@ enum status admission_admit(const struct admission *rules, const struct commit *
 
 struct run_head admission_head_after(const struct commit *commit)
 {
-    struct run_head head = {commit->seq, commit->id, {0}, bytes_is(commit->kind, "seal")};
+    struct run_head head = {commit->seq, commit->id, {0}, bytes_is(commit->kind, KIND_SEAL)};
     memcpy(head.signer, commit->signer, KEY_BYTES);
     return head;
 }

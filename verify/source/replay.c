@@ -3,6 +3,7 @@
 #include "core/evidence.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define PARENTS_MAX (1024 * 1024)
@@ -59,7 +60,7 @@ enum status replay_start(struct replay *replay, struct bytes origin, struct pool
 {
     *replay = (struct replay){.rules = {origin, admin_create(), note_parent, replay},
                               .pool = pool,
-                              .runs = run_list_create(),
+                              .runs = spill_table_create(sizeof(struct listed_run)),
                               .parents = {.value_size = sizeof(uint64_t)}};
     return replay->rules.admin != NULL && replay->runs != NULL ? ST_OK : error_no_memory(err);
 }
@@ -74,38 +75,40 @@ static enum status check_signature(void *context, struct bytes entry, uint64_t i
     return ST_OK;
 }
 
-static void count_commit(struct replay *replay, struct listed_run *run, const struct commit *commit)
+static enum status count_commit(struct replay *replay, struct listed_run *run,
+                                const struct commit *commit, struct error *err)
 {
     if (run->commits++ == 0) {
+        if (!bytes_to_string(commit->run, run->name, sizeof run->name))
+            abort(); /* Parsing has checked the name. */
         run->first_index = replay->size;
         run->reported = commit_begins_reported_run(commit);
         replay->run_count++;
         replay->open_count++;
     }
-    enum evidence_weight weight = evidence_read(commit, run->reported).weight;
-    run->findings += weight == EVIDENCE_FINDING;
-    run->warnings += weight == EVIDENCE_WARNING;
     run->last_time_ms = commit->time_ms;
     run->head = admission_head_after(commit);
     if (run->head.sealed) {
         run->status = commit_seal_status(commit);
         replay->open_count--;
     }
+    struct evidence evidence = evidence_read(commit, run->reported);
+    struct indexed_row row;
+    return row_index_add(&replay->rows, commit, &evidence, &run->totals, &row, err);
 }
 
 static enum status admit(struct replay *replay, const struct commit *commit, struct error *err)
 {
     struct listed_run *run = NULL;
+    struct hash name = hash_bytes(commit->run);
     if (!bytes_is(commit->run, ADMIN_RUN) &&
-        run_list_get(replay->runs, commit->run, &run, err) != ST_OK)
+        (run = spill_table_put(replay->runs, &name, err)) == NULL)
         return error_status(err);
     enum status st = admission_admit(&replay->rules, commit, replay->size,
                                      run != NULL && run->commits > 0 ? &run->head : NULL, err);
     if (st != ST_OK)
         return st == ST_IO ? st : error_recast(err, ST_INVALID);
-    if (run != NULL)
-        count_commit(replay, run, commit);
-    return ST_OK;
+    return run != NULL ? count_commit(replay, run, commit, err) : ST_OK;
 }
 
 static enum status check_blob(struct replay *replay, struct blob_store blobs, size_t i,
@@ -176,7 +179,8 @@ enum status replay_finish(struct replay *replay, struct error *err)
 void replay_free(struct replay *replay)
 {
     admin_free(replay->rules.admin);
-    run_list_free(replay->runs);
+    spill_table_free(replay->runs);
+    row_index_free(&replay->rows);
     spill_buffer_free(&replay->ids);
     spill_buffer_free(&replay->bad_blobs);
     table_free(&replay->parents);

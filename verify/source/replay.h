@@ -6,8 +6,19 @@
 #include "core/admission.h"
 #include "core/table.h"
 #include "source/pool.h"
-#include "source/run_list.h"
+#include "source/row_index.h"
 #include "source/spill_buffer.h"
+
+struct listed_run {
+    char name[RUN_NAME_MAX_BYTES + 1];
+    struct run_head head;
+    uint64_t commits; /* 0 for one that is new. */
+    uint64_t first_index;
+    uint64_t last_time_ms;
+    struct evidence_totals totals;
+    const char *status; /* From commit_seal_status(), or NULL. */
+    bool reported;
+};
 
 struct blob_store {
     /* Replaces `out` with blob i of the entry in hand. ST_NOT_FOUND or ST_GONE if it is not there,
@@ -20,7 +31,8 @@ struct blob_store {
 struct replay { /* It points into itself, so it must stay where it is. */
     struct admission rules;
     struct pool *pool;
-    struct run_list *runs;
+    struct spill_table *runs; /* Hash of the name => struct listed_run */
+    struct row_index rows;
     uint64_t size, run_count, open_count, blob_count;
     uint64_t missing_blobs; /* With no proved erasure; known after replay_finish(). */
     struct error first_gap;

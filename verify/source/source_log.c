@@ -1,6 +1,7 @@
 /* A log over HTTP. Its lists only say where to look. */
 #include "source/sources.h"
 
+#include "base/json_text.h"
 #include "source/remote.h"
 #include "source/remote_blobs.h"
 
@@ -82,8 +83,8 @@ static enum status list_run(struct log_client *client, const char *run, struct i
 static bool pick_latest(const json_t *runs, char out[RUN_NAME_MAX_BYTES + 1])
 {
     for (size_t i = 0; i < json_array_size(runs); i++) {
-        const json_t *run = json_array_get(runs, i), *value = json_object_get(run, "run");
-        struct bytes name = bytes_of(json_string_value(value), json_string_length(value));
+        const json_t *run = json_array_get(runs, i);
+        struct bytes name = json_text_field(run, "run");
         if (run_name_valid(name) && !bytes_is(name, ADMIN_RUN) &&
             !json_is_true(json_object_get(run, "reported")))
             return bytes_to_string(name, out, RUN_NAME_MAX_BYTES + 1);

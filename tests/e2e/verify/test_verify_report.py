@@ -122,7 +122,9 @@ def test_steps_shows_every_commit(auditor, history):
 
 def test_demands_exit_4(auditor, history):
     future = history.run("future").seal(time=time.time_ns() // 10**6 + 48 * HOUR_MS)
-    source = auditor.source("dir", history.add(future, *history.night("clean")))
+    clean = history.run("clean")
+    steps = [clean.commit(kind, {"step": 1}) for kind in ("step", "result")]
+    source = auditor.source("dir", history.add(future, *steps, clean.seal()))
     demands = [["--fail-on-findings"], ["--require-done"], ["--max-age", "2.5"]]
     for demand in demands:
         assert demand[0] in auditor.json("run", "night", *source, *demand, status=4)["unmet"][0]

@@ -1,0 +1,152 @@
+#include "cli/steps.h"
+
+#include "base/json_text.h"
+#include "cli/output.h"
+#include "core/dcbor.h"
+#include "core/text.h"
+
+#include <string.h>
+
+#define MAX_LEFTOVERS 1000
+#define TEXT_MAX_BYTES 1024
+
+struct steps steps_make(void)
+{
+    return (struct steps){.earlier = {.value_size = sizeof(bool)}, .leftovers = json_array()};
+}
+
+void steps_free(struct steps *steps)
+{
+    table_free(&steps->earlier);
+    buffer_free(&steps->with_input);
+    json_decref(steps->leftovers);
+}
+
+/* The field if it is a positive integer, and otherwise 0. */
+static uint64_t positive(const struct commit *commit, const char *key)
+{
+    int64_t value;
+    return dcbor_get_int(commit->body, key, &value) && value > 0 ? (uint64_t)value : 0;
+}
+
+static json_t *text_or_null(const json_t *process, const char *key)
+{
+    struct bytes text = utf8_cut(json_text_field(process, key), TEXT_MAX_BYTES);
+    return text.len > 0 ? json_text_of(text) : json_null();
+}
+
+/* `process` may be NULL, or any JSON. */
+static enum status add_leftover(struct steps *steps, const struct commit *commit,
+                                const json_t *process, struct error *err)
+{
+    uint64_t step = positive(commit, FIELD_STEP);
+    if (json_array_size(steps->leftovers) == MAX_LEFTOVERS)
+        return ST_OK;
+    json_t *item = json_pack(
+        "{s:o, s:o, s:o}", FIELD_STEP, step > 0 ? json_of_count(step) : json_null(), FIELD_PROGRAM,
+        text_or_null(process, FIELD_PROGRAM), FIELD_COMMAND, text_or_null(process, FIELD_COMMAND));
+    return json_array_append_new(steps->leftovers, item) == 0 ? ST_OK : error_no_memory(err);
+}
+
+enum status steps_note_processes(struct steps *steps, const struct commit *commit,
+                                 struct bytes content, struct buffer *excerpt, struct error *err)
+{
+    json_t *list = parse_listing(content);
+    enum status st = ST_OK;
+    steps->listed = json_array_size(list);
+    for (size_t i = 0; st == ST_OK && i < json_array_size(list); i++) {
+        const json_t *process = json_array_get(list, i);
+        struct bytes command = utf8_cut(json_text_field(process, FIELD_COMMAND), TEXT_MAX_BYTES);
+        if (command.len > 0 && excerpt->len < TEXT_MAX_BYTES) {
+            buffer_append_str(excerpt, excerpt->len > 0 ? "; " : "");
+            buffer_append(excerpt, command);
+        }
+        st = add_leftover(steps, commit, process, err);
+    }
+    json_decref(list);
+    return st;
+}
+
+/* The body's count stands even if the blob is erased or unreadable. One entry with no program then
+ * names the step. */
+static enum status note_background(struct steps *steps, const struct commit *commit,
+                                   struct error *err)
+{
+    uint64_t killed = positive(commit, FIELD_KILLED), listed = steps->listed;
+    uint64_t total = steps->leftover_count + (killed > listed ? killed : listed);
+    steps->leftover_count = total < DCBOR_MAX_INT ? total : DCBOR_MAX_INT;
+    steps->listed = 0;
+    return killed > 0 && listed == 0 ? add_leftover(steps, commit, NULL, err) : ST_OK;
+}
+
+static struct hash key_of(uint64_t step)
+{
+    struct hash key = {0};
+    memcpy(key.bytes, &step, sizeof step);
+    return key;
+}
+
+/* Steps mostly follow one another, so the table stays empty however long the run is. */
+static enum status begin_step(struct steps *steps, uint64_t step, struct error *err)
+{
+    if (steps->current != 0) {
+        struct hash key = key_of(steps->current);
+        bool *unfinished = table_put(&steps->earlier, &key);
+        if (unfinished == NULL)
+            return error_no_memory(err);
+        *unfinished = true;
+    }
+    steps->current = step;
+    return ST_OK;
+}
+
+static void finish_step(struct steps *steps, uint64_t step)
+{
+    struct hash key = key_of(step);
+    bool *unfinished = table_find(&steps->earlier, &key);
+    if (unfinished != NULL)
+        *unfinished = false;
+    if (steps->current == step)
+        steps->current = 0;
+}
+
+enum status steps_note_commit(struct steps *steps, const struct commit *commit, struct error *err)
+{
+    if (bytes_is(commit->kind, KIND_BACKGROUND))
+        return note_background(steps, commit, err);
+    if (bytes_is(commit->kind, KIND_RESULT))
+        finish_step(steps, positive(commit, FIELD_STEP));
+    uint64_t step = bytes_is(commit->kind, KIND_STEP) ? positive(commit, FIELD_STEP) : 0;
+    if (step == 0)
+        return ST_OK;
+    if (dcbor_is_true(commit->body, FIELD_STDIN))
+        buffer_append(&steps->with_input, bytes_of(&step, sizeof step));
+    return steps->with_input.failed ? error_no_memory(err) : begin_step(steps, step, err);
+}
+
+static json_t *json_of_step(const uint8_t *stored)
+{
+    uint64_t step;
+    memcpy(&step, stored, sizeof step);
+    return json_of_count(step);
+}
+
+json_t *steps_unfinished(const struct steps *steps)
+{
+    json_t *out = json_array();
+    struct hash current = key_of(steps->current);
+    for (size_t i = 0; i < steps->earlier.count; i++) {
+        const struct hash *key = table_key_at(&steps->earlier, i);
+        if (*(const bool *)table_value_at(&steps->earlier, i) && !hash_equal(key, &current))
+            out = append_or_free(out, json_of_step(key->bytes));
+    }
+    return steps->current != 0 ? append_or_free(out, json_of_count(steps->current)) : out;
+}
+
+json_t *steps_with_input(const struct steps *steps)
+{
+    json_t *out = json_array();
+    for (size_t at = 0; at < steps->with_input.len; at += sizeof(uint64_t))
+        out = append_or_free(out, json_of_step(steps->with_input.ptr + at));
+    return out;
+}

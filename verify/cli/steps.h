@@ -1,0 +1,35 @@
+/* What the report says of a run's steps, apart from their evidence: which have no result, which had
+ * input that is not recorded, and which left processes that were killed. */
+#ifndef NIGHTLOG_CLI_STEPS_H
+#define NIGHTLOG_CLI_STEPS_H
+
+#include "core/commit.h"
+#include "core/table.h"
+
+#include <jansson.h>
+
+struct steps {            /* From steps_make(). */
+    uint64_t current;     /* The latest step if it has no result yet, or 0. */
+    struct table earlier; /* Steps that had none when the next began: number => still has none */
+    struct buffer with_input; /* Step numbers, as uint64_t. */
+    json_t *leftovers; /* The first of them: {step, program, command}. What is unknown is null. */
+    uint64_t leftover_count;
+    uint64_t listed; /* By the blob of the commit in hand. */
+};
+
+struct steps steps_make(void);
+void steps_free(struct steps *steps);
+
+/* Takes the blob `processes` of a `background` commit, and appends the commands to `excerpt`. */
+MUST_CHECK enum status steps_note_processes(struct steps *steps, const struct commit *commit,
+                                            struct bytes content, struct buffer *excerpt,
+                                            struct error *err);
+/* Takes each commit of the run, after its blobs. */
+MUST_CHECK enum status steps_note_commit(struct steps *steps, const struct commit *commit,
+                                         struct error *err);
+
+/* Arrays of step numbers, in the order in which the steps began. NULL if memory ran out. */
+json_t *steps_unfinished(const struct steps *steps);
+json_t *steps_with_input(const struct steps *steps);
+
+#endif
