@@ -1,8 +1,8 @@
 #include "apply/verified.h"
 
 #include "base/embedded.h"
+#include "base/gaps.h"
 #include "base/log_client.h"
-#include "cli/report.h"
 #include "core/verdict.h"
 #include "source/verification.h"
 
@@ -74,7 +74,7 @@ enum status verified_run_fetch(const struct options *options, const char *run, c
                verification_perform(&verification, settings, &observer, err) != ST_OK) {
         st = refuse(verdict_of_error(err), err->message, err);
     } else if (verdict_of_run(facts) != VERDICT_VERIFIED) {
-        json_t *gaps = report_gaps(facts);
+        json_t *gaps = gaps_of_run(facts);
         const char *gap = json_string_value(json_array_get(gaps, 0));
         st = refuse(verdict_of_run(facts), gap != NULL ? gap : "", err);
         json_decref(gaps);

@@ -16,11 +16,6 @@
 
 #define MAX_EXCLUDES_BYTES (1U << 20)
 
-json_t *copy_path_json(const char *path)
-{
-    return json_text_of(bytes_str(path));
-}
-
 void copy_note(struct copy *copy, const char *format, ...)
 {
     char line[512];

@@ -31,8 +31,6 @@ MUST_CHECK enum status copy_leave_out(struct copy *copy, struct error *err);
  * Tracked files are left alone, and those that it changes are marked as ignored. */
 MUST_CHECK enum status copy_relocate(struct copy *copy, struct error *err);
 
-/* A path as JSON: UTF-8, whatever bytes it holds. NULL without memory. */
-json_t *copy_path_json(const char *path);
 /* Adds a line to start->notes. */
 void copy_note(struct copy *copy, const char *format, ...) PRINTF_LIKE(2, 3);
 

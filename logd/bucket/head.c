@@ -1,9 +1,9 @@
 #include "bucket/head.h"
 
+#include "base/json_text.h"
 #include "core/text.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -134,7 +134,7 @@ static enum status unseal(struct bytes in, json_t **out, struct error *err)
         return damaged(err);
     struct hash sum = hash_bytes(in);
     if (bytes_is(line, hash_hex(&sum).text))
-        *out = json_loadb((const char *)in.ptr, in.len, JSON_REJECT_DUPLICATES, NULL);
+        *out = json_text_parse(in, NULL);
     return *out != NULL ? ST_OK : damaged(err);
 }
 
