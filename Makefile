@@ -5,6 +5,7 @@
 # make deb        a Debian package, in build/
 # make test       unit and end-to-end tests, plain and under ASan and UBSan
 # make test-long  the soaks
+# make test-release  the released commits' tests, data and verifier against today's programs
 # make test-interop  checks against programs that others wrote; needs Go
 # make test-model tasks against a real llama.cpp server, with MODEL_FILE=model.gguf
 # make test-docker the tests that need a Docker engine, as root
@@ -87,7 +88,7 @@ serve:
 	@exec $(BUILD)/bin/nightlog-agent serve $(ARGS)
 
 include tests/build.mk tests/model/build.mk tests/interop/build.mk tests/docker/build.mk
-include tests/bench/build.mk tests/s3/build.mk
+include tests/bench/build.mk tests/s3/build.mk tests/release/build.mk
 include fuzz/build.mk
 include .packaging/build.mk
 include .ci/lint.mk
