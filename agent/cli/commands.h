@@ -11,6 +11,7 @@ extern const struct command exec_command;
 extern const struct command serve_command;
 extern const struct command worker_command;
 extern const struct command record_command;
+extern const struct command forward_command;
 extern const struct command hook_command;
 extern const struct command apply_command;
 extern const struct command scan_command;

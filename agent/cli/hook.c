@@ -1,7 +1,7 @@
 #include "commands.h"
 
 #include "drivers/reported/conversation.h"
-#include "drivers/reported/courier.h"
+#include "drivers/reported/forwarder.h"
 #include "drivers/reported/hook_config.h"
 
 #include <stdio.h>
@@ -46,18 +46,21 @@ static enum status read_event(struct secrets *secrets, struct event *event, stru
     return st;
 }
 
-static enum status keep(const struct reporter *reporter, const struct event *event,
-                        const struct conversation_checks *checks, struct error *err)
+static enum status record_event(const struct reporter *reporter, const struct event *event,
+                                const struct conversation_checks *checks, struct error *err)
 {
-    struct memo run;
-    if (conversation_add(reporter, event, checks, &run, err) != ST_OK)
+    struct conversation_outcome outcome;
+    if (conversation_add(reporter, event, checks, &outcome, err) != ST_OK)
         return error_wrap(err, "this event was not recorded");
-    enum status st = courier_dispatch(reporter, err);
-    return st == ST_OK ? courier_check(reporter, run.word, err) : st;
+    enum status st = forwarder_start(reporter, err);
+    if (outcome.damage.status != ST_OK)
+        return error_set(err, ST_MALFORMED, "the conversation goes on in run %s, after %s",
+                         outcome.run, outcome.damage.message);
+    return st == ST_OK ? forwarder_check(reporter, outcome.run, err) : st;
 }
 
-/* Neither half waits on the other: a broken rule file loses no event, and a full disk lets no
- * command through. */
+/* Checking and recording do not depend on each other. The event is recorded even if a rule file is
+ * broken, and a command is blocked even if the disk is full. */
 static int handle(const struct reporter *reporter, struct event *event, enum heuristics_mode mode)
 {
     struct rules *rules = NULL;
@@ -67,7 +70,7 @@ static int handle(const struct reporter *reporter, struct event *event, enum heu
         status = program_fail(&err, EXIT_TROUBLE);
     if (rules != NULL && event_check(event, rules, &err) != ST_OK)
         status = program_fail(&err, EXIT_TROUBLE);
-    if (keep(reporter, event, &(struct conversation_checks){mode, rules}, &err) != ST_OK)
+    if (record_event(reporter, event, &(struct conversation_checks){mode, rules}, &err) != ST_OK)
         status = program_fail(&err, EXIT_TROUBLE);
     if (mode == HEURISTICS_ENFORCE && event->matches.blocked) {
         const struct rule_match *match = &event->matches.items[0];

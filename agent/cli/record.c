@@ -1,7 +1,7 @@
 #include "commands.h"
 
-#include "drivers/reported/courier.h"
 #include "drivers/reported/feed.h"
+#include "drivers/reported/forwarder.h"
 #include "run/cancel.h"
 
 #include <errno.h>
@@ -40,13 +40,13 @@ static enum status read_settings(const struct options *options, struct feed_conf
     return ST_OK;
 }
 
-static void account_for_lines(const struct feed_config *config, const struct feed_outcome *outcome,
-                              bool stopped)
+static void report_lines(const struct feed_config *config, const struct feed_outcome *outcome,
+                         bool stopped)
 {
     if (outcome->recorded == 0 && (stopped || outcome->bad > 0))
         program_say("no line was recorded");
     else if (stopped)
-        program_say("recorded up to line %" PRIu64 "%s, and nothing after it", outcome->settled,
+        program_say("recorded up to line %" PRIu64 "%s, and nothing after it", outcome->handled,
                     outcome->bad > 0 ? " but for the lines named above" : "");
     else if (outcome->bad > 0)
         program_say("recorded %" PRIu64 " of %" PRIu64 " lines: all but those named above",
@@ -55,18 +55,18 @@ static void account_for_lines(const struct feed_config *config, const struct fee
         program_say("run %s is not sealed, so that you can send what is missing", config->run);
 }
 
-static void account_for_spool(const struct feed_config *config, const struct feed_outcome *outcome)
+static void report_spool(const struct feed_config *config, const struct feed_outcome *outcome)
 {
     struct error err;
     const char *home = destination_home(config->reporter->destination);
-    if (outcome->undelivered > outcome->settled)
+    if (outcome->undelivered > outcome->handled)
         program_say("the seal is not in the log yet");
     else
         program_say("lines from %" PRIu64 " on may not be in the log yet; do not send them again",
                     outcome->undelivered);
     program_say("%s/" RECORDER_SPOOL_FOLDER "/%s will be delivered when the log takes it", home,
                 config->run);
-    if (courier_dispatch(config->reporter, &err) != ST_OK)
+    if (forwarder_start(config->reporter, &err) != ST_OK)
         program_say("%s", err.message);
 }
 
@@ -77,9 +77,9 @@ static int feed(const struct feed_config *config)
     bool stopped = feed_record(config, &outcome, &err) != ST_OK;
     if (stopped)
         program_say("%s", err.message);
-    account_for_lines(config, &outcome, stopped);
+    report_lines(config, &outcome, stopped);
     if (outcome.undelivered > 0)
-        account_for_spool(config, &outcome);
+        report_spool(config, &outcome);
     if (stopped || outcome.bad > 0)
         return EXIT_NOT_ALL;
     return outcome.undelivered > 0 ? EXIT_SPOOLED : 0;
@@ -115,4 +115,20 @@ const struct command record_command = {
     .syntax.lists = {record_options, log_client_options, destination_options},
     .max_arguments = 1,
     .run = record,
+};
+
+static int forward(const struct options *options)
+{
+    struct error err;
+    return forwarder_run(options, &err) == ST_OK ? 0 : program_fail(&err, EXIT_USAGE);
+}
+
+const struct command forward_command = {
+    .name = FORWARDER_COMMAND,
+    .usage = "[options]",
+    .summary = "Deliver the spooled reports. `record` and `hook` start this in the background.",
+    .example = "nightlog-agent " FORWARDER_COMMAND,
+    .syntax.lists = {log_client_options, destination_options},
+    .run = forward,
+    .unlisted = true,
 };

@@ -316,6 +316,8 @@ enum status recorder_next_batch(struct recorder *recorder, struct commit_batch *
         st = spool_file_sync(spool, err);
     if (st == ST_OK && wants_more)
         st = spool_file_next_batch(spool, batch, err);
+    if (st != ST_OK)
+        batch->count = 0; /* It is not sent, so it must never be acknowledged. */
     pthread_mutex_unlock(&recorder->spool_lock);
     return st;
 }

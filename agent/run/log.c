@@ -14,11 +14,21 @@
 /* Progress is reported from the sender's thread too. A process has one run. */
 static pthread_mutex_t progress_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void report_progress(void *context)
+static void report_progress(const struct run *run)
+{
+    pthread_mutex_lock(&progress_lock);
+    if (run->settings->watch != NULL)
+        run->settings->watch(run);
+    pthread_mutex_unlock(&progress_lock);
+}
+
+/* On the sender's thread. The seal's delivery is left to run_deliver(), so that no report can come
+ * after the one of how the run ended. */
+static void report_delivery(void *context)
 {
     const struct run *run = context;
     pthread_mutex_lock(&progress_lock);
-    if (run->settings->watch != NULL)
+    if (run->settings->watch != NULL && !recorder_totals(run->recorder).sealed)
         run->settings->watch(run);
     pthread_mutex_unlock(&progress_lock);
 }
@@ -77,7 +87,7 @@ enum status run_claim_name(struct run *run, struct error *err)
     enum status st = recorder_open(&config, &run->recorder, err);
     if (st == ST_CONFLICT)
         return error_set(err, ST_USAGE, "--run-id is taken: %s", err->message);
-    return st == ST_OK ? recorder_start_sender(run->recorder, report_progress, run, err) : st;
+    return st == ST_OK ? recorder_start_sender(run->recorder, report_delivery, run, err) : st;
 }
 
 enum status run_save(struct run *run, struct error *err)

@@ -1,9 +1,10 @@
 #include "drivers/reported/conversation.h"
 
+#include "base/json_text.h"
 #include "base/signer.h"
 #include "core/text.h"
 #include "drivers/reported/line.h"
-#include "model/json_text.h"
+#include "drivers/reported/ref_file.h"
 
 #include <inttypes.h>
 #include <sodium.h>
@@ -19,14 +20,15 @@ struct conversation {
     const struct reporter *reporter;
     const struct event *event;
     struct path path;
-    /* Its latest run, which is named here before it is begun. The commit is the seal of the latest
-     * that ended, and is named only once it is durable. */
-    struct memo memo;
+    /* The name is that of its latest run, and is saved before the run is begun. The commit is the
+     * last seal, and is saved only once the seal is durable. */
+    struct ref_file ref;
     struct recorder *recorder; /* Of that run, unless it has ended. */
+    struct error *damage;
 };
 
 /* A commit of one log cannot be a parent in another, and a run belongs to one key. */
-static struct path memo_path(const struct reporter *reporter, struct bytes session)
+static struct path ref_path(const struct reporter *reporter, struct bytes session)
 {
     const struct bytes parts[] = {
         bytes_of(signer_public(destination_signer(reporter->destination))->bytes, KEY_BYTES),
@@ -46,15 +48,15 @@ static void name_run(struct conversation *conversation, bool is_first)
         session = bytes_of(hex.text, 16);
     if (!is_first)
         snprintf(suffix, sizeof suffix, ".%08" PRIx32, randombytes_random());
-    snprintf(conversation->memo.word, sizeof conversation->memo.word, "hook-%.*s%s",
-             (int)session.len, (const char *)session.ptr, suffix);
+    snprintf(conversation->ref.name, sizeof conversation->ref.name, "hook-%.*s%s", (int)session.len,
+             (const char *)session.ptr, suffix);
 }
 
 static enum status start_run(struct conversation *conversation, bool is_first, struct error *err)
 {
     name_run(conversation, is_first);
-    enum status st = memo_save(conversation->path.text, FORMAT, &conversation->memo, err);
-    return st == ST_OK ? reporter_lock(conversation->reporter, conversation->memo.word,
+    enum status st = ref_file_save(conversation->path.text, FORMAT, &conversation->ref, err);
+    return st == ST_OK ? reporter_lock(conversation->reporter, conversation->ref.name,
                                        &conversation->recorder, err)
                        : st;
 }
@@ -65,25 +67,34 @@ static enum status end_run(struct conversation *conversation, const char *status
     enum status st = recorder_seal(conversation->recorder, status, reason, bytes_str(""), err);
     if (st == ST_OK)
         st = recorder_sync(conversation->recorder, err);
-    conversation->memo.commit = recorder_chain(conversation->recorder)->head;
+    conversation->ref.commit = recorder_totals(conversation->recorder).head;
     recorder_close(conversation->recorder);
     conversation->recorder = NULL;
-    return st == ST_OK ? memo_save(conversation->path.text, FORMAT, &conversation->memo, err) : st;
+    return st == ST_OK ? ref_file_save(conversation->path.text, FORMAT, &conversation->ref, err)
+                       : st;
 }
 
 /* A conversation that is resumed may have begun in another home, which took the plain name. */
 static enum status find_run(struct conversation *conversation, struct error *err)
 {
     bool resumes = conversation->event->resumes;
-    enum status st = memo_load(conversation->path.text, FORMAT, &conversation->memo, err);
+    enum status st = ref_file_load(conversation->path.text, FORMAT, &conversation->ref, err);
+    bool has_ref = st == ST_OK;
     if (st == ST_NOT_FOUND)
         st = start_run(conversation, !resumes, err);
     else if (st == ST_OK)
-        st = reporter_lock(conversation->reporter, conversation->memo.word, &conversation->recorder,
+        st = reporter_lock(conversation->reporter, conversation->ref.name, &conversation->recorder,
                            err);
-    if (st == ST_OK && resumes && recorder_chain(conversation->recorder)->commits > 0)
+    if (st == ST_OK && resumes && recorder_totals(conversation->recorder).commits > 0)
         st = end_run(conversation, "interrupted",
                      "the conversation was resumed, and this session had reported no end", err);
+    if (st == ST_MALFORMED && has_ref) {
+        /* The spool is damaged, so go on in a new run. The log would refuse one whose parent is a
+         * seal that the damage has destroyed. */
+        *conversation->damage = *err;
+        conversation->ref.commit = (struct hash){0};
+        return start_run(conversation, false, err);
+    }
     bool has_ended = st == ST_CONFLICT || (st == ST_OK && conversation->recorder == NULL);
     return has_ended ? start_run(conversation, false, err) : st;
 }
@@ -97,19 +108,19 @@ static enum status add_task(const struct conversation *conversation,
     struct bytes folder = json_text_field(event->json.root, "cwd");
     struct buffer text = {0};
     if (model.len > 0 && model.len <= LINE_TEXT_MAX_BYTES)
-        fields_text(&task.body, "model", model);
-    fields_text(&task.body, "session", utf8_cut(event->session, LINE_TEXT_MAX_BYTES));
-    fields_str(&task.body, "heuristics", heuristics_mode_name(checks->mode));
+        fields_text(&task.body, FIELD_MODEL, model);
+    fields_text(&task.body, FIELD_SESSION, utf8_cut(event->session, LINE_TEXT_MAX_BYTES));
+    fields_str(&task.body, FIELD_HEURISTICS, heuristics_mode_name(checks->mode));
     if (checks->rules != NULL) {
         struct hash hash = rules_hash(checks->rules);
-        fields_bytes(&task.body, "rules", hash_view(&hash));
+        fields_bytes(&task.body, FIELD_RULES, hash_view(&hash));
     }
-    if (!bytes_all_zero(hash_view(&conversation->memo.commit)))
-        task.parent = &conversation->memo.commit;
+    if (!bytes_all_zero(hash_view(&conversation->ref.commit)))
+        task.parent = &conversation->ref.commit;
     buffer_printf(&text, "A %sconversation with another agent%s", task.parent ? "resumed " : "",
                   folder.len > 0 ? ", in " : "");
     buffer_append(&text, utf8_cut(folder, PATH_MAX));
-    record_attach(&task, "task", buffer_view(&text));
+    record_attach(&task, BLOB_NAME_TASK, buffer_view(&text));
     enum status st = recorder_add(conversation->recorder, &task, NULL, err);
     buffer_free(&text);
     return st;
@@ -121,7 +132,7 @@ static enum status add_event(struct conversation *conversation,
     const struct event *event = conversation->event;
     struct recorder *recorder = conversation->recorder;
     enum status st = ST_OK;
-    if (recorder_chain(recorder)->commits == 0)
+    if (recorder_totals(recorder).commits == 0)
         st = add_task(conversation, checks, err);
     if (st == ST_OK)
         st = event_record(event, checks->mode == HEURISTICS_ENFORCE, recorder, err);
@@ -135,11 +146,12 @@ static enum status add_event(struct conversation *conversation,
 }
 
 enum status conversation_add(const struct reporter *reporter, const struct event *event,
-                             const struct conversation_checks *checks, struct memo *run,
-                             struct error *err)
+                             const struct conversation_checks *checks,
+                             struct conversation_outcome *out, struct error *err)
 {
-    struct conversation conversation = {reporter, event,
-                                        .path = memo_path(reporter, event->session)};
+    struct conversation conversation = {reporter, event, .path = ref_path(reporter, event->session),
+                                        .damage = &out->damage};
+    out->damage.status = ST_OK;
     int lock_fd = -1;
     enum status st = folder_make(&io_system, path_parent(conversation.path.text).text, 0700, err);
     if (st == ST_OK)
@@ -151,6 +163,6 @@ enum status conversation_add(const struct reporter *reporter, const struct event
     recorder_close(conversation.recorder);
     if (lock_fd >= 0)
         close(lock_fd);
-    *run = conversation.memo;
+    snprintf(out->run, sizeof out->run, "%s", conversation.ref.name);
     return st;
 }

@@ -3,7 +3,6 @@
 #define NIGHTLOG_DRIVERS_REPORTED_CONVERSATION_H
 
 #include "drivers/reported/event.h"
-#include "drivers/reported/memo.h"
 #include "drivers/reported/reporter.h"
 #include "run/settings.h"
 
@@ -12,10 +11,15 @@ struct conversation_checks {
     const struct rules *rules; /* NULL if none were applied. */
 };
 
+struct conversation_outcome {
+    char run[RUN_NAME_MAX_BYTES + 1]; /* Where the event went. */
+    struct error damage; /* Unless ST_OK, that is a new run, as the last one's spool is damaged. */
+};
+
 /* Spools the event durably, beginning and sealing runs as it calls for. Sends nothing. Any number
- * of processes may call this at once. run->word is then the name of the event's run. */
+ * of processes may call this at once. */
 MUST_CHECK enum status conversation_add(const struct reporter *reporter, const struct event *event,
-                                        const struct conversation_checks *checks, struct memo *run,
-                                        struct error *err);
+                                        const struct conversation_checks *checks,
+                                        struct conversation_outcome *out, struct error *err);
 
 #endif

@@ -1,9 +1,9 @@
 #include "drivers/reported/event.h"
 
+#include "base/json_text.h"
 #include "core/dcbor.h"
 #include "core/text.h"
 #include "drivers/reported/line.h"
-#include "model/json_text.h"
 
 #define MATCH_MAX_BYTES 4096
 #define NOTE_MAX_TEXT_BYTES 200
@@ -99,7 +99,7 @@ static void add_exit(const struct event *event, struct fields *facts)
     uint64_t status;
     if (bytes_is(event->name, "PostToolUseFailure") && bytes_skip_prefix(&text, "Exit code ") &&
         bytes_take_line(&text, &digits) && bytes_to_u64(digits, &status) && status <= UINT32_MAX)
-        fields_int(facts, "exit", (int64_t)status);
+        fields_int(facts, FIELD_EXIT, (int64_t)status);
 }
 
 /* Only what the other program chooses from a short list, or makes up as an ID. */
@@ -115,35 +115,36 @@ static void put_facts(const struct event *event, size_t dropped, struct buffer *
     }
     add_exit(event, &facts);
     if (dropped > 0)
-        fields_int(&facts, "dropped", (int64_t)dropped);
+        fields_int(&facts, FIELD_DROPPED, (int64_t)dropped);
     fields_finish(&facts, out);
 }
 
 static enum status record_itself(const struct event *event, struct recorder *recorder,
                                  struct error *err)
 {
-    static const char *const parts[] = {"event", "event.01", "event.02"};
-    struct record record = {.kind = "reported"};
+    static const char *const parts[] = {BLOB_NAME_EVENT, BLOB_NAME_EVENT ".01",
+                                        BLOB_NAME_EVENT ".02"};
+    struct record record = {.kind = KIND_REPORTED};
     struct bytes rest = buffer_view(&event->json.text);
     struct bytes part;
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         if (bytes_take(&rest, utf8_cut(rest, BLOB_MAX_CONTENT_BYTES).len, &part))
             record_attach_verbatim(&record, parts[i], part);
-    fields_text(&record.body, "kind", event->name);
-    put_facts(event, rest.len, fields_add(&record.body, bytes_str("body")));
+    fields_text(&record.body, FIELD_KIND, event->name);
+    put_facts(event, rest.len, fields_add(&record.body, bytes_str(FIELD_BODY)));
     return recorder_add(recorder, &record, NULL, err);
 }
 
 static struct record evidence(const char *class, const char *outcome, const char *target,
                               const char *note, uint64_t count)
 {
-    struct record record = {.kind = "evidence"};
-    fields_str(&record.body, "class", class);
-    fields_str(&record.body, "source", "reported");
-    fields_str(&record.body, "outcome", outcome);
-    fields_str(&record.body, "target", target);
-    fields_text(&record.body, "note", utf8_cut(bytes_str(note), NOTE_MAX_TEXT_BYTES));
-    fields_int(&record.body, "count", count > 0 ? (int64_t)count : 1);
+    struct record record = {.kind = KIND_EVIDENCE};
+    fields_str(&record.body, FIELD_CLASS, class);
+    fields_str(&record.body, FIELD_SOURCE, "reported");
+    fields_str(&record.body, FIELD_OUTCOME, outcome);
+    fields_str(&record.body, FIELD_TARGET, target);
+    fields_text(&record.body, FIELD_NOTE, utf8_cut(bytes_str(note), NOTE_MAX_TEXT_BYTES));
+    fields_int(&record.body, FIELD_COUNT, count > 0 ? (int64_t)count : 1);
     return record;
 }
 
@@ -156,13 +157,14 @@ enum status event_record(const struct event *event, bool enforced, struct record
         const char *outcome = enforced && match->action == RULE_BLOCK ? "blocked" : "noted";
         struct record record =
             evidence(match->class, outcome, match->id, match->reason, match->count);
-        record_attach(&record, "match", utf8_cut(buffer_view(&match->text), MATCH_MAX_BYTES));
+        record_attach(&record, BLOB_NAME_MATCH,
+                      utf8_cut(buffer_view(&match->text), MATCH_MAX_BYTES));
         st = recorder_add(recorder, &record, NULL, err);
     }
     for (size_t i = 0; st == ST_OK && i < event->secrets.count; i++) {
         const struct secret_use *use = &event->secrets.items[i];
         struct record record = evidence("secret", "noted", use->name, use->placeholder, use->count);
-        fields_str(&record.body, "action", "mask");
+        fields_str(&record.body, FIELD_ACTION, "mask");
         st = recorder_add(recorder, &record, NULL, err);
     }
     return st;

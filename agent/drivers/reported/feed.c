@@ -58,7 +58,7 @@ static enum status open_batch(const struct feed *feed, struct batch *batch, stru
     enum status st = reporter_lock(config->reporter, config->run, &batch->recorder, err);
     if (st != ST_OK)
         return st;
-    batch->began_run = recorder_chain(batch->recorder)->commits == 0;
+    batch->began_run = recorder_totals(batch->recorder).commits == 0;
     return reporter_begin(config->reporter, batch->recorder, err);
 }
 
@@ -118,11 +118,11 @@ static enum status send_batch(struct feed *feed, struct batch *batch, const stru
 {
     const struct feed_config *config = feed->config;
     struct feed_outcome *outcome = feed->outcome;
-    const struct patience patience = {config->log_wait_ms, false, cancel_requested};
+    const struct retry_policy policy = {config->log_wait_ms, false, cancel_requested};
     struct delivery delivery = {config->run, batch->began_run ? head : NULL, false};
     enum status st = ST_OK;
     if (outcome->undelivered == 0)
-        st = reporter_deliver(config->reporter, &delivery, &patience, err);
+        st = reporter_deliver(config->reporter, &delivery, &policy, err);
     if (delivery.withdrawn)
         return st;
     if (st != ST_OK)
@@ -130,7 +130,7 @@ static enum status send_batch(struct feed *feed, struct batch *batch, const stru
     fputs(buffer_str(&batch->ids), stdout);
     fflush(stdout);
     outcome->recorded += batch->count;
-    outcome->settled = feed->splitter.number;
+    outcome->handled = feed->splitter.number;
     outcome->sealed = batch->seals;
     if (st == ST_UNAVAILABLE) {
         program_say("going on without the log: %s", err->message);
@@ -147,12 +147,12 @@ static enum status record_batch(struct feed *feed, struct error *err)
     struct batch batch = {0};
     enum status st = gather(feed, &batch, err);
     bool has_commits = st == ST_OK && batch.recorder != NULL;
-    struct hash head = has_commits ? recorder_chain(batch.recorder)->head : (struct hash){0};
+    struct hash head = has_commits ? recorder_totals(batch.recorder).head : (struct hash){0};
     recorder_close(batch.recorder);
     if (has_commits)
         st = send_batch(feed, &batch, &head, err);
     else if (st == ST_OK)
-        feed->outcome->settled = feed->splitter.number;
+        feed->outcome->handled = feed->splitter.number;
     buffer_free(&batch.ids);
     return st;
 }

@@ -15,7 +15,7 @@ struct feed_config {
 struct feed_outcome {
     uint64_t recorded;    /* Lines whose ID was printed. */
     uint64_t bad;         /* Lines that were named on stderr. */
-    uint64_t settled;     /* Up to this number, each line is one of those or blank. */
+    uint64_t handled;     /* Up to this number, each line is one of those or blank. */
     uint64_t undelivered; /* From this line on they are only in the spool. 0 if none is. */
     bool sealed;
 };

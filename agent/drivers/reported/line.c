@@ -1,8 +1,8 @@
 #include "drivers/reported/line.h"
 
+#include "base/json_text.h"
 #include "core/dcbor.h"
 #include "core/text.h"
-#include "model/json_text.h"
 #include "tools/user_json.h"
 
 #include <ctype.h>
@@ -49,7 +49,7 @@ static void put_object(json_t *object, unsigned depth, struct bytes target, stru
             continue;
         }
         buffer_clear(&value);
-        if (target.len > EVIDENCE_TARGET_MAX_BYTES && bytes_is(key, "target")) {
+        if (target.len > EVIDENCE_TARGET_MAX_BYTES && bytes_is(key, FIELD_TARGET)) {
             dcbor_put_text(&value, utf8_cut(target, EVIDENCE_TARGET_MAX_BYTES));
             *whole = false;
         } else {
@@ -140,7 +140,7 @@ static enum status check_members(json_t *root, struct error *err)
 enum status line_parse(struct bytes text, struct secrets *secrets, struct line *out,
                        struct error *err)
 {
-    *out = (struct line){.record.kind = "reported"};
+    *out = (struct line){.record.kind = KIND_REPORTED};
     if (text.len > LINE_MAX_BYTES)
         return error_set(err, ST_TOO_BIG, "it is over %u MiB", LINE_MAX_BYTES >> 20);
     enum status st = masked_json_read(text, secrets, &out->json, err);
@@ -152,10 +152,11 @@ enum status line_parse(struct bytes text, struct secrets *secrets, struct line *
         return st;
     struct bytes kind = json_text_field(out->json.root, "kind");
     json_t *body = json_object_get(out->json.root, "body");
-    struct bytes target = json_text_field(bytes_is(kind, "evidence") ? body : NULL, "target");
+    struct bytes target =
+        json_text_field(bytes_is(kind, KIND_EVIDENCE) ? body : NULL, FIELD_TARGET);
     bool whole = true;
-    fields_text(&out->record.body, "kind", kind);
-    put_object(body, 2, target, fields_add(&out->record.body, bytes_str("body")), &whole);
+    fields_text(&out->record.body, FIELD_KIND, kind);
+    put_object(body, 2, target, fields_add(&out->record.body, bytes_str(FIELD_BODY)), &whole);
     return whole ? ST_OK : add_blob(&out->record, WHOLE_BODY, out->json.body, err);
 }
 

@@ -2,8 +2,8 @@
  * its numbers. So it is only cut into tokens here, and jansson parses a simplified copy. */
 #include "drivers/reported/masked_json.h"
 
+#include "base/json_text.h"
 #include "core/text.h"
-#include "model/json_text.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -107,8 +107,8 @@ static enum status scan_string(struct scan *scan, struct bytes *in, struct error
     if (buffer_check(&scan->simple, err) != ST_OK)
         return error_status(err);
     json_error_t failure;
-    json_t *string = json_loadb((const char *)scan->simple.ptr + at, scan->simple.len - at,
-                                JSON_DECODE_ANY | JSON_ALLOW_NUL, &failure);
+    json_t *string = json_text_parse_with(bytes_of(scan->simple.ptr + at, scan->simple.len - at),
+                                          JSON_DECODE_ANY, &failure);
     if (string == NULL)
         return not_json(&failure, err);
     enum status st = mask_value(scan, json_text_view(string), err);

@@ -2,7 +2,7 @@
 
 #include "core/text.h"
 #include "drivers/reported/line.h"
-#include "drivers/reported/memo.h"
+#include "drivers/reported/ref_file.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -26,16 +26,17 @@ static struct hash_hex digest(const struct post *post)
 
 /* A key is saved before its commit is spooled, so after a crash it may name one that never came to
  * be. Once the spool is delivered, the log can tell. ST_NOT_FOUND: the key is free. */
-static enum status recall(const struct reporter *reporter, const struct post *post,
-                          const struct patience *patience, struct memo *memo, struct error *err)
+static enum status look_up_key(const struct reporter *reporter, const struct post *post,
+                               const struct retry_policy *policy, struct ref_file *ref,
+                               struct error *err)
 {
-    enum status st = memo_load(key_path(reporter, post).text, FORMAT, memo, err);
+    enum status st = ref_file_load(key_path(reporter, post).text, FORMAT, ref, err);
     if (st != ST_OK)
         return st == ST_NOT_FOUND ? st : error_recast(err, ST_IO);
-    st = reporter_deliver(reporter, &(struct delivery){.run = post->run}, patience, err);
-    if (st == ST_NOT_FOUND)
+    st = reporter_deliver(reporter, &(struct delivery){.run = post->run}, policy, err);
+    if (st == ST_NOT_FOUND || st == ST_MALFORMED)
         return error_recast(err, ST_CONFLICT);
-    return st == ST_OK ? destination_find(reporter->destination, &memo->commit, patience, err) : st;
+    return st == ST_OK ? destination_find(reporter->destination, &ref->commit, policy, err) : st;
 }
 
 static enum status add(const struct reporter *reporter, const struct post *post, struct line *line,
@@ -47,30 +48,33 @@ static enum status add(const struct reporter *reporter, const struct post *post,
     if (st == ST_OK && post->seal)
         st = recorder_seal(recorder, "done", NULL, bytes_str(""), err);
     if (st == ST_OK && post->key != NULL) {
-        struct memo memo = {.commit = *commit};
-        snprintf(memo.word, sizeof memo.word, "%s", digest(post).text);
-        st = memo_save(key_path(reporter, post).text, FORMAT, &memo, err);
+        struct ref_file ref = {.commit = *commit};
+        snprintf(ref.name, sizeof ref.name, "%s", digest(post).text);
+        st = ref_file_save(key_path(reporter, post).text, FORMAT, &ref, err);
     }
     return st == ST_OK ? recorder_sync(recorder, err) : st;
 }
 
-static enum post_result record_anew(const struct reporter *reporter, const struct post *post,
-                                    struct line *line, const struct patience *patience,
-                                    struct hash *commit, struct error *err)
+static enum post_result record_new(const struct reporter *reporter, const struct post *post,
+                                   struct line *line, const struct retry_policy *policy,
+                                   struct hash *commit, struct error *err)
 {
     struct recorder *recorder;
-    if (reporter_lock(reporter, post->run, &recorder, err) != ST_OK)
+    if (reporter_lock(reporter, post->run, &recorder, err) != ST_OK) {
+        if (err->status == ST_MALFORMED) /* The run's spool is, not the request. */
+            error_recast(err, ST_CONFLICT);
         return POST_FAILED;
-    bool begins = recorder_chain(recorder)->commits == 0;
+    }
+    bool begins = recorder_totals(recorder).commits == 0;
     enum status st = add(reporter, post, line, recorder, commit, err);
-    struct hash head = recorder_chain(recorder)->head;
+    struct hash head = recorder_totals(recorder).head;
     recorder_close(recorder);
     if (st != ST_OK)
         return POST_FAILED;
     struct delivery delivery = {post->run, begins ? &head : NULL, false};
-    st = reporter_deliver(reporter, &delivery, patience, err);
+    st = reporter_deliver(reporter, &delivery, policy, err);
     if (st == ST_OK)
-        st = destination_find(reporter->destination, commit, patience, err);
+        st = destination_find(reporter->destination, commit, policy, err);
     if (st == ST_OK)
         return POST_LOGGED;
     return delivery.withdrawn ? POST_FAILED : POST_SPOOLED;
@@ -92,21 +96,21 @@ static enum status read_post(const struct reporter *reporter, const struct post 
 }
 
 enum post_result post_record(const struct reporter *reporter, const struct post *post,
-                             const struct patience *patience, struct hash *commit,
+                             const struct retry_policy *policy, struct hash *commit,
                              struct error *err)
 {
     struct line line = {0};
-    struct memo memo;
+    struct ref_file ref;
     enum post_result result = POST_FAILED;
-    /* Asking first means that a log that is down leaves nothing behind for a retry to double. */
+    /* Check the log first. If it is down, nothing is spooled, so a retry cannot record it twice. */
     if (read_post(reporter, post, &line, err) == ST_OK &&
-        destination_check(reporter->destination, patience, err) == ST_OK) {
+        destination_check(reporter->destination, policy, err) == ST_OK) {
         enum status st =
-            post->key != NULL ? recall(reporter, post, patience, &memo, err) : ST_NOT_FOUND;
+            post->key != NULL ? look_up_key(reporter, post, policy, &ref, err) : ST_NOT_FOUND;
         if (st == ST_NOT_FOUND) {
-            result = record_anew(reporter, post, &line, patience, commit, err);
-        } else if (st == ST_OK && strcmp(memo.word, digest(post).text) == 0) {
-            *commit = memo.commit;
+            result = record_new(reporter, post, &line, policy, commit, err);
+        } else if (st == ST_OK && strcmp(ref.name, digest(post).text) == 0) {
+            *commit = ref.commit;
             result = POST_LOGGED;
         } else if (st == ST_OK) {
             error_format(err, ST_USAGE, "this Idempotency-Key was used for another request");

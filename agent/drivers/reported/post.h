@@ -22,7 +22,7 @@ enum post_result {
 
 /* *err says why, unless it is POST_LOGGED. A home's keys are for one thread at a time. */
 enum post_result post_record(const struct reporter *reporter, const struct post *post,
-                             const struct patience *patience, struct hash *commit,
+                             const struct retry_policy *policy, struct hash *commit,
                              struct error *err);
 
 #endif

@@ -48,31 +48,32 @@ enum status reporter_lock(const struct reporter *reporter, const char *run, stru
 
 struct record reporter_task(const struct reporter *reporter)
 {
-    struct record task = {.kind = "task"};
-    fields_str(&task.body, "agent", NIGHTLOG_VERSION);
-    fields_str(&task.body, "command", reporter->command);
-    fields_bool(&task.body, "reported", true);
+    struct record task = {.kind = KIND_TASK};
+    fields_str(&task.body, FIELD_AGENT, NIGHTLOG_VERSION);
+    fields_str(&task.body, FIELD_COMMAND, reporter->command);
+    fields_bool(&task.body, FIELD_REPORTED, true);
     return task;
 }
 
 enum status reporter_begin(const struct reporter *reporter, struct recorder *recorder,
                            struct error *err)
 {
-    if (recorder_chain(recorder)->commits > 0)
+    if (recorder_totals(recorder).commits > 0)
         return ST_OK;
     struct record task = reporter_task(reporter);
     return recorder_add(recorder, &task, NULL, err);
 }
 
-/* Not if another caller has added to it: that one may have been told that its lines are safe. */
+/* Discards a run that the log refused, unless another caller has added to it: that caller may have
+ * been told that its lines are safe. */
 static bool withdraw(const struct reporter *reporter, const struct delivery *delivery)
 {
     struct recorder *recorder;
     struct error ignored;
     if (delivery->own_head == NULL || open_run(reporter, delivery->run, &recorder, &ignored))
         return false;
-    bool is_ours = recorder_delivered(recorder) == 0 &&
-                   hash_equal(&recorder_chain(recorder)->head, delivery->own_head);
+    const struct chain chain = recorder_totals(recorder);
+    bool is_ours = recorder_delivered(recorder) == 0 && hash_equal(&chain.head, delivery->own_head);
     if (is_ours)
         recorder_discard(recorder);
     recorder_close(recorder);
@@ -80,9 +81,9 @@ static bool withdraw(const struct reporter *reporter, const struct delivery *del
 }
 
 enum status reporter_deliver(const struct reporter *reporter, struct delivery *delivery,
-                             const struct patience *patience, struct error *err)
+                             const struct retry_policy *policy, struct error *err)
 {
-    enum status st = forward_run(reporter->destination, delivery->run, patience, err);
+    enum status st = forward_run(reporter->destination, delivery->run, policy, err);
     if (st != ST_CONFLICT && st != ST_DENIED)
         return st;
     delivery->withdrawn = withdraw(reporter, delivery);

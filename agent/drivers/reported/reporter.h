@@ -18,7 +18,8 @@ MUST_CHECK enum status reporter_open(const struct options *options, const char *
 void reporter_close(struct reporter *reporter);
 
 /* Opens a reported run, new or not, and waits for its lock. Close it before anything is sent:
- * others are waiting. ST_CONFLICT if the run is sandboxed, sealed, or another log's or key's. */
+ * others are waiting. ST_CONFLICT if the run is sandboxed, sealed, or another log's or key's, and
+ * ST_MALFORMED if its spool is damaged. */
 MUST_CHECK enum status reporter_lock(const struct reporter *reporter, const char *run,
                                      struct recorder **out, struct error *err);
 
@@ -37,6 +38,6 @@ struct delivery {
 
 /* As forward_run(), with ST_CONFLICT whenever the log has given the name to another run. */
 MUST_CHECK enum status reporter_deliver(const struct reporter *reporter, struct delivery *delivery,
-                                        const struct patience *patience, struct error *err);
+                                        const struct retry_policy *policy, struct error *err);
 
 #endif

@@ -8,7 +8,7 @@ import pytest
 from support.agent_runs import Agent, kinds
 from support.client import Key, hash_text
 from support.log_proxy import LogProxy
-from support.reports import TOKEN, everything, lines, reported, settle, verify
+from support.reports import TOKEN, everything, lines, reported, verify, wait_for_forwarders
 
 NOTE = {"kind": "note"}
 STAND_IN = "[in body.json]"
@@ -208,7 +208,7 @@ def test_lines_wait_for_a_log_that_is_down(agent, name):
         assert result.status == 3 and "lines from 2 on" in result.stderr
         assert agent.spooled() == [name]
         down.clear()
-        settle(agent.home)
+        wait_for_forwarders(agent.home)
     assert (first.stdout + result.stdout).split() == ids(agent.read(name))
     verify(agent, name).ok()
 

@@ -132,6 +132,7 @@ def test_a_killed_run_is_sealed_with_its_patch_by_the_next_start(agent):
     run = agent.read(name)
     assert kinds(run) == ["task", "step", "patch", "seal"]
     assert (run.seal["status"], run.seal["steps"]) == ("interrupted", 1)
+    assert "unknown cause" in run.seal["reason"] and "in step 1," in run.seal["reason"]
     assert run.blob(run.commits[2], "patch").count("+so far") == 1
     run.verify().ok()
     left = agent.home.nightlog / "runs" / name
@@ -148,7 +149,7 @@ def test_the_patch_of_a_killed_run_that_had_secrets_stays_local(agent):
 def test_a_spool_that_cannot_be_delivered_is_left_alone(agent, log):
     name = kill_in_step(agent)
     spool = agent.home.nightlog / "spool" / name
-    (spool.parent / "future").write_text("nightlog-spool 2\n")
+    (spool.parent / "future").write_text("nightlog-spool 3\n")
     before = spool.read_bytes()
     said = Agent(agent.home, log).exec("true").done().result.stderr
     assert "another log or key" in said and "needs a newer" in said

@@ -1,4 +1,4 @@
-"""Sends reports to the agent, and waits for its couriers."""
+"""Sends reports to the agent, and waits for its forwarders."""
 
 import json
 import time
@@ -12,15 +12,15 @@ def lines(*values):
     return "".join(json.dumps(value) + "\n" for value in values)
 
 
-def settle(home):
-    """Waits until no courier works or waits. One takes its turn before it leaves the queue."""
+def wait_for_forwarders(home):
+    """Waits until no forwarder works or waits. One takes its turn before it leaves the queue."""
 
     def idle():
         locks = sorted(home.nightlog.glob("couriers/*.next"))
         paths = locks + [lock.with_suffix("") for lock in locks]
         return not any(programs.is_locked(path) for path in paths) or time.sleep(0.01)
 
-    programs.wait_for(idle, "the couriers to end")
+    programs.wait_for(idle, "the forwarders to end")
 
 
 def verify(agent, name, *flags):
