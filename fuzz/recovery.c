@@ -42,7 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                    ST_OK);
         FUZZ_CHECK(bytes_equal(buffer_view(&found), buffer_view(&segment)));
     } else {
-        FUZZ_CHECK(log_resume(log, &err) == ST_OK && log_settle(log, &err) == ST_OK);
+        FUZZ_CHECK(log_resume(log, &err) == ST_OK && log_flush(log, &err) == ST_OK);
         FUZZ_CHECK(log_read(log, NULL, read_all, &found, &err) == ST_OK);
         uint64_t recovered = log_latest(log, NULL);
         log_close(log);

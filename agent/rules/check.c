@@ -60,7 +60,7 @@ enum status check_end(struct check *check, struct error *err)
     return failed ? error_no_memory(err) : ST_OK;
 }
 
-/* Lower comes first, and is the last to be left out. */
+/* Matches are sorted by this, lowest first. When there are too many, the highest are left out. */
 static int rank(enum rule_action action, const char *id)
 {
     return action == RULE_BLOCK ? 0 : id == limit_rule.id ? 1 : 2;

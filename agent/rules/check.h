@@ -1,8 +1,6 @@
-/* One check of one text: its work limits, what is known so far, and the matching itself.
- *
- * Patterns never see a step as it was written. The shell and Python readers rewrite each pipeline
- * or call into a plain form, the subject, which rules/shell.rules describes.
- */
+/* One check of one text: its work limits, what is known so far, and the matching itself. Patterns
+ * never see a step as it was written. The shell and Python readers rewrite each pipeline or call
+ * into a plain form, the subject, which builtin/shell.rules describes. */
 #ifndef NIGHTLOG_RULES_CHECK_H
 #define NIGHTLOG_RULES_CHECK_H
 

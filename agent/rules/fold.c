@@ -142,7 +142,8 @@ void fold_base64(struct buffer *out, struct bytes encoded)
         if (is_base64(c))
             byte_append(&plain, c == '-' ? '+' : c == '_' ? '/' : c);
     }
-    /* Whole groups decode whatever their last bits are. */
+    /* Pad with 'A' to a whole group: the decoder refuses a partial one whose spare bits are not
+     * zero. */
     size_t size = plain.len * 3 / 4, len;
     buffer_append(&plain, bytes_of("AAA", (4 - plain.len % 4) % 4));
     uint8_t *at = buffer_reserve(out, plain.len);
@@ -162,7 +163,8 @@ static struct bytes take_base64(struct bytes *in)
     return bytes_before(start, *in);
 }
 
-/* Whether it starts as text does. What follows may be a word that was taken for more base64. */
+/* Whether the decoded bytes start like text. The end is not checked: an ordinary word after the
+ * base64 may have been decoded with it. */
 static bool is_text(struct bytes decoded)
 {
     struct bytes start = utf8_cut(decoded, 48);

@@ -12,7 +12,7 @@ static void go_up(struct buffer *path)
     size_t name_len = word_basename(buffer_view(path)).len;
     if (name_len < path->len) {
         path->len -= name_len + 1;
-    } else if (path->len > 0) { /* Above a home folder. */
+    } else if (path->len > 0) { /* ".." from "~" leads to /home. */
         path->len = 0;
         buffer_append_str(path, "/home");
     }
@@ -72,7 +72,8 @@ static struct bytes below_home(struct bytes path)
 
 static bool skip_workspace(struct bytes *path, struct bytes workspace)
 {
-    /* To start in one of these does not make all that is in it the step's own. */
+    /* A step that starts in / or /tmp does not own all that is in it, so those never count as a
+     * workspace. */
     if (word_in(workspace, "/ /tmp"))
         return false;
     struct bytes rest = *path;

@@ -4,7 +4,8 @@
 
 #include <sodium.h>
 
-/* The value, JSON, URL, hex twice and base64 three times take at most 1 + 6 + 3 + 4 + 4. */
+/* Bytes of room for each byte of the value: 1 for itself, 6 as JSON, 3 in a URL, 4 for both cases
+ * of hex, and 4 for the three alignments of base64. */
 #define ROOM_PER_BYTE 18
 
 static void put(struct secret_forms *forms, int c)

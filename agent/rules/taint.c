@@ -103,7 +103,8 @@ static enum status add(struct taint *taint, const struct taint_tag *tag, struct 
         return st;
     }
     struct entry *entry = calloc(1, sizeof *entry);
-    uint8_t *copy = malloc(flat.len); /* A buffer may take twice its length. */
+    /* An exact copy, since a buffer's capacity may be twice its length. */
+    uint8_t *copy = malloc(flat.len);
     if (entry == NULL || copy == NULL) {
         free(entry);
         free(copy);
@@ -133,7 +134,7 @@ enum status taint_add_output(struct taint *taint, const struct taint_tag *tag, s
     return add(taint, tag, text, err);
 }
 
-/* Whether the bytes next to a find, nearest first, make it part of a longer name or path. */
+/* Whether the bytes next to a match, nearest first, make it part of a longer name or path. */
 static bool continues(int nearest, int next, const char *joints)
 {
     return byte_is_name(nearest) || (byte_in(nearest, joints) && byte_is_name(next));

@@ -48,7 +48,7 @@ struct taint_link {
     struct buffer text;   /* As the step has it. Untrusted: mask, cut and escape it. */
 };
 
-/* Starts as {0}. One link a tag, the most telling: a command, else a URL, else a host. */
+/* Starts as {0}. Each tag gets one link, the strongest: a command, else a URL, else a host. */
 struct taint_links {
     struct taint_link items[TAINT_MAX_LINKS];
     size_t count;

@@ -25,7 +25,8 @@ static const char *either(const struct options *options, const char *first, cons
     return value != NULL ? value : options_variable(options, second);
 }
 
-/* Nothing that a URL would have to escape, or that a server could shorten. */
+/* Allows no character that a URL would have to escape, and no path that a server could
+ * normalise. */
 static bool split(const char *store, char bucket[64], struct address *out)
 {
     struct bytes whole = without_last_slashes(store), rest = whole, name;
@@ -55,7 +56,9 @@ static enum status locate(const struct options *options, const char *bucket, str
     snprintf(out->signing, sizeof out->signing, "aws:amz:%s:s3", region);
     if (endpoint == NULL) {
         const char *domain = strncmp(region, "cn-", 3) == 0 ? "amazonaws.com.cn" : "amazonaws.com";
-        if (made_of(bucket, LOWER)) /* Any other name does not fit the wildcard certificate. */
+        /* A bucket's name can be part of the host name only if it matches AWS's wildcard
+         * certificate. */
+        if (made_of(bucket, LOWER))
             snprintf(out->url, sizeof out->url, "https://%s.s3.%s.%s", bucket, region, domain);
         else
             snprintf(out->url, sizeof out->url, "https://s3.%s.%s/%s", region, domain, bucket);

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define REFRESH_PATIENCE_MS 2000
-#define SHY_LEASES 3
+#define REFRESH_WAIT_MS 2000
+#define NO_CLAIM_LEASES 3
 
 void bucket_stand_by(struct bucket *bucket, const char *why)
 {
@@ -19,7 +19,7 @@ void bucket_stand_by(struct bucket *bucket, const char *why)
     if (bucket->writes || strcmp(next.message, bucket->why_not.message) != 0)
         program_say("%s", next.message);
     bucket->writes = false;
-    atomic_store(&bucket->chore.cancelled, true);
+    atomic_store(&bucket->job.cancelled, true);
     pthread_mutex_lock(&bucket->lock);
     bucket->why_not = next;
     atomic_store(&bucket->lease_ends_ms, 0);
@@ -46,7 +46,7 @@ static enum status refresh(void *context, struct error *err)
     struct bucket *bucket = context;
     uint64_t asked_ms = clock_steady_ms();
     while (check_writer(bucket, err) != ST_OK && atomic_load(&bucket->current_at_ms) <= asked_ms) {
-        if (atomic_load(&bucket->failing) || clock_steady_ms() - asked_ms > REFRESH_PATIENCE_MS)
+        if (atomic_load(&bucket->failing) || clock_steady_ms() - asked_ms > REFRESH_WAIT_MS)
             return error_wrap(err, "the log may have more than this daemon has seen");
         atomic_store(&bucket->wanted, true);
         clock_sleep_ms(2);
@@ -73,13 +73,14 @@ static enum status add_blob(void *context, const struct hash *hash, struct bytes
     return part_add_blob(((struct bucket *)context)->batch, hash, frame, err);
 }
 
-/* A folder that is full, or that lacks the group that the head has, cannot be the writer's. */
+/* After a failed group, stop writing if the folder is full, or if it lacks a group that the head
+ * names. Another daemon can do better. */
 static void abandon(void *context, const struct error *why, uint64_t size)
 {
     struct bucket *bucket = context;
     part_writer_clear(bucket->batch);
     if (bucket->writes && (why->status == ST_FULL || head_tree(&bucket->head).size != size)) {
-        bucket->shy_until_ms = clock_steady_ms() + SHY_LEASES * bucket->lease_ms;
+        bucket->no_claim_until_ms = clock_steady_ms() + NO_CLAIM_LEASES * bucket->lease_ms;
         bucket_stand_by(bucket, why->message);
     }
 }
@@ -104,16 +105,16 @@ void bucket_join(struct bucket *bucket, struct log *log)
     (void)!maintain(bucket, log, &ignored);
 }
 
-static bool beat_meanwhile(void *context)
+static bool heartbeat_meanwhile(void *context)
 {
     struct bucket *bucket = context;
-    writer_beat(bucket);
+    writer_heartbeat(bucket);
     return !bucket->writes;
 }
 
-static bool is_cancelled(void *chore)
+static bool is_cancelled(void *job)
 {
-    return atomic_load(&((struct chore *)chore)->cancelled);
+    return atomic_load(&((struct job *)job)->cancelled);
 }
 
 void bucket_name_keys(const struct log_config *config, struct hash out[HEAD_MAX_KEYS])
@@ -138,8 +139,8 @@ enum status bucket_open(const struct address *address, struct log_config *config
         .config = config,
         .lease_ms = lease_ms,
         .batch = part_writer_create(),
-        .chore.part_bytes = part_bytes < STORE_SEGMENT_BYTES ? part_bytes : STORE_SEGMENT_BYTES,
-        .chore.erased.value_size = sizeof(uint64_t),
+        .job.part_bytes = part_bytes < STORE_SEGMENT_BYTES ? part_bytes : STORE_SEGMENT_BYTES,
+        .job.erased.value_size = sizeof(uint64_t),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .why_not = {ST_UNAVAILABLE, "this daemon is starting"}};
     config->shared = &bucket->shared;
@@ -148,8 +149,8 @@ enum status bucket_open(const struct address *address, struct log_config *config
     if (bucket->batch == NULL)
         return error_no_memory(err);
     if (s3_open(address, NULL, NULL, &bucket->s3, err) != ST_OK ||
-        s3_open(address, beat_meanwhile, bucket, &bucket->uploads, err) != ST_OK ||
-        s3_open(address, is_cancelled, &bucket->chore, &bucket->chore.s3, err) != ST_OK ||
+        s3_open(address, heartbeat_meanwhile, bucket, &bucket->uploads, err) != ST_OK ||
+        s3_open(address, is_cancelled, &bucket->job, &bucket->job.s3, err) != ST_OK ||
         s3_probe(bucket->s3, err) != ST_OK)
         return error_status(err);
     return follower_read_head(bucket, err);
@@ -160,14 +161,14 @@ void bucket_close(struct bucket *bucket)
     struct error ignored;
     if (bucket == NULL)
         return;
-    atomic_store(&bucket->chore.cancelled, true);
+    atomic_store(&bucket->job.cancelled, true);
     if (bucket->writes) {
         bucket->head.writer[0] = '\0';
         (void)!writer_swap(bucket, &ignored);
     }
-    chore_join(&bucket->chore);
-    chore_clear(&bucket->chore);
-    s3_close(bucket->chore.s3);
+    job_join(&bucket->job);
+    job_clear(&bucket->job);
+    s3_close(bucket->job.s3);
     s3_close(bucket->uploads);
     s3_close(bucket->s3);
     part_writer_free(bucket->batch);

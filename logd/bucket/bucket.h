@@ -13,7 +13,7 @@
 
 #define BUCKET_LEASE_MS 5000
 
-struct bucket; /* For the sequencer, but where struct shared_store says otherwise. */
+struct bucket; /* Only the sequencer uses it, except where struct shared_store allows any thread. */
 
 /* Probes the store, checks that it holds a log of one of these keys, and sets config->shared.
  * Borrows the address and the config. The caller owns *out, also after a failure. */
@@ -24,7 +24,8 @@ void bucket_close(struct bucket *bucket);
 
 /* Brings the log up to the bucket's head. ST_INVALID if that does not extend it. */
 MUST_CHECK enum status bucket_catch_up(struct bucket *bucket, struct log *log, struct error *err);
-/* Becomes the writer if there is none. From then on log_maintain() sees to it. */
+/* Becomes the writer if there is none. From then on, log_maintain() follows the writer or takes
+ * over. */
 void bucket_join(struct bucket *bucket, struct log *log);
 /* Gives the data folder the bucket's policy, unless it has one. */
 MUST_CHECK enum status bucket_fetch_policy(struct bucket *bucket, struct error *err);

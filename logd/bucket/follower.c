@@ -124,17 +124,17 @@ enum status bucket_catch_up(struct bucket *bucket, struct log *log, struct error
 bool follower_may_claim(const struct bucket *bucket)
 {
     const struct head *head = &bucket->head;
-    return !head->moved && bucket->asked_ms >= bucket->shy_until_ms &&
+    return !head->moved && bucket->asked_ms >= bucket->no_claim_until_ms &&
            (head->writer[0] == '\0' || strcmp(head->writer, bucket->id) == 0 ||
             bucket->asked_ms >= bucket->unchanged_since_ms + head->lease_ms);
 }
 
 void follower_maintain(struct bucket *bucket, struct log *log)
 {
-    uint64_t beat_ms = bucket->lease_ms / BEATS_PER_LEASE;
+    uint64_t heartbeat_ms = bucket->lease_ms / HEARTBEATS_PER_LEASE;
     struct error err;
     if (!atomic_exchange(&bucket->wanted, false) &&
-        clock_steady_ms() - bucket->asked_ms < (beat_ms < POLL_MS ? beat_ms : POLL_MS))
+        clock_steady_ms() - bucket->asked_ms < (heartbeat_ms < POLL_MS ? heartbeat_ms : POLL_MS))
         return;
     if (bucket_catch_up(bucket, log, &err) != ST_OK)
         bucket_stand_by(bucket, err.message);
@@ -142,6 +142,6 @@ void follower_maintain(struct bucket *bucket, struct log *log)
         bucket_stand_by(bucket, "the log has moved out of the bucket");
     else if (follower_may_claim(bucket))
         (void)!writer_claim(bucket, &err);
-    else if (bucket->asked_ms >= bucket->shy_until_ms)
+    else if (bucket->asked_ms >= bucket->no_claim_until_ms)
         bucket_stand_by(bucket, "another one does");
 }

@@ -3,9 +3,9 @@
 #define NIGHTLOG_BUCKET_INTERNAL_H
 
 #include "bucket/bucket.h"
-#include "bucket/chore.h"
+#include "bucket/job.h"
 
-#define BEATS_PER_LEASE 5
+#define HEARTBEATS_PER_LEASE 5
 
 struct bucket {
     struct shared_store shared;
@@ -14,30 +14,32 @@ struct bucket {
     uint64_t lease_ms;
     char id[HEAD_ID_BYTES];
     struct s3 *s3;
-    struct s3 *uploads; /* For batches. While one is under way, the beat goes on over `s3`. */
+    /* A second connection, for uploading batches. Meanwhile heartbeats go over `s3`. */
+    struct s3 *uploads;
 
-    /* The last head that was read or written. A writer's is the bucket's, and its log's too. */
+    /* The last head that was read or written. In the writer it matches both the bucket and the
+     * local log. */
     struct head head;
     struct etag etag;
     bool writes;
 
-    /* A follower's. */
+    /* Used while following. */
     uint64_t asked_ms;
     uint64_t unchanged_since_ms;
-    uint64_t shy_until_ms; /* After its own folder has failed, others get the first try. */
+    uint64_t no_claim_until_ms; /* After its own folder has failed, others get the first try. */
     uint64_t kept_witnessed_size;
 
-    /* A writer's. */
-    uint64_t serial; /* The next. */
-    uint64_t beat_ms, witnessed_ms;
+    /* Used while writing. */
+    uint64_t serial; /* For the next object's name. */
+    uint64_t heartbeat_ms, witnessed_ms;
     struct part_writer *batch;
-    struct chore chore;
+    struct job job;
     uint64_t sweep_at_ms, rest_until_ms;
     uint64_t erased_for_good; /* head.erased, as of the last sweep. */
 
     /* For any thread. */
     _Atomic uint64_t lease_ends_ms; /* Nobody takes over before then. 0 for a follower. */
-    _Atomic uint64_t current_at_ms; /* The log has all that the bucket had then. */
+    _Atomic uint64_t current_at_ms; /* The local log has all that the bucket had at this time. */
     atomic_bool wanted, failing;
     pthread_mutex_t lock;
     struct error why_not; /* Why it does not write. */
@@ -45,7 +47,7 @@ struct bucket {
 
 /* bucket.c */
 
-/* Stops writing, if it does, and says why unless it has just said so. */
+/* Becomes a follower. Prints the reason, unless it is the same as last time. */
 void bucket_stand_by(struct bucket *bucket, const char *why);
 
 /* follower.c */
@@ -61,7 +63,7 @@ void follower_maintain(struct bucket *bucket, struct log *log);
 MUST_CHECK enum status writer_swap(struct bucket *bucket, struct error *err);
 /* The log must have just caught up. */
 MUST_CHECK enum status writer_claim(struct bucket *bucket, struct error *err);
-void writer_beat(struct bucket *bucket); /* If it is due. */
+void writer_heartbeat(struct bucket *bucket); /* Renews the lease, if that is due. */
 MUST_CHECK enum status writer_maintain(struct bucket *bucket, struct log *log, struct error *err);
 MUST_CHECK enum status writer_add_group(void *context, const struct group *group,
                                         struct error *err);

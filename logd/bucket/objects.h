@@ -9,7 +9,7 @@
 /* ST_NOT_FOUND if the bucket holds no log. Free *out in either case. */
 MUST_CHECK enum status head_get(struct s3 *s3, struct head *out, struct etag *etag,
                                 struct error *err);
-/* Counts a beat, and then is s3_swap(). */
+/* Increments head->beat, and stores the head with s3_swap(). */
 MUST_CHECK enum status head_swap(struct s3 *s3, struct head *head, struct etag *etag,
                                  struct error *err);
 

@@ -177,8 +177,8 @@ static bool take_record(struct reading *reading, struct bytes *payload)
 }
 
 /* Finds the pack, by way of the fixed fields that each group begins with. */
-static enum status survey(struct reading *reading, uint64_t size, const struct tree_head *end,
-                          struct error *err)
+static enum status locate_pack(struct reading *reading, uint64_t size, const struct tree_head *end,
+                               struct error *err)
 {
     struct bytes records = reading->rest, payload;
     struct hash root = {{0}};
@@ -230,7 +230,7 @@ enum status part_read(struct bytes in, uint64_t begin, const struct tree_head *e
     struct bytes payload;
     if (segment_header_parse(in, &reading.header, err) != ST_OK ||
         !bytes_take(&reading.rest, SEGMENT_HEADER_BYTES, &payload) ||
-        survey(&reading, begin, end, err) != ST_OK)
+        locate_pack(&reading, begin, end, err) != ST_OK)
         return error_status(err);
     struct group_reader *reader = group_reader_create();
     enum status st = reader != NULL ? ST_OK : error_no_memory(err);

@@ -27,8 +27,8 @@ struct s3 {
 
 struct call {
     const char *method;
-    const char *key;   /* Or NULL, */
-    const char *query; /* and then this, sorted and encoded as the signature needs it. */
+    const char *key;   /* NULL for a request about the bucket itself. */
+    const char *query; /* For such a request: sorted and encoded as the signature needs it. */
     const char *condition;
     struct bytes body;
     size_t expected_bytes;
@@ -78,8 +78,8 @@ static enum status refusal(const struct http_reply *reply, struct error *err)
     return st;
 }
 
-static enum status send_patiently(struct s3 *s3, const struct http_request *request,
-                                  struct error *err)
+static enum status send_with_retries(struct s3 *s3, const struct http_request *request,
+                                     struct error *err)
 {
     uint64_t until_ms = clock_steady_ms() + request->timeout_ms * 3 / 2;
     for (uint32_t tries = 1, pause_ms = FIRST_PAUSE_MS;; tries++, pause_ms *= 3) {
@@ -125,7 +125,7 @@ static enum status perform(struct s3 *s3, struct call call, struct error *err)
         .cancelled = s3->cancelled,
         .context = s3->context};
     enum status st =
-        url.failed || token.failed ? error_no_memory(err) : send_patiently(s3, &request, err);
+        url.failed || token.failed ? error_no_memory(err) : send_with_retries(s3, &request, err);
     if (st != ST_OK)
         error_prefix(err, "%s %s", call.method, buffer_str(&url));
     buffer_free(&url);
@@ -165,7 +165,8 @@ enum status s3_swap(struct s3 *s3, const char *key, struct bytes data, struct et
         return take_etag(s3, key, etag, err);
     if (st != ST_CONFLICT)
         return st == ST_NOT_FOUND ? error_recast(err, ST_CONFLICT) : st;
-    /* A try whose reply was lost makes the next one fail. */
+    /* If an earlier try succeeded but its reply was lost, the retry fails its condition. So check
+     * whether the object already has our bytes. */
     struct buffer found = {0};
     struct etag found_etag;
     struct error ignored;

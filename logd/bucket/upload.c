@@ -9,7 +9,7 @@ struct upload {
     struct s3 *s3;
     const struct admin *admin;
     struct packs packs;
-    struct pack_position blob_end; /* Earlier groups have brought the blobs before it. */
+    struct pack_position blob_end; /* The blobs before this position are in earlier groups. */
     struct buffer blob;
     struct part_writer *writer;
     struct part_ref next;
@@ -90,7 +90,8 @@ enum status upload_log(struct s3 *s3, struct log *log, const struct log_config *
 {
     const char *folder = config->store.folder;
     struct buffer policy = {0};
-    /* Term 0 has no head to count in, so the time keeps a second try's names apart. */
+    /* There is no head yet to hand out serial numbers. Use the time, so that a second try gets
+     * other names. */
     struct upload upload = {.s3 = s3,
                             .admin = log_admin(log),
                             .packs.folder = folder,

@@ -10,7 +10,7 @@
 
 #define MAX_PARTS 2048 /* In the head. Merging keeps them far fewer, unless it fails. */
 #define SWEEP_EVERY_LEASES 12
-#define ERASE_PATIENCE_MS 1000 /* Appends wait meanwhile. */
+#define ERASE_WAIT_MS 1000 /* Appends wait meanwhile. */
 
 /* The followers get the witnessed checkpoint through the head. */
 static void carry_witnessed(struct bucket *bucket)
@@ -28,7 +28,7 @@ static void carry_witnessed(struct bucket *bucket)
 enum status writer_swap(struct bucket *bucket, struct error *err)
 {
     uint64_t began_ms = clock_steady_ms();
-    if (began_ms - bucket->witnessed_ms >= bucket->lease_ms / BEATS_PER_LEASE) {
+    if (began_ms - bucket->witnessed_ms >= bucket->lease_ms / HEARTBEATS_PER_LEASE) {
         bucket->witnessed_ms = began_ms;
         carry_witnessed(bucket);
     }
@@ -39,7 +39,7 @@ enum status writer_swap(struct bucket *bucket, struct error *err)
         bucket_stand_by(bucket, err->message);
         return error_set(err, ST_UNAVAILABLE, "%s", bucket->why_not.message);
     }
-    bucket->beat_ms = began_ms;
+    bucket->heartbeat_ms = began_ms;
     atomic_store(&bucket->lease_ends_ms, began_ms + bucket->lease_ms);
     return ST_OK;
 }
@@ -77,10 +77,11 @@ enum status writer_claim(struct bucket *bucket, struct error *err)
     return ST_OK;
 }
 
-void writer_beat(struct bucket *bucket)
+void writer_heartbeat(struct bucket *bucket)
 {
     struct error ignored;
-    if (bucket->writes && clock_steady_ms() - bucket->beat_ms >= bucket->lease_ms / BEATS_PER_LEASE)
+    if (bucket->writes &&
+        clock_steady_ms() - bucket->heartbeat_ms >= bucket->lease_ms / HEARTBEATS_PER_LEASE)
         (void)!writer_swap(bucket, &ignored);
 }
 
@@ -97,18 +98,19 @@ enum status writer_add_group(void *context, const struct group *group, struct er
     if (part_add_group(bucket->batch, group, err) != ST_OK ||
         part_put(bucket->uploads, bucket->batch, &ref, err) != ST_OK)
         return error_recast(err, ST_UNAVAILABLE);
-    if (!bucket->writes) /* A beat failed during the upload. */
+    if (!bucket->writes) /* A heartbeat failed during the upload. */
         return error_set(err, ST_UNAVAILABLE, "%s", bucket->why_not.message);
     parts_add(&head->parts, ref);
     return writer_swap(bucket, err);
 }
 
-/* Puts what the chore made in place of what it began with. Batches since then stay. */
+/* Replaces the parts that the job began with by those that it made. Batches appended since then
+ * stay. */
 static enum status install(struct bucket *bucket, struct error *err)
 {
-    struct head *head = &bucket->head, *made = &bucket->chore.head;
+    struct head *head = &bucket->head, *made = &bucket->job.head;
     struct buffer old = head->parts;
-    parts_add_range(&made->parts, &old, bucket->chore.part_count, parts_count(&old));
+    parts_add_range(&made->parts, &old, bucket->job.part_count, parts_count(&old));
     head->parts = made->parts;
     made->parts = old;
     head->catalog = made->catalog;
@@ -117,85 +119,85 @@ static enum status install(struct bucket *bucket, struct error *err)
     return writer_swap(bucket, err);
 }
 
-static enum status finish_chore(struct bucket *bucket, struct error *err)
+static enum status finish_job(struct bucket *bucket, struct error *err)
 {
-    struct chore *chore = &bucket->chore;
-    chore_join(chore);
-    if (chore->head.term != bucket->head.term)
+    struct job *job = &bucket->job;
+    job_join(job);
+    if (job->head.term != bucket->head.term)
         return ST_OK;
-    if (chore->outcome.status != ST_OK) {
-        *err = chore->outcome;
+    if (job->outcome.status != ST_OK) {
+        *err = job->outcome;
         return error_status(err);
     }
-    if (chore->kind != CHORE_SWEEP)
+    if (job->kind != JOB_SWEEP)
         return install(bucket, err);
-    /* Again later: an upload of a former writer can arrive at any time. */
+    /* Sweep again later: an upload of a former writer can arrive at any time. */
     bucket->sweep_at_ms = clock_steady_ms() + SWEEP_EVERY_LEASES * bucket->lease_ms;
-    bucket->erased_for_good = chore->head.erased;
+    bucket->erased_for_good = job->head.erased;
     return ST_OK;
 }
 
-static enum status find_erased(struct chore *chore, struct log *log, struct error *err)
+static enum status find_erased(struct job *job, struct log *log, struct error *err)
 {
     const struct admin *admin = log_admin(log);
-    for (; chore->head.erased < admin_erased_count(admin); chore->head.erased++) {
-        const struct hash *hash = admin_erased_at(admin, (size_t)chore->head.erased);
+    for (; job->head.erased < admin_erased_count(admin); job->head.erased++) {
+        const struct hash *hash = admin_erased_at(admin, (size_t)job->head.erased);
         uint64_t index, *slot;
         enum status st = log_find_blob_commit(log, hash, &index, err);
         if (st == ST_NOT_FOUND)
             continue;
         if (st != ST_OK)
             return st;
-        if ((slot = table_put(&chore->erased, hash)) == NULL)
+        if ((slot = table_put(&job->erased, hash)) == NULL)
             return error_no_memory(err);
         *slot = index;
     }
     return ST_OK;
 }
 
-static enum status start_chore(struct bucket *bucket, struct log *log, struct error *err)
+static enum status start_job(struct bucket *bucket, struct log *log, struct error *err)
 {
-    struct chore *chore = &bucket->chore;
-    /* Appends depend on merging, so no other chore may hold it up for good by failing. */
+    struct job *job = &bucket->job;
+    /* Appends depend on merging, so no other job may hold it up for good by failing. */
     bool crowded = parts_count(&bucket->head.parts) >= MAX_PARTS / 4;
     if (!crowded && clock_steady_ms() >= bucket->sweep_at_ms)
-        chore->kind = CHORE_SWEEP;
+        job->kind = JOB_SWEEP;
     else if (!crowded && bucket->head.erased < admin_erased_count(log_admin(log)))
-        chore->kind = CHORE_ERASE;
-    else if (chore_merge_is_due(&bucket->head, chore->part_bytes))
-        chore->kind = CHORE_MERGE;
+        job->kind = JOB_ERASE;
+    else if (job_merge_is_due(&bucket->head, job->part_bytes))
+        job->kind = JOB_MERGE;
     else
         return ST_OK;
-    chore_clear(chore);
-    head_copy(&chore->head, &bucket->head);
-    chore->serial = bucket->serial++;
-    enum status st = chore->kind == CHORE_ERASE ? find_erased(chore, log, err) : ST_OK;
-    return st == ST_OK ? chore_start(chore, err) : st;
+    job_clear(job);
+    head_copy(&job->head, &bucket->head);
+    job->serial = bucket->serial++;
+    enum status st = job->kind == JOB_ERASE ? find_erased(job, log, err) : ST_OK;
+    return st == ST_OK ? job_start(job, err) : st;
 }
 
 enum status writer_maintain(struct bucket *bucket, struct log *log, struct error *err)
 {
-    struct chore *chore = &bucket->chore;
+    struct job *job = &bucket->job;
     enum status st = ST_OK;
-    writer_beat(bucket);
-    if (bucket->writes && chore->running && atomic_load(&chore->done))
-        st = finish_chore(bucket, err);
-    if (st == ST_OK && bucket->writes && !chore->running &&
+    writer_heartbeat(bucket);
+    if (bucket->writes && job->running && atomic_load(&job->done))
+        st = finish_job(bucket, err);
+    if (st == ST_OK && bucket->writes && !job->running &&
         clock_steady_ms() >= bucket->rest_until_ms)
-        st = start_chore(bucket, log, err);
+        st = start_job(bucket, log, err);
     if (st == ST_OK || !bucket->writes)
         return ST_OK;
-    bucket->rest_until_ms = clock_steady_ms() + bucket->lease_ms / BEATS_PER_LEASE;
+    bucket->rest_until_ms = clock_steady_ms() + bucket->lease_ms / HEARTBEATS_PER_LEASE;
     return error_wrap(err, "%s in the bucket",
-                      chore->kind == CHORE_SWEEP   ? "deleting"
-                      : chore->kind == CHORE_ERASE ? "erasing"
-                                                   : "merging");
+                      job->kind == JOB_SWEEP   ? "deleting"
+                      : job->kind == JOB_ERASE ? "erasing"
+                                               : "merging");
 }
 
 enum status writer_erase(void *context, struct log *log, struct error *err)
 {
     struct bucket *bucket = context;
-    uint64_t until_ms = clock_steady_ms() + ERASE_PATIENCE_MS;
+    uint64_t until_ms = clock_steady_ms() + ERASE_WAIT_MS;
     while (bucket->erased_for_good < admin_erased_count(log_admin(log))) {
         if (!bucket->writes || clock_steady_ms() >= until_ms)
             return error_set(err, ST_UNAVAILABLE,

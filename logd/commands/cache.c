@@ -15,7 +15,7 @@
 #define FOLDER_UPLOADING "uploading" /* The bucket has not yet been seen to hold this log. */
 #define MARK_MAX_BYTES 4096
 
-/* What a cache that is begun anew loses. */
+/* The folders that are deleted when a cache starts again from nothing. */
 static const char *const copies[] = {FOLDER_SEGMENTS, FOLDER_BLOBS, FOLDER_INDEX};
 
 const struct option_spec cache_options[] = {
@@ -164,8 +164,9 @@ enum status cache_check_store_empty(const struct address *store, struct error *e
     return st == ST_OK && tree.size > 0 ? refuse_taken(store, err) : st;
 }
 
-/* The mark comes before the head, so that at no time can both places be appended to. Once the
- * bucket has had the log, others may have appended, and to upload a cache again could fork it. */
+/* Mark the folder as a cache before the bucket gets its head, so that there is never a time when
+ * both take appends. Once the bucket has had the log, others may have appended to it, and uploading
+ * a cache again could fork it. */
 static enum status hand_over(struct s3 *s3, const struct address *store, struct log *log,
                              const struct log_config *config, struct error *err)
 {
@@ -204,7 +205,7 @@ enum status cache_move_to(const struct address *store, const struct log_config *
     if (st == ST_OK)
         st = log_check_running(log, err);
     if (st == ST_OK)
-        st = log_settle(log, err);
+        st = log_flush(log, err);
     if (st == ST_OK) {
         struct tree_head ours = log_tree(log);
         if (theirs.size == 0)
@@ -217,7 +218,8 @@ enum status cache_move_to(const struct address *store, const struct log_config *
     return st == ST_OK ? remove_mark(folder, FOLDER_UPLOADING, err) : st;
 }
 
-/* Kept from before the bucket is retired, so that a move that was cut short knows its own work. */
+/* The move's ID is saved in the folder before the bucket is retired. A move that was cut short can
+ * then tell that it was the one that retired the bucket. */
 static enum status name_move(const char *folder, char id[HEAD_ID_BYTES], struct error *err)
 {
     struct path path = path_join(folder, FOLDER_MOVING);
@@ -250,7 +252,7 @@ enum status cache_move_from(const struct address *store, struct log_config *conf
     if (st == ST_OK)
         st = bucket_retire(bucket, log, id, err);
     if (st == ST_OK)
-        st = log_settle(log, err);
+        st = log_flush(log, err);
     bucket_close(bucket);
     log_close(log);
     config->shared = NULL;

@@ -79,7 +79,7 @@ enum status daemon_enter(struct daemon *daemon, const struct confine_config *con
     enum status st = confine(config, &daemon->confinement, err);
     if (st == ST_OK)
         st = folder_lock(config->folder, &daemon->lock_fd, err);
-    if (st == ST_OK) /* A daemon that was killed has left its address. */
+    if (st == ST_OK) /* Remove the address that a killed daemon may have left. */
         unlink(path_join(config->folder, FOLDER_URL).text);
     return st;
 }
@@ -132,8 +132,8 @@ enum status daemon_serve(struct daemon *daemon, const char *what, const char *re
     fflush(stdout);
     server_run(server);
     running = NULL;
-    unlink(
-        path_join(daemon->folder, FOLDER_URL).text); /* Before another program can get the port. */
+    /* Remove the address before the port is free for another program to take. */
+    unlink(path_join(daemon->folder, FOLDER_URL).text);
     server_close(server);
     return ST_OK;
 }

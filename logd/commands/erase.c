@@ -4,13 +4,14 @@
 #include "commands/commands.h"
 #include "commands/remote.h"
 #include "core/dcbor.h"
+#include "core/names.h"
 #include "core/table.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #define REASON_MAX_BYTES 1024
-#define BLOBS_PER_COMMIT 1800 /* With the reason, they fit a commit. */
+#define BLOBS_PER_COMMIT 1800 /* So many hashes and the longest reason fit in one commit. */
 
 struct run_reader {
     struct remote *remote;
@@ -22,7 +23,8 @@ struct run_reader {
     bool sealed;
 };
 
-/* The log's list is a hint, and an erasure is for good: each commit must be the run's next. */
+/* An erasure cannot be undone, so do not trust the log's list of the run's commits: check that each
+ * one is the next of this run. */
 static enum status read_commit(struct run_reader *reader, json_int_t index, struct error *err)
 {
     struct blob_ref refs[COMMIT_MAX_BLOBS];
@@ -41,7 +43,7 @@ static enum status read_commit(struct run_reader *reader, json_int_t index, stru
                          reader->run);
     reader->seq++;
     reader->previous = commit.id;
-    reader->sealed = bytes_is(commit.kind, "seal");
+    reader->sealed = bytes_is(commit.kind, KIND_SEAL);
     for (size_t i = commit_blobs(&commit, refs); i > 0; i--) {
         if (table_put(reader->blobs, &refs[i - 1].hash) == NULL)
             return error_no_memory(err);
@@ -98,17 +100,17 @@ static enum status erase_all(struct remote *remote, const struct table *blobs, c
 {
     enum status st = ST_OK;
     for (size_t done = 0, count; st == ST_OK && done < blobs->count; done += count) {
-        struct order order = {.kind = "erase"};
+        struct admin_commit admin = {.kind = ADMIN_KIND_ERASE};
         struct fields fields = {0};
         count = blobs->count - done < BLOBS_PER_COMMIT ? blobs->count - done : BLOBS_PER_COMMIT;
-        fields_str(&fields, "reason", reason);
-        struct buffer *list = fields_add(&fields, bytes_str("blobs"));
+        fields_str(&fields, FIELD_REASON, reason);
+        struct buffer *list = fields_add(&fields, bytes_str(ADMIN_FIELD_BLOBS));
         dcbor_put_array(list, count);
         for (size_t i = 0; i < count; i++)
             dcbor_put_bytes(list, hash_view(table_key_at(blobs, done + i)));
-        fields_finish(&fields, &order.body);
-        st = remote_give(remote, &order, err);
-        buffer_free(&order.body);
+        fields_finish(&fields, &admin.body);
+        st = remote_append(remote, &admin, err);
+        buffer_free(&admin.body);
     }
     if (st == ST_OK)
         program_say("erased %zu blob%s", blobs->count, blobs->count == 1 ? "" : "s");

@@ -18,7 +18,8 @@ enum status folder_lock(const char *folder, int *fd, struct error *err)
     enum status st = file_lock(path_join(folder, FOLDER_LOCK).text, false, fd, err);
     if (st == ST_CONFLICT)
         return folder_refuse_busy(folder, err);
-    /* Only for people, and a full disk must not keep the log from being read. */
+    /* The process ID is only for people to read. Errors are ignored, so that a log on a full disk
+     * can still be served. */
     if (st == ST_OK && ftruncate(*fd, 0) == 0)
         dprintf(*fd, "%ld\n", (long)getpid());
     return st;

@@ -27,7 +27,8 @@ struct log_config folder_log_config(const char *folder, const struct folder_keys
 /* The key in that file, of any kind that keyfile_import() takes, or for NULL a new one. */
 MUST_CHECK enum status key_obtain(const char *path, const char *name, struct signer **out,
                                   struct error *err);
-/* One of our own keeps its name. Any other kind has none, and is called "root". */
+/* Loads a root key. A Nightlog key file keeps its name. Other formats have none, so the key is
+ * named "root". */
 MUST_CHECK enum status key_load_root(const char *path, struct signer **out, struct error *err);
 bool key_same(const struct public_key *a, const struct public_key *b);
 

@@ -1,10 +1,11 @@
 /* nightlog-logd init */
 #include "base/keyfile.h"
 #include "base/signer.h"
+#include "commands/admin_commit.h"
 #include "commands/cache.h"
 #include "commands/commands.h"
 #include "commands/folder.h"
-#include "commands/order.h"
+#include "core/names.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -64,9 +65,10 @@ static enum status sign_first_commits(struct setup *setup, const char *const *gr
                                       struct error *err)
 {
     struct run_head head = {0};
-    struct order order = order_for_key("genesis", "root", signer_public(setup->root));
+    struct admin_commit admin =
+        admin_commit_for_key(ADMIN_KIND_GENESIS, ADMIN_FIELD_ROOT, signer_public(setup->root));
     enum status st =
-        order_sign(&order, setup->origin, setup->root, true, &head, &setup->commits, err);
+        admin_commit_sign(&admin, setup->origin, setup->root, true, &head, &setup->commits, err);
     for (; st == ST_OK && *grants != NULL; grants++) {
         struct public_key key;
         if (vkey_parse(bytes_trim(bytes_str(*grants)), KEY_ED25519, &key, err) != ST_OK) {
@@ -74,11 +76,12 @@ static enum status sign_first_commits(struct setup *setup, const char *const *gr
             st = error_recast(err, ST_USAGE);
             break;
         }
-        buffer_free(&order.body);
-        order = order_for_key("grant", "key", &key);
-        st = order_sign(&order, setup->origin, setup->root, false, &head, &setup->commits, err);
+        buffer_free(&admin.body);
+        admin = admin_commit_for_key(ADMIN_KIND_GRANT, ADMIN_FIELD_KEY, &key);
+        st = admin_commit_sign(&admin, setup->origin, setup->root, false, &head, &setup->commits,
+                               err);
     }
-    buffer_free(&order.body);
+    buffer_free(&admin.body);
     return st;
 }
 
@@ -142,7 +145,7 @@ static enum status write_log(const struct setup *setup, struct error *err)
         st = error_status(err);
     }
     if (st == ST_OK)
-        st = log_settle(log, err);
+        st = log_flush(log, err);
     submission_free(&submission);
     log_close(log);
     return st;
@@ -181,7 +184,7 @@ static enum status create(const struct setup *setup, struct error *err)
     enum status st = folder_make(&io_system, folder, 0700, err);
     if (st == ST_OK)
         st = folder_lock(folder, &lock, err);
-    if (st == ST_OK) /* Again: another init may have finished meanwhile. */
+    if (st == ST_OK) /* Check again under the lock: another init may have finished meanwhile. */
         st = check_empty(folder, err);
     if (st == ST_OK && (st = write_folder(setup, err)) != ST_OK)
         undo(folder, existed);

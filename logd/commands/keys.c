@@ -1,6 +1,7 @@
 /* nightlog-logd grant, revoke and root */
 #include "commands/commands.h"
 #include "commands/remote.h"
+#include "core/names.h"
 
 #include <sodium.h>
 
@@ -13,7 +14,7 @@ static enum status read_key(struct bytes vkey, struct public_key *out, struct er
     return st;
 }
 
-static int give_key_order(const struct options *options, const char *kind, const char *field)
+static int append_key_commit(const struct options *options, const char *kind, const char *field)
 {
     struct bytes vkey = bytes_trim(bytes_str(options_arguments(options, NULL)[0]));
     struct public_key key;
@@ -23,28 +24,28 @@ static int give_key_order(const struct options *options, const char *kind, const
         error_prefix(&err, "VKEY");
         return command_exit(ST_USAGE, &err);
     }
-    struct order order = order_for_key(kind, field, &key);
+    struct admin_commit admin = admin_commit_for_key(kind, field, &key);
     enum status st = remote_open(options, &remote, &err);
     if (st == ST_OK)
-        st = remote_give(&remote, &order, &err);
+        st = remote_append(&remote, &admin, &err);
     remote_close(&remote);
-    buffer_free(&order.body);
+    buffer_free(&admin.body);
     return command_exit(st, &err);
 }
 
 static int run_grant(const struct options *options)
 {
-    return give_key_order(options, "grant", "key");
+    return append_key_commit(options, ADMIN_KIND_GRANT, ADMIN_FIELD_KEY);
 }
 
 static int run_revoke(const struct options *options)
 {
-    return give_key_order(options, "revoke", "key");
+    return append_key_commit(options, ADMIN_KIND_REVOKE, ADMIN_FIELD_KEY);
 }
 
 static int run_root(const struct options *options)
 {
-    return give_key_order(options, "root", "root");
+    return append_key_commit(options, ADMIN_KIND_ROOT, ADMIN_FIELD_ROOT);
 }
 
 #define KEY_COMMAND(command_name, what)                                                            \

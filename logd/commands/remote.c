@@ -10,7 +10,7 @@
 #include <stdio.h>
 
 #define MAX_TRIES 50
-#define PATIENCE_MS 30000
+#define RETRY_FOR_MS 30000
 #define PAUSE_MS 200
 
 const struct option_spec remote_options[] = {
@@ -56,11 +56,11 @@ static enum status find_origin(struct remote *remote, const char **out, struct e
 }
 
 /* A log that answers "not now", or is one of several, may be in the middle of a take-over. */
-static enum status append_patiently(struct remote *remote, struct bytes commit,
-                                    const struct hash *id, struct log_receipt *receipt,
-                                    struct error *err)
+static enum status append_with_retries(struct remote *remote, struct bytes commit,
+                                       const struct hash *id, struct log_receipt *receipt,
+                                       struct error *err)
 {
-    uint64_t until_ms = clock_steady_ms() + PATIENCE_MS;
+    uint64_t until_ms = clock_steady_ms() + RETRY_FOR_MS;
     for (unsigned tries = 0;; tries++) {
         enum status st = log_append(remote->client, remote->policy, commit, id, receipt, err);
         if (st != ST_UNAVAILABLE || !log_may_recover(remote->client) ||
@@ -72,9 +72,10 @@ static enum status append_patiently(struct remote *remote, struct bytes commit,
     }
 }
 
-/* The first try claims seq 0, which no log can admit. Its refusal names the chain's head, so no
- * read token is needed; and the same step settles a race with another order. */
-enum status remote_give(struct remote *remote, const struct order *order, struct error *err)
+/* The first try claims seq 0, which no log can admit. The refusal names the head of the chain, so
+ * we learn it without a read token. The same retry handles a race with another admin commit. */
+enum status remote_append(struct remote *remote, const struct admin_commit *admin,
+                          struct error *err)
 {
     struct buffer commit = {0};
     struct log_receipt receipt = {0};
@@ -83,9 +84,9 @@ enum status remote_give(struct remote *remote, const struct order *order, struct
     enum status st = find_origin(remote, &origin, err);
     for (int tries = 0; st == ST_OK; tries++) {
         buffer_clear(&commit);
-        st = order_sign(order, origin, remote->root, tries == 0, &head, &commit, err);
+        st = admin_commit_sign(admin, origin, remote->root, tries == 0, &head, &commit, err);
         if (st == ST_OK)
-            st = append_patiently(remote, buffer_view(&commit), &head.id, &receipt, err);
+            st = append_with_retries(remote, buffer_view(&commit), &head.id, &receipt, err);
         if (st != ST_CONFLICT || tries == MAX_TRIES ||
             !log_conflict_head(remote->client, &head.seq, &head.id))
             break;

@@ -42,7 +42,7 @@ static enum status sign_with_both(const char *folder, const struct folder_keys *
         st = log_resume(log, err);
     }
     if (st == ST_OK)
-        st = log_settle(log, err);
+        st = log_flush(log, err);
     log_close(log);
     return st;
 }

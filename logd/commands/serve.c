@@ -21,7 +21,7 @@ struct service {
     struct buffer policy;
     struct policy *witnesses; /* NULL if there are none. */
     struct api api;
-    bool has_store; /* Then the folder is a cache, and the rest is set. */
+    bool has_store; /* If so, the folder is a cache and the members below are set. */
     struct address store;
     uint64_t lease_ms;
     struct bucket *bucket;
@@ -83,7 +83,7 @@ static void read_policy(struct service *service)
         program_say("%s", err.message);
 }
 
-/* Everything from outside the data folder. */
+/* Reads all that lies outside the data folder, before confinement forbids it. */
 static enum status read_settings(struct service *service, const struct options *options,
                                  struct error *err)
 {
@@ -101,7 +101,9 @@ static enum status read_settings(struct service *service, const struct options *
         return error_status(err);
     if (!service->has_store) /* A new cache gets it from the bucket. */
         read_policy(service);
-    if (file_is_locked(path_join(folder, FOLDER_LOCK).text)) /* Says more than "port in use". */
+    /* Checked before listening, since "the folder is in use" is a better message than "port in
+     * use". */
+    if (file_is_locked(path_join(folder, FOLDER_LOCK).text))
         return folder_refuse_busy(folder, err);
     enum status st = daemon_listen(&service->daemon, options, "127.0.0.1:6962", err);
     return st == ST_OK ? read_access(service, options, err) : st;
@@ -166,14 +168,15 @@ static enum status serve(struct service *service, const struct options *options,
     collector_close(api->collector);
     api->collector = NULL;
     sequencer_stop(api->sequencer);
-    return st == ST_OK ? log_settle(api->log, err) : st;
+    return st == ST_OK ? log_flush(api->log, err) : st;
 }
 
 static int run_serve(const struct options *options)
 {
     struct service service = {.daemon = DAEMON_INITIALIZER};
     struct error err;
-    /* Otherwise glibc learns to keep freed request bodies, in every thread's arena. */
+    /* Without a fixed threshold glibc raises it, and then keeps freed request bodies in every
+     * thread's arena. */
     mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION_BYTES);
     mallopt(M_TRIM_THRESHOLD, 4 * LARGE_ALLOCATION_BYTES);
     enum status st = read_settings(&service, options, &err);

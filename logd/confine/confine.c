@@ -21,7 +21,7 @@
      ACCESS_TRUNCATE)
 
 #ifdef __SANITIZE_ADDRESS__
-/* The leak check runs after this, and traces the process. */
+/* LeakSanitizer traces the process at exit, which needs it to be dumpable. */
 static void allow_leak_check(void)
 {
     prctl(PR_SET_DUMPABLE, 1);
@@ -31,7 +31,7 @@ static void allow_leak_check(void)
 void confine_forbid_core_dumps(void)
 {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    prctl(PR_SET_DUMPABLE, 0); /* Which also keeps the user's other processes out of our memory. */
+    prctl(PR_SET_DUMPABLE, 0); /* This also keeps the user's other processes out of our memory. */
 }
 
 static enum status become(const char *name, struct error *err)
@@ -133,7 +133,7 @@ enum status confine(const struct confine_config *config, struct confinement *out
     if (access(config->folder, R_OK | W_OK | X_OK) != 0)
         return error_system(err, errno, "as user %u with no capabilities, %s", (unsigned)geteuid(),
                             config->folder);
-    confine_forbid_core_dumps(); /* A change of user resets it. */
+    confine_forbid_core_dumps(); /* Again, since a change of user resets the dumpable flag. */
     out->no_core_dumps =
         getrlimit(RLIMIT_CORE, &core) == 0 && core.rlim_max == 0 && prctl(PR_GET_DUMPABLE) == 0;
 #if defined(__PIE__) && defined(__SSP_STRONG__) && defined(_FORTIFY_SOURCE)
@@ -151,7 +151,8 @@ void confinement_each(const struct confinement *confinement,
     visit(context, "no_capabilities", confinement->no_capabilities);
     visit(context, "landlock", confinement->landlock);
     visit(context, "seccomp", confinement->seccomp);
-    visit(context, "guarded_key", true); /* A struct signer cannot be anywhere else. */
+    /* Always true: a struct signer exists only in guarded memory. */
+    visit(context, "guarded_key", true);
     visit(context, "no_core_dumps", confinement->no_core_dumps);
     visit(context, "hardened_build", confinement->hardened_build);
 }

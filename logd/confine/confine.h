@@ -5,8 +5,8 @@
 #include "core/buffer.h"
 
 struct confine_config {
-    const char *user;   /* To become, or NULL. Needs root. */
-    const char *folder; /* The only one that can be read and written afterwards. */
+    const char *user;   /* The user to switch to, or NULL. Needs root. */
+    const char *folder; /* The only folder that can be read and written afterwards. */
     /* It may connect to others, and read what resolving names and checking certificates takes. */
     bool connects;
     const char *ca_file; /* Also readable, unless NULL. */

@@ -50,13 +50,14 @@ enum status log_adopt(struct log *log, const struct group *group, struct bytes p
                       struct error *err)
 {
     bool is_first = log->tree.size == 0;
-    if (log_mend_index(log, err) != ST_OK)
+    if (log_repair_index(log, err) != ST_OK)
         return error_status(err);
     enum status st = commit_begin(log, NULL, err);
     if (st == ST_OK)
         st = stage_group(log, group, pack, err);
     st = commit_end(log, st, err);
-    if (st == ST_OK && is_first) /* A cache without it is begun anew. */
+    /* A cache with no `head` file would be discarded at the next start. */
+    if (st == ST_OK && is_first)
         st = store_write_head(log->store, err);
     if (st != ST_OK && store_failure(log->store) != NULL)
         log_set_trouble(log, err);

@@ -91,7 +91,7 @@ static struct cached_bundle *find_cached(struct log *log, uint64_t number)
     return NULL;
 }
 
-/* Swaps it for the one that it replaces. */
+/* Puts *bundle in the cache. *bundle gets the evicted one, for the caller to free. */
 static void cache(struct log *log, struct cached_bundle *bundle)
 {
     pthread_mutex_lock(&log->bundles_lock);
@@ -163,7 +163,7 @@ enum status view_tile(const struct log_view *view, const struct tile *tile, stru
     return buffer_check(out, err);
 }
 
-/* Whether the group that holds a bundle's first entry had ended before the blob came. */
+/* Whether `blob` was stored after the group that holds the first entry of bundle `number`. */
 static enum status ends_before(const struct log_view *view, uint64_t number,
                                struct pack_position blob, bool *out, struct error *err)
 {

@@ -1,5 +1,6 @@
 /* One group, in the order that makes the log safe: stage, write and sync, and only then sign. */
 #include "base/clock.h"
+#include "core/names.h"
 #include "log/internal.h"
 
 #include <stdlib.h>
@@ -81,7 +82,7 @@ enum status commit_end(struct log *log, enum status st, struct error *err)
     if (st == ST_OK) {
         publish(log, &group, place, &note);
         log_set_trouble(log, NULL);
-    } else { /* The group is on the disk, and only recovery can take it up. */
+    } else { /* The group is on the disk but cannot be published. Halt: recovery will find it. */
         abandon(log, err);
         log_halt(log, err);
     }
@@ -108,7 +109,7 @@ static bool erases(const struct submission *submission)
 {
     bool found = false;
     for (size_t i = 0; i < submission->request.count; i++)
-        found |= bytes_is(submission->request.commits[i].kind, "erase");
+        found |= bytes_is(submission->request.commits[i].kind, ADMIN_KIND_ERASE);
     return found && bytes_is(submission->request.commits[0].run, ADMIN_RUN);
 }
 
@@ -131,13 +132,13 @@ static enum status answer(struct log *log, struct submission *first, struct erro
 
 static enum status commit_and_answer(struct log *log, struct submission *first, struct error *err)
 {
-    enum status st = log_mend_index(log, err);
+    enum status st = log_repair_index(log, err);
     if (st == ST_OK)
         st = commit_group(log, first, err);
     return st == ST_OK ? answer(log, first, err) : st;
 }
 
-/* When a group fails, a request that was only being sent again still has its answer. */
+/* A request whose commits are all in the log already gets its receipt, even if its group failed. */
 static bool answer_if_known(struct log *log, struct submission *submission)
 {
     const struct append *request = &submission->request;
@@ -155,7 +156,8 @@ void log_commit(struct log *log, struct submission *first)
 {
     struct error err;
     enum status st = commit_and_answer(log, first, &err);
-    /* What got in the first time is recognised the second. */
+    /* Try once more if the index was damaged. Commits that the first try stored are recognised, not
+     * stored twice. */
     if (st != ST_OK && log->index != NULL && index_damage(log->index, NULL))
         st = commit_and_answer(log, first, &err);
     if (st == ST_OK)

@@ -18,7 +18,8 @@ struct log {
     struct log_config config;
     struct bytes origin;
 
-    /* The sequencer's own. It reads the rest without a lock, where no other thread changes it. */
+    /* Only the sequencer uses these. It also reads the later members without a lock, where no other
+     * thread changes them. */
     struct store *store;
     bool needs_signing; /* From log_open() until log_resume(). */
     uint64_t last_commit_ms, last_head_ms, last_flush_ms, last_rebuild_ms;
@@ -29,13 +30,13 @@ struct log {
     const struct shared_store *staging_to; /* NULL if there is none, or the group came from it. */
 
     pthread_mutex_t admin_lock;
-    struct admin *admin; /* With what is staged. */
+    struct admin *admin; /* Includes the staged commits. */
 
-    pthread_mutex_t lock; /* For what follows. */
+    pthread_mutex_t lock; /* Guards the members below. */
     pthread_cond_t changed;
     struct index *index; /* Replaced only while it is down and has no readers. */
     bool index_down;
-    uint64_t patience_ends_ms; /* Readers wait for a new index until then. */
+    uint64_t rebuild_deadline_ms; /* Readers wait for a new index until then. */
     unsigned readers;
     struct tree_head tree;
     struct buffer note;
@@ -72,13 +73,14 @@ MUST_CHECK enum status commit_begin(struct log *log, const struct shared_store *
 /* Stores, signs and publishes what is staged, or takes it back unless `st` is ST_OK. */
 MUST_CHECK enum status commit_end(struct log *log, enum status st, struct error *err);
 
-/* upkeep.c */
+/* maintenance.c */
 
-/* Says it once, and shows it in log_status(). NULL clears it. */
+/* Prints the trouble unless it is the same as last time, and shows it in log_status(). NULL clears
+ * it. */
 void log_set_trouble(struct log *log, const struct error *trouble);
 void log_index_went_down(struct log *log); /* The caller holds the lock. */
 /* Rebuilds the index if it is damaged. */
-MUST_CHECK enum status log_mend_index(struct log *log, struct error *err);
+MUST_CHECK enum status log_repair_index(struct log *log, struct error *err);
 MUST_CHECK enum status log_carry_out_erasures(struct log *log, struct error *err);
 /* Signs a tree that is durable, and stores the checkpoint. */
 MUST_CHECK enum status log_sign(struct log *log, const struct tree_head *tree, struct buffer *note,

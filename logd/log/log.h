@@ -34,7 +34,7 @@ MUST_CHECK enum status log_open(const struct log_config *config, struct log **ou
 /* Finishes what a crash cut short: an erasure, or the signing of the last group. */
 MUST_CHECK enum status log_resume(struct log *log, struct error *err);
 /* Writes `head` and the index, if it can. */
-MUST_CHECK enum status log_settle(struct log *log, struct error *err);
+MUST_CHECK enum status log_flush(struct log *log, struct error *err);
 void log_close(struct log *log); /* Writes nothing. Accepts NULL. */
 
 /* Commits a list of prepared submissions as one group, and sets the outcome of each. The list
@@ -55,7 +55,7 @@ MUST_CHECK enum status log_adopt(struct log *log, const struct group *group, str
                                  struct error *err);
 struct tree_head log_tree(const struct log *log);
 const struct admin *log_admin(const struct log *log);
-/* The index of the commit that brought the blob. ST_NOT_FOUND if the folder never had it. */
+/* The index of the first commit to name the blob. ST_NOT_FOUND if the folder never had it. */
 MUST_CHECK enum status log_find_blob_commit(struct log *log, const struct hash *hash, uint64_t *out,
                                             struct error *err);
 
@@ -67,18 +67,20 @@ MUST_CHECK bool log_prepare(struct log *log, struct bytes request, struct submis
 
 /* Refuses every later append with this error. */
 void log_halt(struct log *log, const struct error *why);
-MUST_CHECK enum status log_check_running(struct log *log, struct error *err); /* Gives that. */
+/* Fails with the error of log_halt(), if it was called. */
+MUST_CHECK enum status log_check_running(struct log *log, struct error *err);
 /* ST_UNAVAILABLE if the log has a shared store, and this is not the daemon that writes to it. */
 MUST_CHECK enum status log_check_writer(const struct log *log, struct error *err);
 
 struct log_status {
     uint64_t size;
-    uint64_t groups; /* These two: since it was opened. */
+    uint64_t groups; /* This and `commits` count from when the log was opened. */
     uint64_t commits;
     uint64_t index_rebuilds;
     struct public_key root;
-    bool ready;           /* For appends. */
-    struct error trouble; /* Why not; or why the last append or upkeep failed; or ST_OK. */
+    bool ready; /* Whether it takes appends. */
+    /* Why it is not ready, or why the last append or maintenance failed. Otherwise ST_OK. */
+    struct error trouble;
 };
 
 void log_status(struct log *log, struct log_status *out);

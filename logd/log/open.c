@@ -99,8 +99,8 @@ static enum status load(struct log *log, bool fresh, struct replay *replay, stru
     return buffer_check(&log->note, err);
 }
 
-/* Whatever goes wrong with an index in use may be the index's fault. Only without it is it known
- * to be the segments'. */
+/* A failure while loading with the existing index may be the index's fault. So try again with a
+ * fresh one: only a second failure shows that the segments are damaged. */
 static enum status recover(struct log *log, struct error *err)
 {
     struct replay replay = {0};
@@ -142,11 +142,11 @@ enum status log_resume(struct log *log, struct error *err)
         buffer_free(&note);
     }
     if (st == ST_OK && log_carry_out_erasures(log, &trouble) != ST_OK)
-        log_set_trouble(log, &trouble); /* Upkeep tries again. */
+        log_set_trouble(log, &trouble); /* Maintenance tries again. */
     return st;
 }
 
-enum status log_settle(struct log *log, struct error *err)
+enum status log_flush(struct log *log, struct error *err)
 {
     if (store_failure(log->store) != NULL) {
         *err = *store_failure(log->store);

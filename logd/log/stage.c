@@ -100,7 +100,8 @@ static enum status place_blob(struct log *log, const struct hash *hash, struct b
     enum status st = index_find_blob(log->index, INDEX_STAGED, hash, out, err);
     if (st != ST_NOT_FOUND)
         return st;
-    if (frame.len == 0) /* A later commit erases it, and the shared store has done so. */
+    /* The shared store has erased this blob, as a later commit will tell us to. */
+    if (frame.len == 0)
         return ST_OK;
     st = store_add_blob(log->store, frame, out, err);
     if (st == ST_OK && log->staging_to != NULL)

@@ -2,14 +2,15 @@
 
 #include <stdlib.h>
 
-/* Spares a stranger's request the cost of a thousand signature checks. Admission decides the rest.
- */
+/* Refuses an unknown key early, so that a stranger cannot make us check a thousand signatures.
+ * Admission makes the full check later. */
 static enum status check_known(struct log *log, const struct commit *commit, struct error *err)
 {
     enum status st = ST_OK;
     pthread_mutex_lock(&log->admin_lock);
     if (bytes_is(commit->run, ADMIN_RUN)) {
-        if (!admin_was_ever_root(log->admin, commit->signer)) /* A former one may be resending. */
+        /* A former root key may be resending a commit that the log has. */
+        if (!admin_was_ever_root(log->admin, commit->signer))
             st = admin_check_signer(log->admin, commit, err);
     } else if (admin_grant(log->admin, commit->signer) == NULL) {
         struct public_key key = commit_signer(commit);
@@ -53,7 +54,7 @@ bool log_prepare(struct log *log, struct bytes request, struct submission *out)
 {
     struct error *err = &out->error;
     out->request_bytes = request.len;
-    /* First, since a follower may not know yet of the grant of a key. */
+    /* Check this first: a follower may not yet know that the key was granted. */
     return log_check_writer(log, err) == ST_OK &&
            append_parse(request, &out->request, err) == ST_OK &&
            check_known(log, &out->request.commits[0], err) == ST_OK &&

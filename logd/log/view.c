@@ -40,8 +40,8 @@ uint64_t log_latest(struct log *log, struct buffer *note)
 static bool enter(struct log *log, struct buffer *note, struct log_view *out)
 {
     pthread_mutex_lock(&log->lock);
-    struct timespec until = {(time_t)(log->patience_ends_ms / 1000),
-                             (long)(log->patience_ends_ms % 1000) * 1000000};
+    struct timespec until = {(time_t)(log->rebuild_deadline_ms / 1000),
+                             (long)(log->rebuild_deadline_ms % 1000) * 1000000};
     while (log->index_down && pthread_cond_timedwait(&log->changed, &log->lock, &until) == 0)
         continue;
     bool entered = !log->index_down;
@@ -161,7 +161,8 @@ enum status view_run_signer(const struct log_view *view, const struct run_record
     pthread_mutex_unlock(&view->log->admin_lock);
     if (grant != NULL)
         return ST_OK;
-    /* A root key's name is in no table. The run may be ahead of the view, but not of the index. */
+    /* The signer is a root key, whose name is only in its commits. The run's last commit may be
+     * newer than this view, so read it at the index's size. */
     struct log_view newest = {view->log, view->index, index_state(view->index).tree};
     struct buffer entry = {0};
     struct commit commit;

@@ -44,7 +44,7 @@ enum status appender_create(struct appender *file, const char *path, struct byte
         return ST_OK;
     if (!path_exists(path))
         return error_recast(err, ST_FULL);
-    /* It is there, and may or may not last. Only recovery can settle that. */
+    /* The file exists, but may not survive a crash. Stop, and leave it to recovery. */
     error_format(file->failure, ST_FULL, "%s; nothing is appended until a restart", err->message);
     return check_running(file, err);
 }

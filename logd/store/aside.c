@@ -48,7 +48,7 @@ enum status aside_keep(const struct store_config *config, const char *path, uint
     return st;
 }
 
-/* The sync also settles a file that was made just before a crash or a failure. */
+/* The sync also makes durable a file that was created just before a crash or a failure. */
 static enum status clean_folder(const struct io *io, const char *folder, struct error *err)
 {
     struct strings drafts;

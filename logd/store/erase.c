@@ -76,7 +76,8 @@ static enum status scrub_tail(const struct io *io, const char *path, const struc
         }
         len = read_frame(bytes_of(tail.ptr + at, tail.len - at), &blob);
         struct hash hash = blob_hash(buffer_view(&blob));
-        /* A torn blob has no hash to tell whose content it is, so any erasure takes it. */
+        /* A torn blob cannot be hashed to tell whose content it is, so every erasure overwrites
+         * it. */
         if (len == 0 || admin_erasure(admin, &hash) != NULL) {
             len = len == 0 ? tail.len - at : len;
             target_zero(&target, at, len);

@@ -20,8 +20,9 @@ struct store {
     bool head_stale;
 
     struct appender pack;
-    struct pack_position blob_end; /* Without the next group's. Offset 0: that pack is not made. */
-    struct buffer frames;          /* Added, and not written yet. */
+    /* The end of the blobs of stored groups. At offset 0, that pack does not exist yet. */
+    struct pack_position blob_end;
+    struct buffer frames; /* Added, and not written yet. */
 };
 
 /* blobs.c */

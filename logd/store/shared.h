@@ -9,7 +9,7 @@
 struct log;
 
 struct shared_store {
-    /* For the sequencer, as their namesakes in store.h. */
+    /* Called by the sequencer, like the functions of the same names in store.h. */
 
     enum status (*add_blob)(void *context, const struct hash *hash, struct bytes frame,
                             struct error *err);

@@ -47,7 +47,7 @@ void store_abandon(struct store *store); /* Takes back the blobs added since the
 /* Must follow each group. It is not synced; if it cannot be written now, it is before the next
  * group is. Recovery signs a last group again, so the receipt need not wait. */
 void store_add_checkpoint(struct store *store, struct bytes note, uint64_t time_ms);
-/* In place of that, where the segments already end with this checkpoint. */
+/* Use this in place of store_add_checkpoint() if the segments already end with the checkpoint. */
 void store_set_checkpoint(struct store *store, struct bytes note);
 
 bool store_head_is_stale(const struct store *store);

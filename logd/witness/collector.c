@@ -35,9 +35,9 @@ struct collector {
     size_t count;
     atomic_bool started, stopping;
 
-    pthread_mutex_t round_lock; /* For the target. Taken before `lock`, and held while saving. */
-    struct buffer target;       /* As the log signed it. */
-    struct buffer cosigned;     /* That, with the cosignatures so far. */
+    pthread_mutex_t round_lock; /* Guards the target. Taken before `lock`, and held while saving. */
+    struct buffer target;       /* The checkpoint on offer, as the log signed it. */
+    struct buffer cosigned;     /* The target, with the cosignatures so far. */
     uint64_t target_size, target_since_ms, cosigners;
 
     pthread_mutex_t lock;
@@ -135,8 +135,9 @@ static void report(struct worker *worker, uint64_t size, const struct error *tro
 
 static void load_witnessed(struct collector *collector);
 
-/* Only the daemon that writes asks for cosignatures. The others find them in their folder. */
-static bool stands_by(struct worker *worker)
+/* Only the daemon that writes asks for cosignatures. A follower reloads them from its folder,
+ * pauses, and returns true. */
+static bool is_follower(struct worker *worker)
 {
     struct collector *collector = worker->collector;
     struct error ignored;
@@ -157,7 +158,7 @@ static void follow_log(struct worker *worker)
     struct buffer note = {0}, line = {0};
     struct error err;
     for (uint64_t retry_ms = RETRY_MIN_MS; !is_stopping(collector);) {
-        if (stands_by(worker))
+        if (is_follower(worker))
             continue;
         uint64_t size =
             atomic_load(&collector->started) ? take_target(collector, witness, &note) : 0;
@@ -167,7 +168,7 @@ static void follow_log(struct worker *worker)
             add_cosignature(collector, witness, size, buffer_view(&line));
             report(worker, size, NULL);
             retry_ms = RETRY_MIN_MS;
-        } else if (!is_stopping(collector) && !stands_by(worker)) {
+        } else if (!is_stopping(collector) && !is_follower(worker)) {
             report(worker, size, &err);
             if (err.status == ST_CONFLICT && peer_shows_rollback(&worker->peer, FIRST_QUESTION_MS))
                 break;

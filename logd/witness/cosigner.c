@@ -8,8 +8,8 @@
 
 #include <inttypes.h>
 
-/* A log's state is one file: this, a version, the SHA-256 of the rest, and the cosigned note. It is
- * read for every request, so there is no second copy to disagree with it. */
+/* A log's state is one file: this magic text, a version, the SHA-256 of the rest, and the cosigned
+ * note. It is read for every request, so there is no copy in memory that could disagree with it. */
 #define STATE_MAGIC "nightlog-witness-state "
 #define TYPE_TEXT "text/plain; charset=utf-8"
 
@@ -109,7 +109,8 @@ static unsigned authenticate(const struct cosigner *cosigner, const struct check
     return status;
 }
 
-/* Two roots for one size, both signed, convict the log. A bad proof convicts nobody. */
+/* Saves proof of a fork: two signed roots for one size. A bad consistency proof is not saved, since
+ * anyone could have sent it. */
 static void keep_fork(const struct cosigner *cosigner, const struct checkpoint *checkpoint,
                       const struct state *state, const struct buffer *note)
 {

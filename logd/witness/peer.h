@@ -1,4 +1,4 @@
-/* The log's dealings with one witness. One thread at a time. */
+/* The log's client of one witness. One thread at a time. */
 #ifndef NIGHTLOG_WITNESS_PEER_H
 #define NIGHTLOG_WITNESS_PEER_H
 

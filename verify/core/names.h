@@ -121,4 +121,14 @@
 #define BLOB_NAME_TEXT "text"
 #define BLOB_NAME_WORKSPACE "workspace"
 
+/* Kinds and body fields of the `admin` run (spec/formats.md). An erasure also has FIELD_REASON. */
+#define ADMIN_KIND_GENESIS "genesis"
+#define ADMIN_KIND_GRANT "grant"
+#define ADMIN_KIND_REVOKE "revoke"
+#define ADMIN_KIND_ERASE "erase"
+#define ADMIN_KIND_ROOT "root"
+#define ADMIN_FIELD_BLOBS "blobs"
+#define ADMIN_FIELD_KEY "key"
+#define ADMIN_FIELD_ROOT "root"
+
 #endif

@@ -8,8 +8,9 @@
 #include <unistd.h>
 
 #define ACCEPTS_PER_TURN 64
-#define LEAST_BYTES_PER_MS 64   /* Below this pace a transfer runs into its deadline. */
-#define BRISK_BYTES_PER_MS 1024 /* Below this one, after a grace, it gives way to others. */
+#define LEAST_BYTES_PER_MS 64 /* Below this pace a transfer runs into its deadline. */
+/* Below this pace, after GRACE_MS, it may be dropped to make room. */
+#define LAGGING_BYTES_PER_MS 1024
 #define GRACE_MS 2000
 #define LINGER_MS 5000
 #define SMALL_BYTES (256 * 1024)
@@ -40,7 +41,7 @@ void connection_enter(struct server *server, struct connection *connection,
     connection->deadline_ms =
         server->now_ms + (state == CONNECTION_LINGERING ? LINGER_MS : allowed_ms);
     connection->lagging_ms =
-        busy ? server->now_ms + GRACE_MS + reply_bytes / BRISK_BYTES_PER_MS : 0;
+        busy ? server->now_ms + GRACE_MS + reply_bytes / LAGGING_BYTES_PER_MS : 0;
     if (state == CONNECTION_WORKING)
         connection->deadline_ms = connection->lagging_ms = UINT64_MAX;
     unlink_connection(server, connection);
@@ -52,12 +53,13 @@ static void extend(uint64_t *time_ms, uint64_t earned_ms, uint64_t at_most_ms)
     *time_ms = *time_ms + earned_ms < at_most_ms ? *time_ms + earned_ms : at_most_ms;
 }
 
-/* Time is earned by bytes, and cannot be saved up: a burst buys no long silence. */
+/* Each byte moved extends the deadline, but only up to a cap, so a burst does not allow a long
+ * silence. */
 void connection_progress(struct server *server, struct connection *connection, size_t bytes)
 {
     extend(&connection->deadline_ms, bytes / LEAST_BYTES_PER_MS,
            server->now_ms + server->config.limits.request_ms);
-    extend(&connection->lagging_ms, bytes / BRISK_BYTES_PER_MS, server->now_ms + GRACE_MS);
+    extend(&connection->lagging_ms, bytes / LAGGING_BYTES_PER_MS, server->now_ms + GRACE_MS);
 }
 
 static void forget(struct server *server, struct connection *connection)
@@ -121,7 +123,7 @@ void connections_accept(struct server *server)
             server->stats.dropped++;
         } else if (MHD_add_connection(server->daemon, fd, (struct sockaddr *)&peer, len) !=
                    MHD_YES) {
-            server->stats.dropped++; /* It has closed the socket. */
+            server->stats.dropped++; /* libmicrohttpd has closed the socket. */
         }
     }
 }
@@ -167,7 +169,8 @@ void connection_notify(void *context, struct MHD_Connection *handle, void **sock
 
 void connection_drain(struct server *server, struct connection *connection)
 {
-    ssize_t n = recv(connection->fd, NULL, 1024 * 1024, MSG_TRUNC); /* TCP discards it. */
+    /* With MSG_TRUNC, TCP discards the data. */
+    ssize_t n = recv(connection->fd, NULL, 1024 * 1024, MSG_TRUNC);
     if (n == 0 || (n < 0 && errno != EAGAIN && errno != EINTR))
         forget(server, connection);
 }

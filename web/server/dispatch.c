@@ -80,7 +80,8 @@ static enum MHD_Result begin(struct server *server, struct MHD_Connection *handl
     server->requests++;
     connection_enter(server, connection, CONNECTION_READING, 0);
     guard_request(request, method);
-    /* Replying in this first call closes the connection, which suits only an unwanted body. */
+    /* libmicrohttpd closes the connection if we reply in this first call. Do that only to refuse a
+     * body. */
     if (request->status == 0 || (!has_body(request) && request->status != MHD_HTTP_BAD_REQUEST))
         return MHD_YES;
     connection->refused_early = true;

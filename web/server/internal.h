@@ -14,10 +14,10 @@
 enum connection_state {
     CONNECTION_WAITING, /* For the head of a request. */
     CONNECTION_READING,
-    CONNECTION_WORKING, /* A worker or its delegate has the request. */
+    CONNECTION_WORKING, /* A worker, or a thread that it passed the request to, has it. */
     CONNECTION_WRITING,
-    CONNECTION_LINGERING, /* Refused early, and read on so that the refusal is not lost to a reset.
-                           */
+    /* Refused early. Its input is still drained, or a TCP reset could discard the refusal. */
+    CONNECTION_LINGERING,
     CONNECTION_DROPPED,
 };
 
@@ -26,7 +26,8 @@ struct connection {
     int fd;
     enum connection_state state;
     uint64_t deadline_ms;
-    uint64_t lagging_ms; /* From then on it gives way when memory or connections are short. */
+    /* After this time it may be dropped when memory or connections are short. */
+    uint64_t lagging_ms;
     bool refused_early;
     struct request *request;
 };
@@ -39,10 +40,10 @@ struct request {
     const struct route *route;
     const char *path;
     struct buffer body;
-    size_t charged;   /* To the server's bytes in flight. */
+    size_t charged;   /* What it has added to the server's bytes in flight. */
     unsigned refusal; /* The status for a body that is being thrown away. */
     bool suspended, came_alone;
-    unsigned status; /* Set, with what follows, by whichever thread replies. */
+    unsigned status; /* This and the members below are set by whichever thread replies. */
     struct buffer reply;
     const char *headers[REPLY_MAX_HEADERS][2];
     size_t header_count;
@@ -64,7 +65,7 @@ struct server {
     atomic_bool stopping;
     uint64_t now_ms;
     uint64_t last_request_ms;
-    struct connection *oldest, *newest; /* By their last change of state. */
+    struct connection *oldest, *newest; /* Ordered by their last change of state. */
     size_t requests;
     struct server_stats stats;
     struct queue work, done;
@@ -74,7 +75,7 @@ struct server {
     unsigned worker_count;
 };
 
-/* connections.c: deadlines, and who gives way. */
+/* connections.c: deadlines, and which connection is dropped to make room. */
 void connections_accept(struct server *server);
 void connection_notify(void *context, struct MHD_Connection *handle, void **socket_context,
                        enum MHD_ConnectionNotificationCode code);

@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-struct request; /* It, and all that it gave out, is gone once it is replied to. */
+struct request; /* Once it is replied to, it is freed, with every view that it returned. */
 
 const char *request_path(const struct request *request);
 const char *request_tail(const struct request *request); /* What follows the route's prefix. */

@@ -50,8 +50,8 @@ static enum status start_daemon(struct server *server, struct error *err)
     const struct server_config *config = &server->config;
     bool tls = config->tls_certificate != NULL;
     unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME;
-    /* The list ends early without TLS. Dropped connections count for libmicrohttpd a little longer.
-     */
+    /* Without TLS, an MHD_OPTION_END cuts the list of options short. The connection limit has some
+     * spare, as libmicrohttpd counts a dropped connection for a little longer than we do. */
     server->daemon = MHD_start_daemon(
         flags | (tls ? MHD_USE_TLS : 0), 0, NULL, NULL, dispatch_request, server,
         MHD_OPTION_NOTIFY_COMPLETED, dispatch_completed, server, MHD_OPTION_NOTIFY_CONNECTION,
@@ -122,19 +122,19 @@ static void turn(struct server *server, uint64_t *next_sweep_ms, bool closing)
     if (MHD_get_timeout(server->daemon, &wait_ms) != MHD_YES || wait_ms > SWEEP_MS)
         wait_ms = closing ? 10 : SWEEP_MS;
     int count = epoll_wait(server->epoll_fd, events, COUNT_OF(events), (int)wait_ms);
-    bool knocking = false;
+    bool can_accept = false;
     server->now_ms = steady_ms();
     for (int i = 0; i < count; i++) {
         void *tag = events[i].data.ptr;
+        /* Accept after this loop: making room may free a connection that is in `events`. */
         if (tag == &server->listener)
-            knocking =
-                true; /* Afterwards: making room may free a connection that is in this list. */
+            can_accept = true;
         else if (tag == &server->wake_fd)
             workers_resume_finished(server);
         else if (tag != &server->daemon)
             connection_drain(server, tag);
     }
-    if (knocking)
+    if (can_accept)
         connections_accept(server);
     MHD_run(server->daemon);
     if (closing || server->now_ms >= *next_sweep_ms) {

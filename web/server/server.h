@@ -12,7 +12,7 @@ enum {
     /* The handler runs on a worker, and any thread may reply, then or later. Otherwise it runs on
      * the loop's thread: it must be quick, and reply before it returns. */
     ROUTE_SLOW = 1,
-    ROUTE_PREFIX = 2,       /* The path only begins so; see request_tail(). */
+    ROUTE_PREFIX = 2,       /* The route's path is a prefix; see request_tail(). */
     ROUTE_TOKEN = 4,        /* Needs the bearer token, if one is set. */
     ROUTE_CROSS_ORIGIN = 8, /* Pages of any origin may read it. */
 };

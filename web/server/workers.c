@@ -63,7 +63,8 @@ void workers_submit(struct request *request)
     pthread_cond_signal(&queue->filled);
 }
 
-/* Waking under the lock keeps the server alive until we are done with it. */
+/* Wake the loop while holding the lock, so that the server cannot be freed before we are done with
+ * it. */
 void workers_finish(struct request *request)
 {
     struct server *server = request->server;

@@ -101,7 +101,7 @@ static int run_fill(const struct options *options)
     must(log_open(&config, &fill.log, &err), &err);
     must(log_resume(fill.log, &err), &err);
     on_all_cores(howmany(fill.runs, fill.runs_per_group), write_runs, &fill);
-    must(log_settle(fill.log, &err), &err);
+    must(log_flush(fill.log, &err), &err);
     log_close(fill.log);
     sync(); /* Now, and not while something is being measured. */
     close(lock);

@@ -219,13 +219,13 @@ static void work(struct trial *trial)
     for (enum step step = BLOBS; step <= ERASE; step++) {
         send_step(trial, log, step);
         if (log != NULL && step == CROSSING)
-            (void)!log_settle(log, &err);
+            (void)!log_flush(log, &err);
     }
     log_close(log); /* As kill -9 would: the page cache stays. */
     log = start(trial, &config, &err);
     send_step(trial, log, AFTER_RESTART);
     if (log != NULL)
-        (void)!log_settle(log, &err);
+        (void)!log_flush(log, &err);
     log_close(log);
 }
 
@@ -405,7 +405,7 @@ static int set_up(void **state)
     REQUIRE_OK(log_create(&config, &log, &err), err);
     REQUIRE_OK(submit(log, &genesis, &receipt, &first), first.error);
     REQUIRE_OK(submit(log, &requests[FILLER], &receipt, &second), second.error);
-    REQUIRE_OK(log_settle(log, &err), err);
+    REQUIRE_OK(log_flush(log, &err), err);
     submission_free(&first);
     submission_free(&second);
     log_close(log);

@@ -9,8 +9,9 @@
 #include <string.h>
 
 #define HEAD_EVERY_MS 500
-#define QUIET_MS 2000 /* Then the index is flushed, and what failed is tried again. */
-#define READERS_PATIENCE_MS 3000
+/* After so long with no append, the index is flushed and failed work is retried. */
+#define QUIET_MS 2000
+#define READERS_WAIT_MS 3000
 #define ERASE_AT_ONCE 1024
 
 void log_set_trouble(struct log *log, const struct error *trouble)
@@ -89,7 +90,7 @@ enum status log_carry_out_erasures(struct log *log, struct error *err)
 void log_index_went_down(struct log *log)
 {
     if (!log->index_down)
-        log->patience_ends_ms = clock_steady_ms() + READERS_PATIENCE_MS;
+        log->rebuild_deadline_ms = clock_steady_ms() + READERS_WAIT_MS;
     log->index_down = true;
 }
 
@@ -110,7 +111,7 @@ static enum status rebuild(struct log *log, struct error *err)
     return st == ST_FULL ? st : error_recast(err, ST_UNAVAILABLE);
 }
 
-enum status log_mend_index(struct log *log, struct error *err)
+enum status log_repair_index(struct log *log, struct error *err)
 {
     if (log->index != NULL && !index_damage(log->index, err))
         return ST_OK;
@@ -147,7 +148,7 @@ void log_maintain(struct log *log)
         if (store_write_head(log->store, &err) != ST_OK)
             log_set_trouble(log, &err);
     }
-    enum status st = log_mend_index(log, &err);
+    enum status st = log_repair_index(log, &err);
     if (st == ST_OK && now - log->last_flush_ms >= QUIET_MS) {
         log->last_flush_ms = now;
         st = log_carry_out_erasures(log, &err);

@@ -1,4 +1,4 @@
-#include "bucket/chore.h"
+#include "bucket/job.h"
 
 #include <string.h>
 
@@ -12,7 +12,7 @@ static uint64_t bytes_from(const struct buffer *parts, size_t first)
     return sum;
 }
 
-bool chore_merge_is_due(const struct head *head, uint64_t part_bytes)
+bool job_merge_is_due(const struct head *head, uint64_t part_bytes)
 {
     return parts_count(&head->parts) >= MERGE_AT_PARTS || bytes_from(&head->parts, 0) >= part_bytes;
 }
@@ -50,20 +50,20 @@ static enum status copy_group(void *context, const struct group *group, struct b
 }
 
 /* Stores the span as one new part, and adds that to `out`. */
-static enum status rewrite(const struct chore *chore, struct span span, struct buffer *out,
+static enum status rewrite(const struct job *job, struct span span, struct buffer *out,
                            struct error *err)
 {
-    struct copying copying = {&chore->erased, part_writer_create()};
+    struct copying copying = {&job->erased, part_writer_create()};
     struct part_visitor visitor = {copy_blob, copy_group, &copying, 0};
-    struct part_ref made = {.term = chore->head.term, .serial = chore->serial};
+    struct part_ref made = {.term = job->head.term, .serial = job->serial};
     enum status st = copying.writer != NULL ? ST_OK : error_no_memory(err);
     for (size_t i = span.begin; st == ST_OK && i < span.end; i++) {
         struct part_ref ref = parts_at(span.parts, i);
         made.tree = ref.tree;
-        st = part_get(chore->s3, first_index(span, i), &ref, &visitor, err);
+        st = part_get(job->s3, first_index(span, i), &ref, &visitor, err);
     }
     if (st == ST_OK)
-        st = part_put(chore->s3, copying.writer, &made, err);
+        st = part_put(job->s3, copying.writer, &made, err);
     parts_add(out, made);
     part_writer_free(copying.writer);
     return st;
@@ -76,37 +76,38 @@ static enum status replace_parts(struct head *head, struct buffer *parts, enum s
     return st;
 }
 
-/* A part that outweighs all after it is left alone, so a byte is copied only a few times. */
-static enum status merge_small(struct chore *chore, struct error *err)
+/* Skips a part that is larger than all later ones together, so each byte is copied only a few
+ * times. */
+static enum status merge_small(struct job *job, struct error *err)
 {
-    struct head *head = &chore->head;
+    struct head *head = &job->head;
     struct span span = {&head->parts, head->catalog.tree.size, 0, parts_count(&head->parts)};
     struct buffer parts = {0};
     while (span.begin + 2 < span.end &&
            parts_at(span.parts, span.begin).bytes > bytes_from(span.parts, span.begin + 1))
         span.begin++;
     parts_add_range(&parts, span.parts, 0, span.begin);
-    return replace_parts(head, &parts, rewrite(chore, span, &parts, err));
+    return replace_parts(head, &parts, rewrite(job, span, &parts, err));
 }
 
-static enum status merge_full(struct chore *chore, struct error *err)
+static enum status merge_full(struct job *job, struct error *err)
 {
-    struct head *head = &chore->head;
+    struct head *head = &job->head;
     struct span span = {&head->parts, head->catalog.tree.size, 0, 1};
     struct buffer full = {0}, rest = {0};
     size_t count = parts_count(span.parts);
     for (uint64_t sum = parts_at(span.parts, 0).bytes; span.end < count; span.end++) {
         sum += parts_at(span.parts, span.end).bytes;
-        if (sum > chore->part_bytes)
+        if (sum > job->part_bytes)
             break;
     }
-    enum status st = catalog_get(chore->s3, head, &full, err);
+    enum status st = catalog_get(job->s3, head, &full, err);
     if (span.end == 1)
         parts_add(&full, parts_at(span.parts, 0));
     else if (st == ST_OK)
-        st = rewrite(chore, span, &full, err);
+        st = rewrite(job, span, &full, err);
     if (st == ST_OK)
-        st = catalog_put(chore->s3, &full, chore->serial, head, err);
+        st = catalog_put(job->s3, &full, job->serial, head, err);
     parts_add_range(&rest, span.parts, span.end, count);
     buffer_free(&full);
     return replace_parts(head, &rest, st);
@@ -122,45 +123,44 @@ static bool holds_erased(const struct table *erased, uint64_t begin, uint64_t en
     return false;
 }
 
-static enum status erase_in(const struct chore *chore, const struct buffer *parts, uint64_t base,
+static enum status erase_in(const struct job *job, const struct buffer *parts, uint64_t base,
                             struct buffer *out, struct error *err)
 {
     enum status st = ST_OK;
     for (size_t i = 0; st == ST_OK && i < parts_count(parts); i++) {
         struct span span = {parts, base, i, i + 1};
-        if (holds_erased(&chore->erased, first_index(span, i), parts_at(parts, i).tree.size))
-            st = rewrite(chore, span, out, err);
+        if (holds_erased(&job->erased, first_index(span, i), parts_at(parts, i).tree.size))
+            st = rewrite(job, span, out, err);
         else
             parts_add(out, parts_at(parts, i));
     }
     return st;
 }
 
-static enum status erase(struct chore *chore, struct error *err)
+static enum status erase(struct job *job, struct error *err)
 {
-    struct head *head = &chore->head;
+    struct head *head = &job->head;
     struct buffer full = {0}, clean = {0}, rest = {0};
     uint64_t base = head->catalog.tree.size;
-    enum status st = erase_in(chore, &head->parts, base, &rest, err);
-    if (st == ST_OK && holds_erased(&chore->erased, 0, base)) {
-        st = catalog_get(chore->s3, head, &full, err);
+    enum status st = erase_in(job, &head->parts, base, &rest, err);
+    if (st == ST_OK && holds_erased(&job->erased, 0, base)) {
+        st = catalog_get(job->s3, head, &full, err);
         if (st == ST_OK)
-            st = erase_in(chore, &full, 0, &clean, err);
+            st = erase_in(job, &full, 0, &clean, err);
         if (st == ST_OK)
-            st = catalog_put(chore->s3, &clean, chore->serial, head, err);
+            st = catalog_put(job->s3, &clean, job->serial, head, err);
     }
     buffer_free(&full);
     buffer_free(&clean);
     return replace_parts(head, &rest, st);
 }
 
-static enum status name_live_objects(const struct chore *chore, struct table *out,
-                                     struct error *err)
+static enum status name_live_objects(const struct job *job, struct table *out, struct error *err)
 {
     struct buffer live = {0};
-    enum status st = catalog_get(chore->s3, &chore->head, &live, err);
-    parts_add(&live, chore->head.catalog);
-    parts_add_range(&live, &chore->head.parts, 0, parts_count(&chore->head.parts));
+    enum status st = catalog_get(job->s3, &job->head, &live, err);
+    parts_add(&live, job->head.catalog);
+    parts_add_range(&live, &job->head.parts, 0, parts_count(&job->head.parts));
     if (st == ST_OK)
         st = buffer_check(&live, err);
     for (size_t i = 0; st == ST_OK && i < parts_count(&live); i++) {
@@ -173,13 +173,14 @@ static enum status name_live_objects(const struct chore *chore, struct table *ou
     return st;
 }
 
-/* Terms begin again when a log is moved back under a prefix that it had. So a listing counts only
- * if the head is still this writer's after it. */
-static enum status check_still_writer(const struct chore *chore, struct error *err)
+/* Term numbers restart when a log is moved back under a prefix that it had before, so an old term
+ * does not prove that an object is dead. Trust a listing only if this daemon is still the writer
+ * after it. */
+static enum status check_still_writer(const struct job *job, struct error *err)
 {
     struct head now;
-    enum status st = head_get(chore->s3, &now, NULL, err);
-    if (st == ST_OK && strcmp(now.writer, chore->head.writer) != 0)
+    enum status st = head_get(job->s3, &now, NULL, err);
+    if (st == ST_OK && strcmp(now.writer, job->head.writer) != 0)
         st = error_set(err, ST_UNAVAILABLE, "another daemon has moved the head");
     head_free(&now);
     return st;
@@ -187,23 +188,22 @@ static enum status check_still_writer(const struct chore *chore, struct error *e
 
 /* A head gains only objects that are newer than itself. So an older one that it lacks is dead for
  * good, and it does not matter how late the deletion arrives, nor who writes by then. */
-static enum status sweep(const struct chore *chore, struct error *err)
+static enum status sweep(const struct job *job, struct error *err)
 {
     struct table live = {.value_size = 1};
     struct buffer keys = {0};
-    enum status st = name_live_objects(chore, &live, err);
+    enum status st = name_live_objects(job, &live, err);
     if (st == ST_OK)
-        st = s3_list(chore->s3, BUCKET_PARTS, &keys, err);
+        st = s3_list(job->s3, BUCKET_PARTS, &keys, err);
     if (st == ST_OK)
-        st = check_still_writer(chore, err);
+        st = check_still_writer(job, err);
     for (struct bytes rest = buffer_view(&keys), key;
          st == ST_OK && bytes_take_line(&rest, &key);) {
         struct part_ref ref;
         struct hash name = hash_bytes(key);
         if (part_key_parse(key, &ref) && table_find(&live, &name) == NULL &&
-            (ref.term < chore->head.term ||
-             (ref.term == chore->head.term && ref.serial < chore->serial)))
-            st = s3_delete(chore->s3, part_key(&ref).text, err);
+            (ref.term < job->head.term || (ref.term == job->head.term && ref.serial < job->serial)))
+            st = s3_delete(job->s3, part_key(&ref).text, err);
     }
     table_free(&live);
     buffer_free(&keys);
@@ -212,41 +212,41 @@ static enum status sweep(const struct chore *chore, struct error *err)
 
 static void *work(void *context)
 {
-    struct chore *chore = context;
-    struct error *err = &chore->outcome;
-    if (chore->kind == CHORE_SWEEP)
-        err->status = sweep(chore, err);
-    else if (chore->kind == CHORE_ERASE)
-        err->status = erase(chore, err);
-    else if (bytes_from(&chore->head.parts, 0) >= chore->part_bytes)
-        err->status = merge_full(chore, err);
+    struct job *job = context;
+    struct error *err = &job->outcome;
+    if (job->kind == JOB_SWEEP)
+        err->status = sweep(job, err);
+    else if (job->kind == JOB_ERASE)
+        err->status = erase(job, err);
+    else if (bytes_from(&job->head.parts, 0) >= job->part_bytes)
+        err->status = merge_full(job, err);
     else
-        err->status = merge_small(chore, err);
-    atomic_store(&chore->done, true);
+        err->status = merge_small(job, err);
+    atomic_store(&job->done, true);
     return NULL;
 }
 
-enum status chore_start(struct chore *chore, struct error *err)
+enum status job_start(struct job *job, struct error *err)
 {
-    if (buffer_check(&chore->head.parts, err) != ST_OK)
+    if (buffer_check(&job->head.parts, err) != ST_OK)
         return error_status(err);
-    chore->part_count = parts_count(&chore->head.parts);
-    atomic_store(&chore->done, false);
-    atomic_store(&chore->cancelled, false);
-    int code = pthread_create(&chore->thread, NULL, work, chore);
-    chore->running = code == 0;
+    job->part_count = parts_count(&job->head.parts);
+    atomic_store(&job->done, false);
+    atomic_store(&job->cancelled, false);
+    int code = pthread_create(&job->thread, NULL, work, job);
+    job->running = code == 0;
     return code == 0 ? ST_OK : error_system(err, code, "start a thread");
 }
 
-void chore_join(struct chore *chore)
+void job_join(struct job *job)
 {
-    if (chore->running)
-        pthread_join(chore->thread, NULL);
-    chore->running = false;
+    if (job->running)
+        pthread_join(job->thread, NULL);
+    job->running = false;
 }
 
-void chore_clear(struct chore *chore)
+void job_clear(struct job *job)
 {
-    head_free(&chore->head);
-    table_free(&chore->erased);
+    head_free(&job->head);
+    table_free(&job->erased);
 }
