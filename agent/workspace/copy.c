@@ -100,10 +100,12 @@ static bool copy_content(int from, int to, const struct stat *info)
 static int copy_file(struct copy *copy, const struct walk_entry *entry, int folder)
 {
     struct stat info; /* Not the entry's: the name may stand for another file by now. */
-    int from = beneath_open_file(entry->folder, entry->name, false, &info);
-    if (from < 0)
-        return cannot_read(copy, entry->path, errno);
-    if (is_excluded(copy, &info)) {
+    int from = beneath_open(entry->folder, entry->name, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    if (from < 0 || fstat(from, &info) != 0) {
+        io_close(&from);
+        return cannot_read(copy, entry->path, errno == ELOOP ? ESTALE : errno);
+    }
+    if (!S_ISREG(info.st_mode) || is_excluded(copy, &info)) {
         close(from);
         return leave_out(copy);
     }

@@ -194,11 +194,11 @@ enum status tree_list(int root, const char *folder, const char *pruned_name, str
 int tree_open(int root, const char *path)
 {
     struct stat info;
-    int fd = beneath_open_file(root, path, true, &info);
+    int fd = beneath_open_file(root, path, &info);
     if (fd < 0 && errno == EACCES) {
         struct parent parent;
         if (parent_open(root, path, S_IXUSR, &parent))
-            fd = beneath_open_file(parent.fd, parent.name, true, &info);
+            fd = beneath_open_file(parent.fd, parent.name, &info);
         parent_close(&parent);
     }
     if (fd < 0 && is_replaced(errno))

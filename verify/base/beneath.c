@@ -37,7 +37,7 @@ int beneath_open(int folder, const char *path, int flags)
     return fd;
 }
 
-int beneath_open_file(int folder, const char *path, bool unlock, struct stat *info)
+int beneath_open_file(int folder, const char *path, struct stat *info)
 {
     int fd = -1;
     int found = beneath_open(folder, path, O_PATH);
@@ -47,7 +47,7 @@ int beneath_open_file(int folder, const char *path, bool unlock, struct stat *in
         errno = ESTALE;
         goto out;
     }
-    bool unlocked = unlock && beneath_unlock(found, info, S_IRUSR);
+    bool unlocked = beneath_unlock(found, info, S_IRUSR);
     /* Without O_NONBLOCK, a process that holds a lease on the file could make us wait. */
     fd = open(proc_name(found).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (unlocked)

@@ -11,9 +11,9 @@
 int beneath_open(int folder, const char *path, int flags);
 
 /* Opens a regular file for reading. It looks before it opens, so it never waits on a pipe or wakes
- * a device: anything else there is ESTALE. With `unlock`, a mode that forbids reading is lifted for
+ * a device: anything else there is ESTALE. A mode that forbids reading is lifted for
  * the moment. Fills *info. Returns -1 and sets errno on failure. */
-int beneath_open_file(int folder, const char *path, bool unlock, struct stat *info);
+int beneath_open_file(int folder, const char *path, struct stat *info);
 
 /* If we lack `access` (S_IRUSR and the like) to what fd stands for, adds it to the mode. `info` is
  * its fstat(), and fd may be O_PATH. If true, beneath_relock() puts the mode back, unless someone

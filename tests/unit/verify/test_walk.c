@@ -128,7 +128,7 @@ static void only_a_regular_file_beneath_the_folder_opens(void **state)
     int top = open("top", O_PATH);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct stat info;
-        int fd = beneath_open_file(top, cases[i].path, false, &info);
+        int fd = beneath_open_file(top, cases[i].path, &info);
         REQUIRE((fd < 0 ? errno : 0) == cases[i].want, "%s: %s", cases[i].path, strerror(errno));
         io_close(&fd);
     }

@@ -1,2 +1,0 @@
-/* Moved: include base/json_text.h. */
-#include "base/json_text.h"
