@@ -8,8 +8,8 @@
 #define MAX_ENTRIES 8
 
 struct row {
-    enum evidence_weight weight; /* EVIDENCE_NONE if no row begins with this entry. */
     struct bytes body;
+    enum evidence_weight weight; /* EVIDENCE_NONE if no row begins with this entry. */
     bool merged;
 };
 
@@ -50,7 +50,7 @@ static void vectors_get_their_answers(void **state)
             if (continues)
                 row_merge(&merged, rows[found.seq].body, commit.body);
             rows[found.seq] = (struct row){
-                found.weight, continues ? exact_take(&merged) : commit.body, continues};
+                continues ? exact_take(&merged) : commit.body, found.weight, continues};
         }
         check_rows(item, rows, exact);
         VECTOR_CHECK(item,
