@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#define SEAL_ROOM_BYTES (64U << 10) /* Only a seal, or the reason why there is none, may use it.   \
-                                     */
+/* Only a seal, or the reason why there is none, may use this. */
+#define SEAL_ROOM_BYTES (64U << 10)
 #define COMPACT_ABOVE_BYTES (1U << 20)
 #define PIECE_BYTES 65536
 
@@ -55,19 +55,23 @@ static int top_up(const struct spool_file *file, int fd, uint64_t *size, uint64_
     return allocate(file->io, fd, size, wanted + file->reserve_bytes / 4); /* Not every time. */
 }
 
+/* By the records, the frame of the next one, and the room for a seal. */
+static uint64_t bytes_taken(const struct spool_contents *contents)
+{
+    return contents->end.offset + SPOOL_RECORD_OVERHEAD_BYTES + seal_room(&contents->end.chain);
+}
+
 uint64_t spool_file_room(const struct spool_file *file)
 {
     const struct spool_contents *contents = &file->contents;
-    uint64_t taken =
-        contents->end.offset + SPOOL_RECORD_OVERHEAD_BYTES + seal_room(&contents->end.chain);
+    uint64_t taken = bytes_taken(contents);
     return contents->size > taken ? contents->size - taken : 0;
 }
 
 enum status spool_file_reserve(struct spool_file *file, uint64_t bytes, struct error *err)
 {
     struct spool_contents *contents = &file->contents;
-    uint64_t taken =
-        contents->end.offset + SPOOL_RECORD_OVERHEAD_BYTES + seal_room(&contents->end.chain);
+    uint64_t taken = bytes_taken(contents);
     int code = bytes > INT64_MAX - taken
                    ? ENOSPC
                    : allocate(file->io, file->fd, &contents->size, taken + bytes);
@@ -89,9 +93,10 @@ static enum status append_record(struct spool_file *file, struct buffer *record,
     const struct io *io = file->io;
     uint64_t end = contents->end.offset + record->len;
     int code = record->failed ? ENOMEM : file->failure;
-    if (code == 0 && keep > 0 &&
-        (file->reserve_bytes == 0 || top_up(file, file->fd, &contents->size, end) != 0))
+    if (code == 0 && keep > 0) {
+        top_up(file, file->fd, &contents->size, end); /* If it fails, the reserve is drawn on. */
         code = allocate(io, file->fd, &contents->size, end + keep);
+    }
     if (code == 0)
         code = io->write_all(io->context, file->fd, buffer_view(record), contents->end.offset);
     buffer_free(record);

@@ -36,7 +36,7 @@ enum status reporter_lock(const struct reporter *reporter, const char *run, stru
                           struct error *err)
 {
     enum status st = open_run(reporter, run, out, err);
-    if (st == ST_OK && recorder_chain(*out)->sealed) {
+    if (st == ST_OK && recorder_totals(*out).sealed) {
         recorder_close(*out);
         *out = NULL;
         st = ST_CONFLICT;
