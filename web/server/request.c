@@ -1,4 +1,4 @@
-#include "base/json_text.h"
+#include "core/text.h"
 #include "server/internal.h"
 
 #include <stdlib.h>
@@ -120,11 +120,21 @@ void reply_json(struct request *request, unsigned status, json_t *value)
     reply_json_as(request, status, "application/json", value);
 }
 
+json_t *json_text(struct bytes text)
+{
+    struct buffer repaired = {0};
+    utf8_repair(&repaired, text);
+    const char *chars = buffer_str(&repaired);
+    json_t *string = repaired.failed ? NULL : json_stringn_nocheck(chars, repaired.len);
+    buffer_free(&repaired);
+    return string;
+}
+
 void reply_problem(struct request *request, unsigned status, const char *detail, json_t *extra)
 {
     json_t *problem = json_pack("{s:s, s:s, s:i, s:o}", "type", "about:blank", "title",
                                 MHD_get_reason_phrase_for(status), "status", (int)status, "detail",
-                                json_text_of(bytes_str(detail)));
+                                json_text(bytes_str(detail)));
     if (extra != NULL)
         json_object_update_new(problem, extra);
     request->header_count = 0;

@@ -39,4 +39,7 @@ void reply_problem(struct request *request, unsigned status, const char *detail,
 /* A problem with the HTTP status that suits the error's. */
 void reply_error(struct request *request, const struct error *err);
 
+/* A JSON string of any bytes: those that are not UTF-8 become U+FFFD. */
+json_t *json_text(struct bytes text);
+
 #endif

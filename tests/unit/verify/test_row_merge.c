@@ -49,8 +49,8 @@ static void vectors_get_their_answers(void **state)
             bool continues = found.seq != commit.seq;
             if (continues)
                 row_merge(&merged, rows[found.seq].body, commit.body);
-            rows[found.seq] = (struct row){
-                continues ? exact_take(&merged) : commit.body, found.weight, continues};
+            rows[found.seq] = (struct row){continues ? exact_take(&merged) : commit.body,
+                                           found.weight, continues};
         }
         check_rows(item, rows, exact);
         VECTOR_CHECK(item,
