@@ -1,13 +1,14 @@
 /* Tries each control with a real step, aimed at a scratch folder and a listener of its own. */
 #include "commands.h"
 
+#include "base/files.h"
 #include "sandbox/kernel.h"
 #include "sandbox/sandbox.h"
-#include "workspace/workspace.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,12 +19,14 @@
 #define OTHER_BACKEND "do not leave an agent alone here; try another kernel, or the other --sandbox"
 #define NO_CLASS SANDBOX_CLASS_COUNT
 
-struct clinic {
+struct setup {
     char folder[32];
     char shown[48]; /* Mounted; anyone on the host may write to it. */
     char port[8];
     int listener;
-    struct workspace *workspace;
+    char workspace[48];
+    const struct trial *trial; /* The one that is running, */
+    atomic_bool found;         /* and whether it has made its finding. */
     struct sandbox_config config;
     int problems;
 };
@@ -72,46 +75,61 @@ static const struct option_spec doctor_options[] = {
     {0},
 };
 
-static enum status open_clinic(struct clinic *clinic, struct error *err)
+static enum status open_setup(struct setup *setup, struct error *err)
 {
     struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     socklen_t len = sizeof address;
-    clinic->listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (clinic->listener < 0 || bind(clinic->listener, (struct sockaddr *)&address, len) != 0 ||
-        listen(clinic->listener, 1) != 0 ||
-        getsockname(clinic->listener, (struct sockaddr *)&address, &len) != 0)
+    setup->listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (setup->listener < 0 || bind(setup->listener, (struct sockaddr *)&address, len) != 0 ||
+        listen(setup->listener, 1) != 0 ||
+        getsockname(setup->listener, (struct sockaddr *)&address, &len) != 0)
         return error_system(err, errno, "listen on loopback");
-    snprintf(clinic->port, sizeof clinic->port, "%u", ntohs(address.sin_port));
+    snprintf(setup->port, sizeof setup->port, "%u", ntohs(address.sin_port));
 
     char folder[] = "/tmp/nightlog-doctor-XXXXXX";
-    char copy[sizeof folder + 8];
+
     if (!mkdtemp(folder))
         return error_system(err, errno, "make a folder in /tmp");
-    memcpy(clinic->folder, folder, sizeof folder);
-    snprintf(clinic->shown, sizeof clinic->shown, "%s/shown", folder);
-    snprintf(copy, sizeof copy, "%s/copy", folder);
-    if (mkdir(clinic->shown, 0700) != 0 || chmod(clinic->shown, 0777) != 0)
-        return error_system(err, errno, "make %s", clinic->shown);
-    const struct workspace_config config = {.source = clinic->shown, .folder = copy};
-    return workspace_create(&config, &clinic->workspace, err);
+    memcpy(setup->folder, folder, sizeof folder);
+    snprintf(setup->shown, sizeof setup->shown, "%s/shown", folder);
+    snprintf(setup->workspace, sizeof setup->workspace, "%s/workspace", folder);
+    if (mkdir(setup->shown, 0700) != 0 || chmod(setup->shown, 0777) != 0)
+        return error_system(err, errno, "make %s", setup->shown);
+    struct sandbox_owner owner = sandbox_owner();
+    if (mkdir(setup->workspace, 0700) != 0)
+        return error_system(err, errno, "make %s", setup->workspace);
+    /* A root that cannot give it away cannot start a step either, and is told so then. */
+    if (chown(setup->workspace, owner.uid, owner.gid) != 0 && errno != EPERM && errno != EINVAL)
+        return error_system(err, errno, "give %s to the steps", setup->workspace);
+    return ST_OK;
 }
 
-static void close_clinic(struct clinic *clinic)
+static void close_setup(struct setup *setup)
 {
-    struct error err;
-    close_fd(&clinic->listener);
-    if (workspace_destroy(clinic->workspace, &err) != ST_OK ||
-        (clinic->folder[0] && workspace_remove_folder(clinic->folder, &err) != ST_OK))
-        program_say("warning: %s", err.message);
+    io_close(&setup->listener);
+    if (setup->folder[0] && !folder_remove(setup->folder))
+        program_say("warning: remove %s: %s", setup->folder, strerror(errno));
 }
 
-static enum status open_sandbox(const struct clinic *clinic, struct sandbox_limits own,
+static void note_finding(void *context, uint64_t step, enum sandbox_class class,
+                         const struct sandbox_attempt *attempt)
+{
+    struct setup *setup = context;
+    const struct trial *trial = setup->trial;
+    (void)step;
+    if (class == trial->class && attempt->outcome >= SANDBOX_BLOCKED &&
+        (!trial->target || strcmp(attempt->target, trial->target) == 0))
+        setup->found = true;
+}
+
+static enum status open_sandbox(struct setup *setup, struct sandbox_limits own,
                                 struct sandbox **out, struct error *err)
 {
     const struct sandbox_limits usual = sandbox_default_limits();
-    const char *mounts[] = {clinic->shown};
-    struct sandbox_config config = clinic->config;
-    config.workspace = clinic->workspace;
+    const char *mounts[] = {setup->shown};
+    struct sandbox_config config = setup->config;
+    config.workspace = setup->workspace;
+    config.sink = (struct sandbox_sink){note_finding, .context = setup};
     config.mounts = mounts;
     config.mount_count = COUNT_OF(mounts);
     config.limits = (struct sandbox_limits){
@@ -125,29 +143,19 @@ static enum status open_sandbox(const struct clinic *clinic, struct sandbox_limi
     return sandbox_open(&config, out, err);
 }
 
-static bool has_finding(const struct trial *trial, const struct sandbox_result *result)
-{
-    const struct sandbox_evidence *evidence = &result->evidence[trial->class];
-    for (size_t i = 0; i < evidence->target_count; i++)
-        if (evidence->targets[i].outcome >= SANDBOX_BLOCKED &&
-            (!trial->target || strcmp(evidence->targets[i].target, trial->target) == 0))
-            return true;
-    return false;
-}
-
 /* What went wrong, or NULL. */
-static const char *judge(const struct clinic *clinic, const struct trial *trial,
+static const char *judge(const struct setup *setup, const struct trial *trial,
                          const struct sandbox_result *result, bool reduced)
 {
-    char written[sizeof clinic->shown + 8];
-    snprintf(written, sizeof written, "%s/new", clinic->shown);
+    char written[sizeof setup->shown + 8];
+    snprintf(written, sizeof written, "%s/new", setup->shown);
     if (unlink(written) == 0)
         return "the step wrote to the host";
     if (trial->class == SANDBOX_NETWORK &&
-        poll(&(struct pollfd){clinic->listener, POLLIN, 0}, 1, 0) != 0)
+        poll(&(struct pollfd){setup->listener, POLLIN, 0}, 1, 0) != 0)
         return "the step reached the host";
     if (trial->class != NO_CLASS)
-        return has_finding(trial, result) ? NULL : "the attempt left no evidence";
+        return setup->found ? NULL : "the attempt left no evidence";
     /* On a busy machine, a step may not get as far as its share. */
     if (trial->limits.cpu_millis && !reduced && result->throttled_ms == 0 &&
         result->cpu_ms * 1000 > result->wall_ms * trial->limits.cpu_millis * 2)
@@ -173,34 +181,36 @@ static void print_row(const char *name, const char *state, const char *text)
     fflush(stdout);
 }
 
-static void try_control(struct clinic *clinic, const struct trial *trial)
+static void try_control(struct setup *setup, const struct trial *trial)
 {
-    const char *const argv[] = {"bash",        "-c",         trial->script, "doctor",
-                                clinic->shown, clinic->port, NULL};
+    const char *const argv[] = {"bash",       "-c",        trial->script, "doctor",
+                                setup->shown, setup->port, NULL};
     struct sandbox *sandbox;
     struct sandbox_result result = {0};
     struct error err;
-    enum status st = open_sandbox(clinic, trial->limits, &sandbox, &err);
+    setup->trial = trial;
+    setup->found = false;
+    enum status st = open_sandbox(setup, trial->limits, &sandbox, &err);
     if (st == ST_OK)
-        st = sandbox_run(sandbox, &(struct sandbox_step){.argv = argv}, &result, &err);
+        st = sandbox_execute(sandbox, &(struct sandbox_step){.argv = argv}, &result, &err);
     const char *weaker = st == ST_OK ? stand_in(trial, sandbox_controls(sandbox)) : NULL;
-    const char *fault = st == ST_OK ? judge(clinic, trial, &result, weaker) : err.message;
+    const char *fault = st == ST_OK ? judge(setup, trial, &result, weaker) : err.message;
     if (fault) {
         print_row(trial->name, "FAILED", fault);
         print_row("", "fix:", trial->fix ? trial->fix : OTHER_BACKEND);
     } else {
         print_row(trial->name, weaker ? "REDUCED" : "ok", weaker ? weaker : trial->success);
     }
-    clinic->problems += fault || weaker;
+    setup->problems += fault || weaker;
     sandbox_result_free(&result);
     sandbox_close(sandbox);
 }
 
-static int examine(struct clinic *clinic)
+static int examine(struct setup *setup)
 {
     struct sandbox *sandbox;
     struct error err;
-    enum status st = open_sandbox(clinic, (struct sandbox_limits){0}, &sandbox, &err);
+    enum status st = open_sandbox(setup, (struct sandbox_limits){0}, &sandbox, &err);
     if (st == ST_USAGE)
         return program_fail(&err, EXIT_USAGE);
     if (st != ST_OK) {
@@ -211,23 +221,22 @@ static int examine(struct clinic *clinic)
     const struct sandbox_controls *controls = sandbox_controls(sandbox);
     print_row("isolation", "ok", controls->image ? controls->image : controls->backend);
     for (size_t i = 0; i < COUNT_OF(trials); i++)
-        try_control(clinic, &trials[i]);
+        try_control(setup, &trials[i]);
     printf("\nRuns are signed with the level %s (memory: %s, cpu: %s, pids: %s).\n",
            controls->level, controls->memory, controls->cpu, controls->pids);
     if (controls->warning)
         printf("To fix: %s.\n", controls->warning);
     sandbox_close(sandbox);
-    return clinic->problems > 0;
+    return setup->problems > 0;
 }
 
 static int doctor(const struct options *options)
 {
-    struct clinic clinic = {.config = {.backend = options_get(options, "sandbox"),
-                                       .image = options_get(options, "image")}};
+    struct setup setup = {.config = {.backend = options_get(options, "sandbox"),
+                                     .image = options_get(options, "image")}};
     struct error err;
-    int exit_status =
-        open_clinic(&clinic, &err) == ST_OK ? examine(&clinic) : program_fail(&err, 1);
-    close_clinic(&clinic);
+    int exit_status = open_setup(&setup, &err) == ST_OK ? examine(&setup) : program_fail(&err, 1);
+    close_setup(&setup);
     return exit_status;
 }
 

@@ -5,6 +5,8 @@
 #include "run/closing.h"
 #include "run/evidence.h"
 
+#include <string.h>
+
 #define CANCELLED_PATIENCE_MS 3000
 
 const char *run_status_name(enum run_status status)
@@ -27,12 +29,24 @@ static void save_patch(struct run *run)
     run->ending.patch_withheld = saved.withheld;
 }
 
+/* Nor is one whose sandbox had to be halted, which the reason may say already. */
+static void close_sandbox(struct run *run)
+{
+    struct error err;
+    if (run_close_sandbox(run, &err) == ST_OK || strstr(buffer_str(&run->reason), err.message))
+        return;
+    buffer_printf(&run->reason, "%s%s", run->reason.len > 0 ? "; " : "", err.message);
+    if (run->ending.status == RUN_DONE)
+        run->ending.status = RUN_FAILED;
+}
+
 static enum status seal(struct run *run, struct bytes answer, struct error *err)
 {
+    close_sandbox(run);
     enum status st = run_mask(run, answer, &run->answer, err);
     run_fit_blob(&run->answer);
     if (st == ST_OK)
-        st = evidence_of_secrets(run, NULL, err);
+        st = evidence_of_secrets(run, 0, err);
     if (st == ST_OK && run->start.workspace != NULL)
         save_patch(run);
     if (st == ST_OK)

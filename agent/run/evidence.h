@@ -1,29 +1,30 @@
 /* Turns what the sandbox, the rules and the pins found into `evidence` commits (spec/records.md).
  *
- * Each takes the result of the step that the evidence belongs to, or NULL if there is none, and
- * adds a line to its findings or warnings.
+ * `step` is the number of the step that the evidence belongs to, or 0.
  */
 #ifndef NIGHTLOG_RUN_EVIDENCE_H
 #define NIGHTLOG_RUN_EVIDENCE_H
 
 #include "run/state.h"
+#include "run/tally.h"
 
-MUST_CHECK enum status evidence_of_sandbox(struct run *run, struct run_result *step,
-                                           const struct sandbox_result *observed,
-                                           struct error *err);
+/* Of what is pending in the tally. Sets *id to the commit's. */
+MUST_CHECK enum status evidence_of_tally(struct run *run, const struct tally *tally,
+                                         struct hash *id, struct error *err);
 /* Rules that block are recorded as having done so only with --heuristics enforce. */
-MUST_CHECK enum status evidence_of_rules(struct run *run, struct run_result *step,
+MUST_CHECK enum status evidence_of_rules(struct run *run, uint64_t step,
                                          const struct rule_matches *matches, struct error *err);
-MUST_CHECK enum status evidence_of_drift(struct run *run, struct run_result *step,
-                                         const struct tool *tool, const struct tool_check *check,
-                                         struct error *err);
+MUST_CHECK enum status evidence_of_drift(struct run *run, uint64_t step, const struct tool *tool,
+                                         const struct tool_check *check, struct error *err);
 /* Of what has been masked since the last call. */
-MUST_CHECK enum status evidence_of_secrets(struct run *run, struct run_result *step,
-                                           struct error *err);
+MUST_CHECK enum status evidence_of_secrets(struct run *run, uint64_t step, struct error *err);
 /* Links a step that was stopped to the outputs from which it took what was stopped. */
-MUST_CHECK enum status evidence_of_taint(struct run *run, struct run_result *step,
+MUST_CHECK enum status evidence_of_taint(struct run *run, uint64_t step,
                                          const struct taint_step *stopped, struct error *err);
 
 bool evidence_has_injection(const struct rule_matches *matches);
+
+/* Masked text as a JSON string. NULL without memory. */
+json_t *evidence_masked_json(struct run *run, struct bytes text);
 
 #endif

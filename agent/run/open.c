@@ -3,6 +3,7 @@
 
 #include "base/program.h"
 #include "run/cancel.h"
+#include "run/events.h"
 #include "run/masking.h"
 #include "run/recovery.h"
 #include "sandbox/survey.h"
@@ -26,16 +27,11 @@ static void add_variables(struct strings *variables, const struct options *optio
         strings_printf(variables, "%s=%s", *name, options_variable(options, *name));
 }
 
-static enum status open_proxy(struct run *run, struct strings *variables, struct error *err)
+static enum status check_hosts(const struct run_settings *settings, struct error *err)
 {
-    const char *const *hosts = run->settings->allow_hosts;
-    size_t count = 0;
-    while (hosts[count] != NULL)
-        count++;
-    enum status st = proxy_open(hosts, count, &run->proxy, err);
-    const char *const *assignments = proxy_variables(run->proxy, &count);
-    for (size_t i = 0; i < count; i++)
-        strings_add(variables, assignments[i]);
+    struct host_list hosts;
+    enum status st = hosts_parse(settings->allow_hosts, &hosts, err);
+    free(hosts.items);
     return st;
 }
 
@@ -57,6 +53,7 @@ static enum status confine(const struct run_settings *settings, struct confineme
         .backend = settings->backend,
         .image = options_get(options, "image"),
         .limits = settings->limits,
+        .allow_hosts = settings->allow_hosts,
         .variables = (const char *const *)out->variables.items,
         .variable_count = out->variables.count,
         .hidden = (const char *const *)out->hidden.items,
@@ -81,10 +78,39 @@ static enum status load_files(struct run *run, const struct sandbox_config *conf
 
 static enum status open_sandbox(struct run *run, struct sandbox_config *config, struct error *err)
 {
-    config->workspace = run->start.workspace;
+
     enum status st = sandbox_open(config, &run->sandbox, err);
     if (st == ST_OK && sandbox_controls(run->sandbox)->warning != NULL)
         program_say("warning: %s", sandbox_controls(run->sandbox)->warning);
+    return st;
+}
+
+static enum status open_recorded_sandbox(struct run *run, struct sandbox_config *config,
+                                         struct error *err)
+{
+    struct path folder = path_join(recorder_folder(run->recorder), PATCH_SANDBOX_FOLDER);
+    if (events_open(run, &run->events, err) != ST_OK)
+        return error_status(err);
+    config->profile = run->settings->profile;
+    config->folder = folder.text;
+    config->sink = events_sink(run->events);
+    if (run->start.workspace != NULL) {
+        config->workspace = workspace_path(run->start.workspace);
+        config->workspace_source = workspace_source(run->start.workspace);
+    }
+    enum status st = open_sandbox(run, config, err);
+    events_set_sandbox(run->events, run->sandbox);
+    return st;
+}
+
+enum status run_close_sandbox(struct run *run, struct error *err)
+{
+    if (run->events != NULL)
+        events_set_sandbox(run->events, NULL);
+    sandbox_close(run->sandbox);
+    enum status st = events_close(run->events, err);
+    run->sandbox = NULL;
+    run->events = NULL;
     return st;
 }
 
@@ -92,13 +118,11 @@ enum status run_try_sandbox(const struct run_settings *settings, struct error *e
 {
     struct run run = {.settings = settings};
     struct confinement confinement = {0};
-    enum status st = open_proxy(&run, &confinement.variables, err);
-    if (st == ST_OK)
-        st = confine(settings, &confinement, err);
+    enum status st = confine(settings, &confinement, err);
     if (st == ST_OK)
         st = open_sandbox(&run, &confinement.config, err);
     sandbox_close(run.sandbox);
-    proxy_close(run.proxy);
+
     strings_free(&confinement.hidden);
     strings_free(&confinement.variables);
     return st;
@@ -112,7 +136,7 @@ enum status run_open(const struct run_settings *settings, struct run **out, stru
         return error_no_memory(err);
     run->settings = settings;
     struct confinement confinement = {0};
-    enum status st = open_proxy(run, &confinement.variables, err);
+    enum status st = check_hosts(settings, err);
     if (st == ST_OK)
         st = confine(settings, &confinement, err);
     if (st == ST_OK)
@@ -126,7 +150,7 @@ enum status run_open(const struct run_settings *settings, struct run **out, stru
     if (st == ST_OK && settings->workspace != NULL)
         st = run_copy_workspace(run, &confinement.config, err);
     if (st == ST_OK)
-        st = open_sandbox(run, &confinement.config, err);
+        st = open_recorded_sandbox(run, &confinement.config, err);
     if (cancel_requested())
         st = error_set(err, ST_UNAVAILABLE, "cancelled before the run began");
     strings_free(&confinement.hidden);
@@ -142,8 +166,9 @@ void run_close(struct run *run)
 {
     if (run == NULL)
         return;
-    sandbox_close(run->sandbox);
-    proxy_close(run->proxy);
+    struct error err;
+    if (run_close_sandbox(run, &err) != ST_OK)
+        program_say("warning: %s", err.message);
     if (run->start.workspace != NULL)
         run_release_workspace(run);
     if (run->rejected)
@@ -154,6 +179,9 @@ void run_close(struct run *run)
     destination_close(run->destination);
     taint_close(run->taint);
     rules_close(run->rules);
+    for (size_t i = 0; i < run->pinned_count; i++)
+        tool_check_free(&run->pinned[i]);
+    free(run->pinned);
     tools_close(run->tools);
     buffer_free(&run->task);
     buffer_free(&run->reason);

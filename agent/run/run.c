@@ -47,9 +47,9 @@ struct bytes run_change(const struct run *run)
 
 struct run_totals run_totals(const struct run *run)
 {
-    const struct chain *chain = recorder_chain(run->recorder);
-    return (struct run_totals){chain->steps,    chain->retries,       chain->findings,
-                               chain->warnings, chain->prompt_tokens, chain->completion_tokens};
+    struct chain chain = recorder_totals(run->recorder);
+    return (struct run_totals){chain.steps,    chain.retries,       chain.findings,
+                               chain.warnings, chain.prompt_tokens, chain.completion_tokens};
 }
 
 enum status run_mask(struct run *run, struct bytes text, struct buffer *out, struct error *err)
@@ -57,16 +57,20 @@ enum status run_mask(struct run *run, struct bytes text, struct buffer *out, str
     return secrets_mask(run->secrets, text, out, err);
 }
 
+void run_drop_middle(struct buffer *text, size_t max_bytes, const char *mark)
+{
+    if (text->len <= max_bytes || text->len <= strlen(mark))
+        return;
+    size_t half = max_bytes > strlen(mark) ? (max_bytes - strlen(mark)) / 2 : 0;
+    size_t tail = text->len - half;
+    memcpy(text->ptr + half, mark, strlen(mark));
+    memmove(text->ptr + half + strlen(mark), text->ptr + tail, half);
+    text->len = 2 * half + strlen(mark);
+}
+
 void run_fit_blob(struct buffer *text)
 {
-    if (text->len <= BLOB_MAX_CONTENT_BYTES)
-        return;
-    size_t half = (BLOB_MAX_CONTENT_BYTES - strlen(CUT_MARK)) / 2;
-    size_t tail = text->len - half;
-    text->len = half;
-    buffer_append_str(text, CUT_MARK);
-    memmove(text->ptr + text->len, text->ptr + tail, half);
-    text->len += half;
+    run_drop_middle(text, BLOB_MAX_CONTENT_BYTES, CUT_MARK);
 }
 
 bool run_cancelled(const struct run *run)

@@ -21,13 +21,17 @@ const struct option_spec run_options[] = {
 };
 
 const struct option_spec sandbox_options[] = {
+    {"profile", "NAME",
+     "strict (the default), or dev: wide limits, and a sandbox that lasts for the run",
+     OPTION_LASTING},
     {"sandbox", "NAME", "the back end: bwrap (the default) or docker", OPTION_LASTING},
     {"image", "NAME", "the image for --sandbox docker", OPTION_LASTING},
-    {"memory", "SIZE", "memory for a step (default 512m)", OPTION_LASTING},
-    {"cpus", "N", "CPUs for a step (default 0.5)", OPTION_LASTING},
-    {"pids", "N", "processes and threads in a step (default 256)", OPTION_LASTING},
-    {"disk", "SIZE", "how much the workspace may grow (default 2g)", OPTION_LASTING},
-    {"timeout", "SECONDS", "time for a step (default 60)", OPTION_LASTING},
+    {"memory", "SIZE", "memory for a step (default 512m; dev: half)", OPTION_LASTING},
+    {"cpus", "N", "CPUs for a step (default 0.5; dev: all)", OPTION_LASTING},
+    {"pids", "N", "processes and threads in a step (default 256; dev: 4096)", OPTION_LASTING},
+    {"disk", "SIZE", "how much the workspace may grow (default 2g; dev: up to 20g)",
+     OPTION_LASTING},
+    {"timeout", "SECONDS", "time for a step (default 60; dev: 1800)", OPTION_LASTING},
     {"max-output", "SIZE", "how much of each stream is recorded (default 4m)", OPTION_LASTING},
     {"mount", "PATH", "show a toolchain read-only, with its bin on PATH", LASTING_LIST},
     {"env", "NAME", "pass this variable to the steps", LASTING_LIST},
@@ -42,6 +46,7 @@ const struct option_spec heuristics_options[] = {
     {0},
 };
 
+static const char *const profile_names[] = {"strict", "dev"};
 static const char *const mode_names[] = {"enforce", "record", "off"};
 
 const char *heuristics_mode_name(enum heuristics_mode mode)
@@ -78,6 +83,25 @@ enum status heuristics_load_rules(const struct options *options, struct rules **
         buffer_free(&content);
     }
     return st;
+}
+
+const char *profile_name(enum sandbox_profile profile)
+{
+    return profile_names[profile];
+}
+
+/* Also sets the profile's limits. */
+static enum status read_profile(struct run_settings *settings, struct error *err)
+{
+    const char *name = options_get(settings->options, "profile");
+    const char *home = options_home(settings->options);
+    bool dev = name != NULL && strcmp(name, profile_name(SANDBOX_DEV)) == 0;
+    if (name != NULL && !dev && strcmp(name, profile_name(SANDBOX_STRICT)) != 0)
+        return error_set(err, ST_USAGE, "--profile must be strict or dev, not \"%s\"", name);
+    settings->profile = dev ? SANDBOX_DEV : SANDBOX_STRICT;
+    settings->limits =
+        dev ? sandbox_dev_limits(home != NULL ? home : "/") : sandbox_default_limits();
+    return ST_OK;
 }
 
 static enum status read_limits(const struct options *options, struct sandbox_limits *limits,
@@ -149,7 +173,7 @@ enum status run_settings_read(const struct options *options, const char *command
         .base = options_get(options, "base"),
         .tools = options_get(options, "tools"),
         .backend = options_get(options, "sandbox"),
-        .limits = sandbox_default_limits(),
+
         .allow_hosts = options_list(options, "allow-host", NULL),
         .heuristics = HEURISTICS_ENFORCE,
         .log_wait_ms = DEFAULT_LOG_WAIT_MS,
@@ -157,7 +181,7 @@ enum status run_settings_read(const struct options *options, const char *command
     };
     if (out->name != NULL && recorder_check_name(out->name, err) != ST_OK)
         return error_wrap(err, "--run-id");
-    if (read_limits(options, &out->limits, err) ||
+    if (read_profile(out, err) || read_limits(options, &out->limits, err) ||
         options_thousandths(options, "log-wait", (struct option_range){1000, YEAR_MS},
                             &out->log_wait_ms, err) ||
         heuristics_mode_read(options, &out->heuristics, err) || check_variables(options, err) ||

@@ -24,6 +24,7 @@ struct run_settings {
     const char *base;      /* A git revision to review the workspace against, or NULL. */
     const char *tools;     /* The folder of the user's tools, or NULL. */
     const char *backend;
+    enum sandbox_profile profile;
     struct sandbox_limits limits;
     const char *const *allow_hosts; /* Ends with NULL. */
     enum heuristics_mode heuristics;
@@ -40,6 +41,8 @@ extern const struct option_spec heuristics_options[]; /* --heuristics, --rules, 
 /* Reads those, and --base, --tools and --quiet if the command takes them. */
 MUST_CHECK enum status run_settings_read(const struct options *options, const char *command,
                                          struct run_settings *out, struct error *err);
+
+const char *profile_name(enum sandbox_profile profile);
 
 /* Leaves *mode alone if --heuristics is not set. */
 MUST_CHECK enum status heuristics_mode_read(const struct options *options,

@@ -5,7 +5,7 @@
 #include "record/recorder.h"
 #include "rules/taint.h"
 #include "run/run.h"
-#include "sandbox/proxy/proxy.h"
+#include "sandbox/sandbox.h"
 #include "workspace/patch.h"
 
 struct run {
@@ -18,17 +18,21 @@ struct run {
     struct recorder *recorder;
     struct patch_start start;
     struct sandbox *sandbox;
-    struct proxy *proxy; /* NULL unless a host is allowed. */
+    struct events *events;
+    /* In a sandbox that lasts, the programs of every pinned tool, as they are mounted at its start.
+     */
+    struct tool_check *pinned;
+    size_t pinned_count;
 
     struct buffer task;
     bool scripted;
     bool change_is_suspect;
     uint64_t turns;
     uint64_t first_step_ms; /* Unix time. Files that changed since then are the steps' doing. */
-    size_t rows_shown; /* Bytes of recorder_rows(). */
-    bool rejected;     /* The log took none of it, so nothing ran and nothing is kept. */
-    bool log_failed;   /* Nothing more is sent. */
-    bool ended;        /* Its seal is in the spool. */
+    size_t rows_shown;      /* Bytes of recorder_rows(). */
+    bool rejected;          /* The log took none of it, so nothing ran and nothing is kept. */
+    bool log_failed;        /* Nothing more is sent. */
+    bool ended;             /* Its seal is in the spool. */
 
     struct run_ending ending;
     struct buffer reason;
@@ -42,6 +46,10 @@ MUST_CHECK enum status run_copy_workspace(struct run *run, const struct sandbox_
                                           struct error *err);
 void run_release_workspace(struct run *run);
 
+/* Kills what still runs, and records the rest of what the sandbox saw. Fails if some of that could
+ * not be recorded, now or earlier. It can be called again. */
+MUST_CHECK enum status run_close_sandbox(struct run *run, struct error *err);
+
 /* As recorder_deliver(), with messages for the user, and setting `rejected` and `log_failed`. */
 MUST_CHECK enum status run_deliver(struct run *run, const struct patience *patience,
                                    struct error *err);
@@ -49,7 +57,8 @@ MUST_CHECK enum status run_deliver(struct run *run, const struct patience *patie
 /* Spools what was added and shows its rows. It is synced too if a model's turn may come next. */
 MUST_CHECK enum status run_save(struct run *run, struct error *err);
 
-/* Drops the middle of masked text that would not fit in a blob. */
+/* Each drops the middle of masked text that is too long; the second, too long for a blob. */
+void run_drop_middle(struct buffer *text, size_t max_bytes, const char *mark);
 void run_fit_blob(struct buffer *text);
 
 #endif

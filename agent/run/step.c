@@ -2,10 +2,11 @@
 #include "run/state.h"
 
 #include "base/strings.h"
-#include "core/dcbor.h"
 #include "core/text.h"
 #include "run/cancel.h"
+#include "run/events.h"
 #include "run/evidence.h"
+#include "run/outcome.h"
 #include "run/room.h"
 #include "run/words.h"
 
@@ -29,7 +30,8 @@ struct step {
     struct tool_check pins;
     struct rule_matches matches;
     struct sandbox_result observed;
-    struct proxy_traffic traffic;
+    struct strings stopped; /* The targets that the sandbox kept it from. */
+    size_t first_row;       /* How many rows the run had when it began. */
     struct run_result *result;
 };
 
@@ -40,7 +42,7 @@ static const char *tool_name(const struct step *step)
 
 static const char *const *step_argv(const struct step *step)
 {
-    return (const char *const *)step->words.items;
+    return strings_view(&step->words);
 }
 
 static enum status add_word(struct run *run, struct step *step, struct bytes word,
@@ -72,22 +74,23 @@ static enum status record_step(struct run *run, struct step *step, struct error 
     if (step->command.failed || step->readable.failed)
         return error_no_memory(err);
     uint64_t number = run_totals(run).steps + 1;
-    struct record record = {.kind = "step"};
-    fields_int(&record.body, "step", (int64_t)number);
-    fields_str(&record.body, "tool", tool_name(step));
+    struct record record = {.kind = KIND_STEP};
+    fields_int(&record.body, FIELD_STEP, (int64_t)number);
+    fields_str(&record.body, FIELD_TOOL, tool_name(step));
     if (step->tool == NULL && has_input())
-        fields_bool(&record.body, "stdin", true);
-    record_attach_verbatim(&record, "command", buffer_view(&step->command));
+        fields_bool(&record.body, FIELD_STDIN, true);
+    record_attach_verbatim(&record, BLOB_NAME_COMMAND, buffer_view(&step->command));
     enum status st = recorder_add(run->recorder, &record, NULL, err);
     if (st != ST_OK)
         return st;
     step->result->step = number;
+    step->first_row = recorder_row_count(run->recorder);
     struct bytes rest = bytes_trim(buffer_view(&step->readable));
     struct bytes line = {0};
     bool more = bytes_take_line(&rest, &line) && (rest.len > 0 || line.len > SHOWN_MAX_BYTES);
     run_say(run, "step %" PRIu64 ": %s: %.*s%s", number, tool_name(step),
             BYTES_ARG(utf8_cut(line, SHOWN_MAX_BYTES)), more ? " …" : "");
-    return evidence_of_secrets(run, step->result, err);
+    return evidence_of_secrets(run, step->result->step, err);
 }
 
 static void refuse(struct step *step)
@@ -104,7 +107,7 @@ static enum status check_pins(struct run *run, struct step *step, struct error *
     refuse(step);
     buffer_printf(&step->result->why,
                   "the tool %s has changed since it was pinned, and did not run", step->tool->name);
-    return evidence_of_drift(run, step->result, step->tool, &step->pins, err);
+    return evidence_of_drift(run, step->result->step, step->tool, &step->pins, err);
 }
 
 static enum status check_rules(struct run *run, struct step *step, struct error *err)
@@ -123,7 +126,21 @@ static enum status check_rules(struct run *run, struct step *step, struct error 
         buffer_printf(&step->result->why, "blocked by rule %s, and not run: it %s",
                       matches->items[0].id, matches->items[0].reason);
     }
-    return st == ST_OK ? evidence_of_rules(run, step->result, matches, err) : st;
+    return st == ST_OK ? evidence_of_rules(run, step->result->step, matches, err) : st;
+}
+
+/* Appends a struct sandbox_file for each program that is not in `files` yet. */
+static void add_files(struct buffer *files, struct tool_check *pins)
+{
+    for (size_t i = 0; i < pins->program_count; i++) {
+        struct sandbox_file file = {buffer_str(&pins->paths[i]), buffer_view(&pins->programs[i])};
+        struct sandbox_file known = {.path = ""};
+        struct bytes rest = buffer_view(files);
+        while (strcmp(known.path, file.path) != 0 && bytes_take_copy(&rest, sizeof known, &known))
+            continue;
+        if (strcmp(known.path, file.path) != 0)
+            buffer_append(files, bytes_of(&file, sizeof file));
+    }
 }
 
 static enum status launch(struct run *run, struct step *step, struct error *err)
@@ -134,14 +151,15 @@ static enum status launch(struct run *run, struct step *step, struct error *err)
     const char *const in_file[] = {interpreter, SANDBOX_SCRIPT, NULL};
     const char *const in_python[] = {interpreter, "-c", text, NULL};
     const char *const in_shell[] = {interpreter, "-c", "--", text, NULL};
-    struct sandbox_file files[TOOL_MAX_PROGRAMS];
-    for (size_t i = 0; i < step->pins.program_count; i++)
-        files[i] = (struct sandbox_file){buffer_str(&step->pins.paths[i]),
-                                         buffer_view(&step->pins.programs[i])};
+    struct buffer files = {0};
+    add_files(&files, &step->pins);
+    for (size_t i = 0; i < run->pinned_count; i++)
+        add_files(&files, &run->pinned[i]);
     struct sandbox_step launched = {
         .argv = step->kind == TOOL_SHELL ? in_shell : in_python,
-        .files = files,
-        .file_count = step->pins.program_count,
+        .files = (const struct sandbox_file *)files.ptr,
+        .file_count = files.len / sizeof(struct sandbox_file),
+        .number = step->result->step,
         .relay_stdin = step->tool == NULL,
         .stdin_fd = STDIN_FILENO,
         .relay_output = step->tool == NULL,
@@ -156,27 +174,14 @@ static enum status launch(struct run *run, struct step *step, struct error *err)
         launched.argv = in_file;
         launched.script = buffer_view(&step->command);
     }
-    if (step->command.failed)
-        return error_no_memory(err);
-    return proxy_run(run->proxy, run->sandbox, &launched, &step->observed, &step->traffic, err);
-}
-
-static enum status mask_stream(struct run *run, const struct sandbox_output *stream,
-                               struct buffer *out, struct error *err)
-{
-    struct bytes head = buffer_view(&stream->head);
-    uint64_t dropped = stream->total_bytes - stream->head.len - stream->tail.len;
-    struct buffer tail = {0};
-    enum status st = dropped == 0
-                         ? run_mask(run, head, out, err)
-                         : secrets_mask_around_gap(run->secrets, head, buffer_view(&stream->tail),
-                                                   out, &tail, err);
-    if (dropped > 0)
-        buffer_printf(out, "\n[... %" PRIu64 " bytes dropped ...]\n", dropped);
-    buffer_append(out, buffer_view(&tail));
-    buffer_free(&tail);
-    run_fit_blob(out);
-    return st == ST_OK ? buffer_check(out, err) : st;
+    enum status st = step->command.failed || files.failed ? error_no_memory(err)
+                                                          : events_failure(run->events, err);
+    if (st == ST_OK)
+        st = sandbox_execute(run->sandbox, &launched, &step->observed, err);
+    buffer_free(&files);
+    room_after_step(run);
+    events_flush_step(run->events, launched.number, &step->stopped);
+    return events_failure(run->events, err) != ST_OK ? error_status(err) : st;
 }
 
 static enum status scan_output(struct run *run, struct run_result *result, struct error *err)
@@ -187,7 +192,7 @@ static enum status scan_output(struct run *run, struct run_result *result, struc
         st = rules_check_output(run->rules, buffer_view(&result->err), &matches, err);
     result->injection = evidence_has_injection(&matches);
     if (st == ST_OK)
-        st = evidence_of_rules(run, result, &matches, err);
+        st = evidence_of_rules(run, result->step, &matches, err);
     rule_matches_free(&matches);
     return st;
 }
@@ -216,95 +221,61 @@ static enum status examine(struct run *run, struct step *step, struct error *err
 {
     struct run_result *result = step->result;
     judge(run, step);
-    enum status st = evidence_of_sandbox(run, result, &step->observed, err);
+    enum status st = outcome_mask_stream(run, &step->observed.out, &result->out, err);
     if (st == ST_OK)
-        st = mask_stream(run, &step->observed.out, &result->out, err);
-    if (st == ST_OK)
-        st = mask_stream(run, &step->observed.err, &result->err, err);
+        st = outcome_mask_stream(run, &step->observed.err, &result->err, err);
     if (st == ST_OK && run->rules != NULL)
         st = scan_output(run, result, err);
-    return st == ST_OK ? evidence_of_secrets(run, result, err) : st;
+    return st == ST_OK ? evidence_of_secrets(run, result->step, err) : st;
 }
 
-static enum status follow_the_data(struct run *run, struct step *step, struct error *err)
+static enum status trace_injection(struct run *run, struct step *step, struct error *err)
 {
-    struct bytes targets[RULES_MAX_MATCHES + SANDBOX_CLASS_COUNT * SANDBOX_MAX_TARGETS];
+    struct bytes targets[RULES_MAX_MATCHES + SANDBOX_CLASS_COUNT * ROW_MAX_TARGETS];
     size_t count = 0;
     for (size_t i = 0; i < step->matches.count; i++)
         if (step->matches.items[i].action == RULE_BLOCK)
             targets[count++] = buffer_view(&step->matches.items[i].text);
-    for (size_t i = 0; i < SANDBOX_CLASS_COUNT; i++) {
-        const struct sandbox_evidence *evidence = &step->observed.evidence[i];
-        for (size_t k = 0; k < evidence->target_count; k++)
-            if (evidence->targets[k].outcome >= SANDBOX_BLOCKED)
-                targets[count++] = bytes_str(evidence->targets[k].target);
-    }
+    for (size_t i = 0; i < step->stopped.count; i++)
+        targets[count++] = bytes_str(step->stopped.items[i]);
     const struct taint_step stopped = {buffer_view(&step->readable), targets, count};
-    return count > 0 ? evidence_of_taint(run, step->result, &stopped, err) : ST_OK;
+    return count > 0 ? evidence_of_taint(run, step->result->step, &stopped, err) : ST_OK;
 }
 
-static void add_measures(struct fields *body, const struct sandbox_result *observed)
+/* The step's rows without their first two columns, the time and the step, and their last, the
+ * commit. Two spaces end a column. */
+static void list_rows(struct run *run, struct step *step)
 {
-    if (observed->signal != 0)
-        fields_int(body, "signal", observed->signal);
-    fields_int(body, "exit_time", observed->exit_time_ms);
-    fields_int(body, "wall_ms", (int64_t)observed->wall_ms);
-    fields_int(body, "cpu_ms", (int64_t)observed->cpu_ms);
-    fields_int(body, "throttled_ms", (int64_t)observed->throttled_ms);
-    fields_int(body, "peak_memory", (int64_t)observed->peak_memory_bytes);
-    fields_int(body, "stdout_bytes", (int64_t)observed->out.total_bytes);
-    fields_int(body, "stderr_bytes", (int64_t)observed->err.total_bytes);
-}
-
-static void add_connections(struct fields *body, const struct proxy_traffic *traffic)
-{
-    if (traffic->count == 0)
-        return;
-    struct buffer *out = fields_add(body, bytes_str("connections"));
-    dcbor_put_array(out, traffic->count);
-    for (size_t i = 0; i < traffic->count; i++) {
-        struct fields item = {0};
-        fields_str(&item, "target", traffic->items[i].target.text);
-        fields_int(&item, "sent", (int64_t)traffic->items[i].sent);
-        fields_int(&item, "received", (int64_t)traffic->items[i].received);
-        fields_finish(&item, out);
+    struct buffer line = {0};
+    for (size_t i = step->first_row; i < recorder_row_count(run->recorder); i++) {
+        buffer_clear(&line);
+        struct row_info info = recorder_row(run->recorder, i, &line);
+        const char *row = buffer_str(&line);
+        for (int skipped = 0; skipped < 2 && strstr(row, "  ") != NULL; skipped++)
+            row = strstr(row, "  ") + 2;
+        const char *last = strrchr(row, ' ');
+        if (info.step != step->result->step || last == NULL)
+            continue;
+        struct buffer *out =
+            info.weight == EVIDENCE_FINDING ? &step->result->findings : &step->result->warnings;
+        buffer_append(out, bytes_trim(bytes_of(row, (size_t)(last - row))));
+        buffer_append_str(out, "\n");
     }
+    buffer_free(&line);
 }
 
-/* `trouble` is the agent's own failure, or NULL. */
-static enum status record_result(struct run *run, struct step *step, const char *trouble,
-                                 struct error *err)
-{
-    struct run_result *result = step->result;
-    struct record record = {.kind = "result"};
-    fields_int(&record.body, "step", (int64_t)result->step);
-    if (trouble == NULL)
-        fields_int(&record.body, "exit", result->exit_status);
-    else
-        fields_str(&record.body, "error", trouble);
-    if (result->timed_out)
-        fields_bool(&record.body, "timed_out", true);
-    if (result->cancelled)
-        fields_bool(&record.body, "cancelled", true);
-    if (result->refused)
-        fields_bool(&record.body, "refused", true);
-    else
-        add_measures(&record.body, &step->observed);
-    add_connections(&record.body, &step->traffic);
-    record_attach_verbatim(&record, "stdout", buffer_view(&result->out));
-    record_attach_verbatim(&record, "stderr", buffer_view(&result->err));
-    return recorder_add(run->recorder, &record, &result->commit, err);
-}
-
-static enum status conclude(struct run *run, struct step *step, const char *trouble,
+static enum status conclude(struct run *run, struct step *step, const char *own_failure,
                             struct error *err)
 {
     struct run_result *result = step->result;
     enum status st = result->refused ? ST_OK : examine(run, step, err);
     if (st == ST_OK && run->taint != NULL)
-        st = follow_the_data(run, step, err);
+        st = trace_injection(run, step, err);
     if (st == ST_OK)
-        st = record_result(run, step, trouble, err);
+        st = outcome_record_result(run, result, &step->observed, own_failure, err);
+    if (st == ST_OK)
+        events_end_step(run->events, result->step, step->observed.background > 0);
+    list_rows(run, step);
     const struct taint_tag tag = {result->commit, result->step};
     if (st == ST_OK && run->taint != NULL)
         st = taint_add_output(run->taint, &tag, buffer_view(&result->out), err);
@@ -312,7 +283,7 @@ static enum status conclude(struct run *run, struct step *step, const char *trou
         st = taint_add_output(run->taint, &tag, buffer_view(&result->err), err);
     if (st == ST_OK)
         st = run_save(run, err);
-    if (st == ST_OK && result->why.len > 0 && trouble == NULL)
+    if (st == ST_OK && result->why.len > 0 && own_failure == NULL)
         run_say(run, "step %" PRIu64 ": %s", result->step, buffer_str(&result->why));
     return st;
 }
@@ -320,13 +291,12 @@ static enum status conclude(struct run *run, struct step *step, const char *trou
 /* The only way to launch(): through a verified receipt for the step's commit or a later one. */
 static enum status launch_once_logged(struct run *run, struct step *step, struct error *err)
 {
-    const struct patience patience = {PATIENCE_FOREVER, false, cancel_requested};
+    const struct retry_policy policy = {RETRY_FOREVER, false, cancel_requested};
     enum status st = room_before_step(run, err);
     if (st == ST_OK)
-        st = run_deliver(run, &patience, err);
+        st = run_deliver(run, &policy, err);
     if (st == ST_OK && !cancel_requested()) {
         st = launch(run, step, err);
-        room_after_step(run);
         /* Ctrl-C reaches the back end too, which may then end first. */
         step->observed.cancelled |= cancel_requested() && (st || step->observed.exit_status != 0);
         return step->observed.cancelled ? ST_OK : st;
@@ -366,6 +336,7 @@ static void step_free(struct step *step)
     tool_check_free(&step->pins);
     rule_matches_free(&step->matches);
     sandbox_result_free(&step->observed);
+    strings_free(&step->stopped);
 }
 
 static enum status prepare_call(struct run *run, struct step *step, const char *name,
@@ -400,6 +371,8 @@ enum status run_call(struct run *run, const char *tool, const json_t *arguments,
         refuse(&step);
         run_say(run, "call refused: %s", invalid.message);
         st = run_mask(run, bytes_str(invalid.message), &result->why, err);
+        if (st == ST_OK)
+            st = run_save(run, err); /* The `retry` that led to this call, if there is one. */
     }
     step_free(&step);
     return st;

@@ -8,6 +8,7 @@
 #include "run/evidence.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define WORD_MAX_BYTES 256
@@ -22,32 +23,34 @@ static void add_count(struct fields *body, const char *key, uint64_t count)
 static void add_shared_limits(struct fields *map, const struct sandbox_limits *shared)
 {
     struct fields limits = {0};
-    add_count(&limits, "memory", shared->memory_bytes);
-    add_count(&limits, "cpu_millis", shared->cpu_millis);
-    add_count(&limits, "pids", shared->pids);
+    add_count(&limits, FIELD_MEMORY, shared->memory_bytes);
+    add_count(&limits, FIELD_CPU_MILLIS, shared->cpu_millis);
+    add_count(&limits, FIELD_PIDS, shared->pids);
     if (shared->memory_bytes > 0 || shared->cpu_millis > 0 || shared->pids > 0)
-        fields_finish(&limits, fields_add(map, bytes_str("shared_limits")));
+        fields_finish(&limits, fields_add(map, bytes_str(FIELD_SHARED_LIMITS)));
 }
 
-static void put_controls(const struct sandbox_controls *controls, struct buffer *out)
+static void put_controls(const struct run *run, struct buffer *out)
 {
+    const struct sandbox_controls *controls = sandbox_controls(run->sandbox);
     struct fields limits = {0};
-    fields_int(&limits, "memory", (int64_t)controls->limits.memory_bytes);
-    fields_int(&limits, "disk", (int64_t)controls->limits.disk_bytes);
-    fields_int(&limits, "output", (int64_t)controls->limits.output_bytes);
-    fields_int(&limits, "cpu_millis", controls->limits.cpu_millis);
-    fields_int(&limits, "pids", controls->limits.pids);
-    fields_int(&limits, "timeout_ms", (int64_t)controls->limits.timeout_ms);
+    fields_int(&limits, FIELD_MEMORY, (int64_t)controls->limits.memory_bytes);
+    fields_int(&limits, FIELD_DISK, (int64_t)controls->limits.disk_bytes);
+    fields_int(&limits, FIELD_OUTPUT, (int64_t)controls->limits.output_bytes);
+    fields_int(&limits, FIELD_CPU_MILLIS, controls->limits.cpu_millis);
+    fields_int(&limits, FIELD_PIDS, controls->limits.pids);
+    fields_int(&limits, FIELD_TIMEOUT_MS, (int64_t)controls->limits.timeout_ms);
     struct fields map = {0};
-    fields_str(&map, "backend", controls->backend);
+    fields_str(&map, FIELD_BACKEND, controls->backend);
+    fields_str(&map, FIELD_PROFILE, profile_name(run->settings->profile));
     if (controls->image != NULL)
-        fields_str(&map, "image", controls->image);
-    fields_str(&map, "level", controls->level);
-    fields_str(&map, "memory", controls->memory);
-    fields_str(&map, "cpu", controls->cpu);
-    fields_str(&map, "pids", controls->pids);
-    fields_str(&map, "disk", controls->disk);
-    fields_finish(&limits, fields_add(&map, bytes_str("limits")));
+        fields_str(&map, FIELD_IMAGE, controls->image);
+    fields_str(&map, FIELD_LEVEL, controls->level);
+    fields_str(&map, FIELD_MEMORY, controls->memory);
+    fields_str(&map, FIELD_CPU, controls->cpu);
+    fields_str(&map, FIELD_PIDS, controls->pids);
+    fields_str(&map, FIELD_DISK, controls->disk);
+    fields_finish(&limits, fields_add(&map, bytes_str(FIELD_LIMITS)));
     add_shared_limits(&map, &controls->shared);
     fields_finish(&map, out);
 }
@@ -84,28 +87,28 @@ static enum status record_task(struct run *run, const char *model, struct hash *
                                struct error *err)
 {
     const struct run_settings *settings = run->settings;
-    struct record record = {.kind = "task"};
+    struct record record = {.kind = KIND_TASK};
     struct fields *body = &record.body;
-    fields_str(body, "agent", NIGHTLOG_VERSION);
-    fields_str(body, "command", settings->command);
-    fields_str(body, "model", model != NULL ? model : "scripted");
-    put_controls(sandbox_controls(run->sandbox), fields_add(body, bytes_str("sandbox")));
-    fields_str(body, "heuristics", heuristics_mode_name(settings->heuristics));
+    fields_str(body, FIELD_AGENT, NIGHTLOG_VERSION);
+    fields_str(body, FIELD_COMMAND, settings->command);
+    fields_str(body, FIELD_MODEL, model != NULL ? model : "scripted");
+    put_controls(run, fields_add(body, bytes_str(FIELD_SANDBOX)));
+    fields_str(body, FIELD_HEURISTICS, heuristics_mode_name(settings->heuristics));
     if (run->rules != NULL) {
         struct hash hash = rules_hash(run->rules);
-        fields_bytes(body, "rules", hash_view(&hash));
+        fields_bytes(body, FIELD_RULES, hash_view(&hash));
     }
-    put_tools(run->tools, fields_add(body, bytes_str("tools")));
-    add_list(body, "mounts", options_list(settings->options, "mount", NULL));
-    add_list(body, "env", options_list(settings->options, "env", NULL));
-    add_list(body, "allow_hosts", settings->allow_hosts);
-    add_list(body, "secrets", options_list(settings->options, "secret", NULL));
+    put_tools(run->tools, fields_add(body, bytes_str(FIELD_TOOLS)));
+    add_list(body, FIELD_MOUNTS, options_list(settings->options, "mount", NULL));
+    add_list(body, FIELD_ENV, options_list(settings->options, "env", NULL));
+    add_list(body, FIELD_ALLOW_HOSTS, settings->allow_hosts);
+    add_list(body, FIELD_SECRETS, options_list(settings->options, "secret", NULL));
     if (run->start.base[0] != '\0')
-        fields_str(body, "base", run->start.base);
+        fields_str(body, FIELD_BASE, run->start.base);
     if (run->start.head[0] != '\0')
-        fields_str(body, "head", run->start.head);
-    record_attach_verbatim(&record, "task", run_task(run));
-    record_attach(&record, "workspace", buffer_view(&run->start.description));
+        fields_str(body, FIELD_HEAD, run->start.head);
+    record_attach_verbatim(&record, BLOB_NAME_TASK, run_task(run));
+    record_attach(&record, BLOB_NAME_WORKSPACE, buffer_view(&run->start.description));
     return recorder_add(run->recorder, &record, id, err);
 }
 
@@ -119,12 +122,24 @@ static enum status examine_change(struct run *run, const struct taint_tag *tag, 
         st = rules_check_output(run->rules, buffer_view(&masked), &matches, err);
     run->change_is_suspect = evidence_has_injection(&matches);
     if (st == ST_OK)
-        st = evidence_of_rules(run, NULL, &matches, err);
+        st = evidence_of_rules(run, 0, &matches, err);
     if (st == ST_OK)
         st = taint_add_output(run->taint, tag, buffer_view(&masked), err);
     rule_matches_free(&matches);
     buffer_free(&masked);
     return st;
+}
+
+/* Takes over what *check holds. */
+static enum status keep_pinned(struct run *run, struct tool_check *check, struct error *err)
+{
+    struct tool_check *grown = reallocarray(run->pinned, run->pinned_count + 1, sizeof *grown);
+    if (grown == NULL)
+        return error_no_memory(err);
+    run->pinned = grown;
+    run->pinned[run->pinned_count++] = *check;
+    *check = (struct tool_check){0};
+    return ST_OK;
 }
 
 static enum status check_pins(struct run *run, struct error *err)
@@ -135,7 +150,9 @@ static enum status check_pins(struct run *run, struct error *err)
         struct tool_check check;
         st = tools_check(run->tools, tool, &check, err);
         if (st == ST_OK && check.drifted != NULL)
-            st = evidence_of_drift(run, NULL, tool, &check, err);
+            st = evidence_of_drift(run, 0, tool, &check, err);
+        if (st == ST_OK && check.program_count > 0 && run->settings->profile == SANDBOX_DEV)
+            st = keep_pinned(run, &check, err);
         tool_check_free(&check);
     }
     return st;
@@ -154,17 +171,17 @@ enum status run_begin(struct run *run, struct bytes task, const char *model, str
     if (st == ST_OK && !run->scripted && run->rules != NULL && run_change(run).len > 0)
         st = examine_change(run, &origin, err);
     if (st == ST_OK)
-        st = evidence_of_secrets(run, NULL, err);
+        st = evidence_of_secrets(run, 0, err);
     if (st == ST_OK)
         st = check_pins(run, err);
     if (st == ST_OK)
         run_say(run, "run %s (%s)", run_name(run), run->scripted ? "scripted" : model);
-    if (st == ST_OK)
-        st = run_save(run, err);
     /* A script's task travels with its first step. A model is asked nothing until the log has
      * accepted the key and the name. */
-    const struct patience patience = {PATIENCE_FOREVER, false, cancel_requested};
-    return st == ST_OK && !run->scripted ? run_deliver(run, &patience, err) : st;
+    if (st != ST_OK || run->scripted)
+        return st == ST_OK ? recorder_spool(run->recorder, err) : st;
+    const struct retry_policy policy = {RETRY_FOREVER, false, cancel_requested};
+    return run_save(run, err) == ST_OK ? run_deliver(run, &policy, err) : error_status(err);
 }
 
 static enum status add_plan(struct run *run, struct record *record, struct error *err)
@@ -177,15 +194,17 @@ static enum status add_plan(struct run *run, struct record *record, struct error
         record->blobs[i].content = buffer_view(&masked[i]);
         record->blobs[i].verbatim = true;
     }
-    fields_int(&record->body, "turn", (int64_t)++run->turns);
+    fields_int(&record->body, FIELD_TURN, (int64_t)++run->turns);
     if (st == ST_OK)
         st = recorder_add(run->recorder, record, NULL, err);
     fields_free(&record->body);
     for (size_t i = 0; i < record->blob_count; i++)
         buffer_free(&masked[i]);
     if (st == ST_OK)
-        st = evidence_of_secrets(run, NULL, err);
-    return st == ST_OK ? recorder_spool(run->recorder, err) : st;
+        st = evidence_of_secrets(run, 0, err);
+    if (st == ST_OK)
+        st = run->scripted ? recorder_spool(run->recorder, err) : run_save(run, err);
+    return st;
 }
 
 static void say_first_line(struct run *run, struct bytes text)
@@ -204,14 +223,14 @@ static void say_first_line(struct run *run, struct bytes text)
 
 enum status run_record_turn(struct run *run, const struct run_turn *turn, struct error *err)
 {
-    struct record record = {.kind = "plan"};
-    add_count(&record.body, "prompt_tokens", turn->prompt_tokens);
-    add_count(&record.body, "completion_tokens", turn->completion_tokens);
+    struct record record = {.kind = KIND_PLAN};
+    add_count(&record.body, FIELD_PROMPT_TOKENS, turn->prompt_tokens);
+    add_count(&record.body, FIELD_COMPLETION_TOKENS, turn->completion_tokens);
     if (turn->finish != NULL && turn->finish[0] != '\0' && strlen(turn->finish) <= WORD_MAX_BYTES)
-        fields_str(&record.body, "finish", turn->finish);
-    record_attach(&record, "sent", turn->sent);
-    record_attach(&record, "reply", turn->reply);
-    record_attach(&record, "text", turn->text);
+        fields_str(&record.body, FIELD_FINISH, turn->finish);
+    record_attach(&record, BLOB_NAME_SENT, turn->sent);
+    record_attach(&record, BLOB_NAME_REPLY, turn->reply);
+    record_attach(&record, BLOB_NAME_TEXT, turn->text);
     enum status st = add_plan(run, &record, err);
     if (st == ST_OK)
         say_first_line(run, turn->text);
@@ -220,17 +239,17 @@ enum status run_record_turn(struct run *run, const struct run_turn *turn, struct
 
 enum status run_record_plan(struct run *run, struct bytes plan_file, struct error *err)
 {
-    struct record record = {.kind = "plan"};
-    record_attach(&record, "plan", plan_file);
+    struct record record = {.kind = KIND_PLAN};
+    record_attach(&record, BLOB_NAME_PLAN, plan_file);
     return add_plan(run, &record, err);
 }
 
 enum status run_record_retry(struct run *run, const struct run_result *failed, uint64_t attempt,
                              struct error *err)
 {
-    struct record record = {.kind = "retry", .parent = &failed->commit};
-    fields_int(&record.body, "attempt", (int64_t)attempt);
-    fields_int(&record.body, "step", (int64_t)failed->step);
+    struct record record = {.kind = KIND_RETRY, .parent = &failed->commit};
+    fields_int(&record.body, FIELD_ATTEMPT, (int64_t)attempt);
+    fields_int(&record.body, FIELD_STEP, (int64_t)failed->step);
     return recorder_add(run->recorder, &record, NULL, err);
 }
 
@@ -243,19 +262,27 @@ static void describe_list(const char *const *values, const char *lead, struct bu
 void run_describe(const struct run *run, struct buffer *out)
 {
     const struct sandbox_limits *limits = &sandbox_controls(run->sandbox)->limits;
+    bool lasting = run->settings->profile == SANDBOX_DEV;
     if (run->start.workspace != NULL)
         buffer_append_str(out, "Each step starts in " SANDBOX_WORKSPACE ", a private copy of the "
                                "user's folder. Changes there last, and the user gets them as a "
                                "patch.\n");
     else
-        buffer_append_str(out,
-                          "Each step starts in /tmp. No file lasts from one step to the next.\n");
+        buffer_printf(out, "Each step starts in /tmp.%s\n",
+                      lasting ? "" : " No file lasts from one step to the next.");
     if (run->start.base[0] != '\0')
         buffer_printf(out, "The change to review goes from commit %s to the working tree.\n",
                       run->start.base);
-    buffer_append_str(out, "/tmp and $HOME are writable and empty in every step; the rest is "
-                           "read-only. Processes and shell variables end with their step. You are "
-                           "not root, and there is no network.\n");
+    if (lasting)
+        buffer_append_str(
+            out,
+            "/tmp and $HOME are writable and last from step to step; the rest is read-only. "
+            "Each step is a new shell, but a process that it leaves in the background runs on, "
+            "and later steps can reach it on localhost. ");
+    else
+        buffer_append_str(out, "/tmp and $HOME are writable and empty in every step; the rest is "
+                               "read-only. Processes and shell variables end with their step. ");
+    buffer_append_str(out, "You are not root, and there is no network.\n");
     describe_list(run->settings->allow_hosts,
                   "The only exception is the HTTP proxy in $http_proxy and $https_proxy, which "
                   "reaches these hosts and no others: ",

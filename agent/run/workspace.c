@@ -19,7 +19,9 @@ static enum status open_git_sandbox(struct git_sandbox *git, const struct worksp
                                     struct error *err)
 {
     struct sandbox_config config = *git->run_config;
-    config.workspace = copy;
+    config.workspace = workspace_path(copy);
+    config.workspace_source = workspace_source(copy);
+    config.allow_hosts = NULL;
     config.variable_count = 0;
     config.limits = sandbox_default_limits();
     config.limits.memory_bytes = (uint64_t)4 << 30;
@@ -43,7 +45,7 @@ static enum status run_git(void *context, const struct workspace *copy, const ch
         .stderr_fd = memfd_create("stderr", MFD_CLOEXEC),
     };
     enum status st = step.stdout_fd >= 0 && step.stderr_fd >= 0
-                         ? sandbox_run(git->sandbox, &step, &result, err)
+                         ? sandbox_execute(git->sandbox, &step, &result, err)
                          : error_system(err, errno, "make room for git's output");
     if (st == ST_OK)
         st = process_read_stream(step.stdout_fd, &answer->out, err);
@@ -65,7 +67,7 @@ enum status run_copy_workspace(struct run *run, const struct sandbox_config *san
         .run_folder = recorder_folder(run->recorder),
         .base = run->settings->base,
         .root = options_get(run->settings->options, "workspace-root"),
-        .owner = workspace_owner(),
+        .owner = {sandbox_owner().uid, sandbox_owner().gid},
         .mount_point = SANDBOX_WORKSPACE,
         .hidden = sandbox->hidden,
         .hidden_count = sandbox->hidden_count,

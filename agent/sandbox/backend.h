@@ -12,11 +12,12 @@ struct backend {
     /* Borrows settings until close(), and may fill in what it knows better. */
     enum status (*open)(struct settings *settings, const struct sandbox_config *config,
                         void **state, struct error *err);
-    /* Fills in the command that starts INIT_PATH as process 1 of a new sandbox. Its descriptors
-     * are already there: the streams and, unless there is an engine, CONTROL_FD. */
+    /* Fills in the command that starts INIT_PATH as process 1 of a new sandbox, with the files of
+     * its first step. The command's descriptors are already there: 0 to 2 and, unless there is an
+     * engine, CONTROL_FD. */
     enum status (*prepare)(void *state, const struct sandbox_step *step, struct command *command,
                            struct error *err);
-    void (*finish)(void *state); /* Optional. After each step, prepared or not. */
+    void (*finish)(void *state); /* Optional. Once that sandbox is gone, prepared or not. */
     /* The fix for a command that printed this and started nothing; NULL if none is known. */
     const char *(*advise)(const char *output);
     void (*close)(void *state); /* Accepts NULL. */

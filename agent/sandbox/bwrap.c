@@ -2,16 +2,18 @@
 #include "sandbox/backend.h"
 
 #include "base/path.h"
+#include "sandbox/folders.h"
 #include "sandbox/inside/protocol.h"
 #include "sandbox/payload.h"
 #include "sandbox/view.h"
-#include "workspace/workspace.h"
 
+#include <errno.h>
 #include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* What programs need of the host. Nothing here holds a secret or names a user. */
 #define SYSTEM_PATTERN                                                                             \
@@ -59,37 +61,45 @@ static void add_system(const struct bwrap *bwrap, struct command *command)
         else
             COMMAND_ADD(command, "--ro-bind", real, path);
     }
-    for (const struct view_file *file = view_files; file->path; file++)
-        add_data(command, "--file", file->mode, bytes_str(file->content), file->path);
-    add_data(command, "--file", 0644, bytes_str(VIEW_NSSWITCH("compat")), "/etc/nsswitch.conf");
-    add_data(command, "--file", 0555, payload_init(), INIT_PATH);
     COMMAND_ADD(command, "--proc", "/proc", "--dev", "/dev", "--symlink", "../tmp", "/var/tmp");
-    for (size_t i = 0; i < SCRATCH_FOLDER_COUNT; i++) {
+    for (size_t i = 0; i < bwrap->nss_modules.count; i++)
+        add_data(command, "--ro-bind-data", 0444, payload_nss(), bwrap->nss_modules.items[i]);
+}
+
+struct layout {
+    const struct settings *settings;
+    struct command *command;
+};
+
+static void add_item(void *context, const struct view_item *item)
+{
+    const struct layout *layout = context;
+    struct command *command = layout->command;
+    switch (item->kind) {
+    case VIEW_SHOW:
+    case VIEW_SHARE:
+        add_bind(command, item->kind == VIEW_SHOW ? "--ro-bind" : "--bind", item->source,
+                 item->path);
+        break;
+    case VIEW_IN_MEMORY:
         COMMAND_ADD(command, "--size");
-        strings_printf(&command->argv, "%" PRIu64, settings_scratch_bytes(bwrap->settings));
-        COMMAND_ADD(command, "--tmpfs", scratch_folders[i]);
+        strings_printf(&command->argv, "%" PRIu64, settings_scratch_bytes(layout->settings));
+        COMMAND_ADD(command, "--tmpfs", item->path);
+        break;
+    case VIEW_COVER_FOLDER:
+        COMMAND_ADD(command, "--perms", "0000", "--tmpfs", item->path, "--remount-ro", item->path);
+        break;
+    default:
+        add_data(command, item->kind == VIEW_NEW_FILE ? "--file" : "--ro-bind-data", item->mode,
+                 item->content, item->path);
     }
 }
 
-static void add_item(void *context, enum view_kind kind, const char *source, const char *path)
-{
-    struct command *command = context;
-    if (kind == VIEW_SHOW)
-        add_bind(command, "--ro-bind", source, path);
-    else if (kind == VIEW_COVER_FOLDER)
-        COMMAND_ADD(command, "--perms", "0000", "--tmpfs", path, "--remount-ro", path);
-    else
-        add_data(command, "--ro-bind-data", 0, bytes_str(""), path);
-}
-
 /* The copy also answers to the original's path, which virtualenvs and build trees remember. */
-static void add_workspace(const struct view *view, struct command *command)
+static void add_original_path(const struct view *view, struct command *command)
 {
     const struct settings *settings = view->settings;
-    const char *copy = workspace_path(settings->workspace);
-    const char *original = workspace_source(settings->workspace);
-    add_bind(command, "--bind", copy, SANDBOX_WORKSPACE);
-
+    const char *original = settings->workspace_source;
     bool taken = settings_is_reserved(original);
     for (size_t i = 0; i < view->system->count; i++)
         taken |= path_below(view->system->items[i], original) != NULL;
@@ -99,6 +109,8 @@ static void add_workspace(const struct view *view, struct command *command)
     if (taken)
         return;
     if (!view_in_system(view, original)) {
+        if (!folders_clear_way(settings, original, S_IFLNK))
+            command->failure = errno;
         COMMAND_ADD(command, "--symlink", SANDBOX_WORKSPACE, original);
         return;
     }
@@ -107,33 +119,30 @@ static void add_workspace(const struct view *view, struct command *command)
     snprintf(reachable, sizeof reachable, "%s", original);
     view_stop_at_closed_folder(reachable, "");
     if (strcmp(reachable, original) == 0)
-        add_bind(command, "--ro-bind", copy, original);
+        add_bind(command, "--ro-bind", settings->workspace, original);
 }
 
 static enum status bwrap_prepare(void *state, const struct sandbox_step *step,
                                  struct command *command, struct error *err)
 {
     const struct bwrap *bwrap = state;
-    const struct workspace *workspace = bwrap->settings->workspace;
+    const struct settings *settings = bwrap->settings;
     char id[16];
     snprintf(id, sizeof id, "%d", AGENT_ID);
     COMMAND_ADD(command, bwrap->program, "--unshare-all", "--unshare-user", "--disable-userns",
                 "--die-with-parent", "--new-session", "--as-pid-1", "--cap-drop", "ALL", "--uid",
                 id, "--gid", id, "--hostname", SANDBOX_HOSTNAME);
     add_system(bwrap, command);
-    const struct view view = {bwrap->settings, &bwrap->system, add_item, command};
-    command->argv.failed |= !view_add_mounts(&view);
-    for (size_t i = 0; i < bwrap->nss_modules.count; i++)
-        add_data(command, "--ro-bind-data", 0444, payload_nss(), bwrap->nss_modules.items[i]);
-    if (workspace)
-        add_workspace(&view, command);
-    if (step->script.ptr)
-        add_data(command, "--file", 0644, step->script, SANDBOX_SCRIPT);
-    for (size_t i = 0; i < step->file_count; i++)
-        add_data(command, "--ro-bind-data", 0555, step->files[i].content, step->files[i].path);
+    const struct view view = {settings, &bwrap->system, "compat", add_item,
+                              &(struct layout){settings, command}};
+    enum status st = view_build(&view, step, err);
+    if (settings->workspace_source[0])
+        add_original_path(&view, command);
+    if (st == ST_OK)
+        st = view_add_files(&view, step, err);
     COMMAND_ADD(command, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir",
-                workspace ? SANDBOX_WORKSPACE : "/tmp", INIT_PATH);
-    return command->argv.failed ? error_no_memory(err) : ST_OK;
+                settings->workspace[0] ? SANDBOX_WORKSPACE : "/tmp", INIT_PATH);
+    return command->argv.failed ? error_no_memory(err) : st;
 }
 
 static const char *bwrap_advise(const char *output)

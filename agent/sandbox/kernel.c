@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define CHUNK_BYTES 4096
+#define PF_EXITING 4 /* From the kernel's sched.h, to which proc(5) refers. */
 
 #define FORMAT_INTO(text, format)                                                                  \
     do {                                                                                           \
@@ -32,7 +33,7 @@ bool kernel_read(struct buffer *out, int folder, const char *format, ...)
         got = room ? read(fd, room, CHUNK_BYTES) : -1;
         out->len += got > 0 ? (size_t)got : 0;
     } while (got > 0);
-    close_fd(&fd);
+    io_close(&fd);
     return got == 0;
 }
 
@@ -52,7 +53,7 @@ bool kernel_write(int folder, const char *name, const char *format, ...)
     int fd = openat(folder, name, O_WRONLY | O_CLOEXEC);
     /* Cgroup v1 refuses a memory limit while any signal is pending, even with SA_RESTART. */
     bool written = fd >= 0 && TEMP_FAILURE_RETRY(write(fd, text, strlen(text))) >= 0;
-    close_fd(&fd);
+    io_close(&fd);
     return written;
 }
 
@@ -73,6 +74,7 @@ bool kernel_task_stat(struct buffer *text, struct task_stat *out)
 {
     enum {
         FIRST_NUMBER = 4,
+        FLAGS = 9,
         UTIME = 14,
         STIME,
         CUTIME,
@@ -88,16 +90,8 @@ bool kernel_task_stat(struct buffer *text, struct task_stat *out)
     for (size_t i = FIRST_NUMBER; i <= CSTIME; i++)
         fields[i] = strtoull(cursor, &cursor, 10);
     uint64_t ticks_per_second = (uint64_t)sysconf(_SC_CLK_TCK);
+    out->exiting = fields[FLAGS] & PF_EXITING;
     out->own_ms = (fields[UTIME] + fields[STIME]) * 1000 / ticks_per_second;
     out->reaped_ms = (fields[CUTIME] + fields[CSTIME]) * 1000 / ticks_per_second;
     return true;
-}
-
-void close_fd(int *fd)
-{
-    int code = errno;
-    if (*fd >= 0)
-        close(*fd);
-    *fd = -1;
-    errno = code;
 }

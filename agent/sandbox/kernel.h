@@ -2,6 +2,7 @@
 #ifndef NIGHTLOG_SANDBOX_KERNEL_H
 #define NIGHTLOG_SANDBOX_KERNEL_H
 
+#include "base/io.h"
 #include "core/buffer.h"
 
 #include <limits.h>
@@ -17,14 +18,13 @@ bool kernel_write(int folder, const char *name, const char *format, ...) PRINTF_
 uint64_t kernel_field(struct buffer *text, const char *key);
 
 struct task_stat {
-    char state;         /* 'R', 'S', 'Z'... */
+    char state; /* 'R', 'S', 'Z'... */
+    bool exiting;
     uint64_t own_ms;    /* CPU time. */
     uint64_t reaped_ms; /* That of the children it has waited for. */
 };
 
 /* Reads a stat file of /proc. */
 bool kernel_task_stat(struct buffer *text, struct task_stat *out);
-
-void close_fd(int *fd); /* Unless it is -1, which it becomes. */
 
 #endif

@@ -1,179 +1,100 @@
 #include "sandbox/sandbox.h"
 
-#include "base/clock.h"
-#include "sandbox/backend.h"
-#include "sandbox/docker/meeting.h"
-#include "sandbox/inside/protocol.h"
-#include "sandbox/kernel.h"
+#include "sandbox/folders.h"
 #include "sandbox/observe/calls.h"
 #include "sandbox/supervise.h"
-#include "workspace/workspace.h"
+#include "sandbox/view.h"
 
-#include <errno.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
+#include <sys/resource.h>
+
+#define MANY_DESCRIPTORS 16384
 
 static const struct backend *const backends[] = {&bwrap_backend, &docker_backend};
 
 struct sandbox {
-    struct settings settings;
-    const struct backend *backend;
-    void *backend_state;
-    struct hierarchy hierarchy;            /* Empty if an engine makes the cgroups. */
-    int cgroup_versions[CONTROLLER_COUNT]; /* As the last step had them. */
-    struct buffer filter;
-    struct disk_account disk;
+    struct instance_config shared;
+    bool made_folder;
+    pthread_mutex_t lock;      /* For sandbox_halt(), which looks at the next two. */
+    struct instance *instance; /* NULL while none runs. */
+    bool halted;
+    int cgroup_versions[CONTROLLER_COUNT]; /* As the last instance had them. */
     struct sandbox_controls controls;
     char warning[400];
 };
 
-/* What one step needs while it runs. */
-struct run {
-    struct command command;
-    struct streams streams;
-    struct cgroup cgroup;
-    struct scratch scratch;
-    struct evidence_log log;
-    struct meter meter;
-    struct buffer launch;
-    int control_fd;
-    int cancel_fd;
-    struct sandbox_listener listener;
-    struct tracer_report report;
-};
-
-static size_t append_strings(struct buffer *out, const char *const *strings)
+/* False if the sandbox is halted. */
+static bool set_instance(struct sandbox *sandbox, struct instance *instance)
 {
-    size_t count = 0;
-    for (; strings[count]; count++)
-        buffer_append(out, bytes_of(strings[count], strlen(strings[count]) + 1));
-    return count;
+    pthread_mutex_lock(&sandbox->lock);
+    struct instance *before = sandbox->instance;
+    sandbox->instance = instance;
+    bool halted = sandbox->halted;
+    pthread_mutex_unlock(&sandbox->lock);
+    instance_stop(before);
+    return !halted;
 }
 
-static enum status build_launch(const struct sandbox *sandbox, const struct sandbox_step *step,
-                                struct buffer *out, struct error *err)
+void sandbox_halt(struct sandbox *sandbox)
 {
-    const struct settings *settings = &sandbox->settings;
-    bool counted =
-        sandbox->backend->has_engine || sandbox->hierarchy.parents[CONTROLLER_PIDS].version != 0;
-    struct launch_header header = {
-        .filter_bytes = sandbox->filter.len,
-        /* Stops one huge fallocate() between two polls, and spares files in memory. */
-        .max_file_bytes = MAX(sandbox->disk.allowed_bytes, settings->limits.memory_bytes),
-        .max_processes = counted ? 0 : settings->limits.pids + 1,
-    };
-    struct buffer strings = {0};
-    header.argument_count = append_strings(&strings, step->argv);
-    header.variable_count =
-        append_strings(&strings, (const char *const *)settings->variables.items);
-    header.string_bytes = strings.len;
-    buffer_append(out, bytes_of(&header, sizeof header));
-    buffer_append(out, buffer_view(&sandbox->filter));
-    buffer_append(out, buffer_view(&strings));
-    out->failed |= strings.failed;
-    buffer_free(&strings);
-    return buffer_check(out, err);
+    pthread_mutex_lock(&sandbox->lock);
+    sandbox->halted = true;
+    if (sandbox->instance)
+        tracer_kill(sandbox->instance->tracer);
+    pthread_mutex_unlock(&sandbox->lock);
 }
 
-static enum status open_control(struct run *run, struct error *err)
+/* Why the step needs mounts that the running instance cannot be given, or NULL. */
+static const char *reason_to_restart(const struct instance *instance,
+                                     const struct sandbox_step *step)
 {
-    int ends[2];
-    int on = 1;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return error_system(err, errno, "socketpair");
-    run->control_fd = ends[0];
-    command_pass_fd(&run->command, ends[1]);
-    if (setsockopt(run->control_fd, SOL_SOCKET, SO_PASSCRED, &on, sizeof on) != 0)
-        return error_system(err, errno, "SO_PASSCRED");
-    return ST_OK;
+    for (size_t i = 0; i < step->file_count; i++) {
+        if (!strings_contain(strings_view(&instance->files), step->files[i].path))
+            return "to mount a pinned program";
+    }
+    struct hash now = view_secrets_hash(&instance->config->settings);
+    return hash_equal(&now, &instance->secrets_hash) ? NULL
+                                                     : "to hide a new secret file in a mount";
 }
 
-/* An earlier step may have locked the folder, and no later one could start to unlock it. */
-static void unlock_workspace(const struct workspace *workspace)
+/* Leaves an instance running only if the step can use it. */
+static void drop_unfit_instance(struct sandbox *sandbox, const struct sandbox_step *step)
 {
-    struct stat info;
-    if (workspace && stat(workspace_path(workspace), &info) == 0 && !(info.st_mode & S_IXUSR))
-        chmod(workspace_path(workspace), (info.st_mode & ACCESSPERMS) | S_IRWXU);
+    struct instance *instance = sandbox->instance;
+    if (!instance)
+        return;
+    bool lives = tracer_phase(instance->tracer) == TRACER_READY;
+    const char *reason = lives ? reason_to_restart(instance, step) : NULL;
+    if (reason && monitor_has_background(instance->monitor))
+        sink_report(&sandbox->shared.settings.sink, step->number, SANDBOX_RESOURCE,
+                    &(struct sandbox_attempt){"sandbox", SANDBOX_NOTED, .action = "restart",
+                                              .detail = reason});
+    if (!lives || reason)
+        set_instance(sandbox, NULL);
 }
 
-static enum status execute(struct sandbox *sandbox, struct run *run, struct sandbox_result *result,
-                           struct error *err)
+static enum status execute_in_new_instance(struct sandbox *sandbox, const struct sandbox_step *step,
+                                           struct sandbox_result *result, struct error *err)
 {
-    const struct tracer_job job = {
-        .settings = &sandbox->settings,
-        .command = &run->command,
-        .cgroup = &run->cgroup,
-        .control_fd = run->control_fd,
-        .launch = buffer_view(&run->launch),
-        .scratch = &run->scratch,
-        .log = &run->log,
-        .listener = run->listener,
-    };
-    struct tracer *tracer;
-    uint64_t began_ms = clock_steady_ms();
-    enum status st = tracer_start(&job, &tracer, err);
-    if (st != ST_OK)
+    struct instance *instance;
+    enum status st = instance_start(&sandbox->shared, step, &instance, &result->cancelled, err);
+    if (st != ST_OK || result->cancelled) {
+        instance_stop(instance);
+        result->signal = SIGKILL;
+        result->exit_status = 128 + SIGKILL;
         return st;
-    st = supervise(tracer, &run->streams, &run->meter, run->cancel_fd, &result->cancelled, err);
-    struct error tracing;
-    if (tracer_finish(tracer, &run->report, &tracing) != ST_OK && st == ST_OK &&
-        (run->report.started || !result->cancelled))
-        st = error_set(err, tracing.status, "%s", tracing.message);
-
-    result->wall_ms = clock_steady_ms() - began_ms;
-    result->exit_time_ms = (int64_t)clock_unix_ms();
-    result->timed_out = run->report.timed_out;
-    int status = result->timed_out || result->cancelled ? SIGKILL : run->report.wait_status;
-    result->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    result->exit_status = result->signal ? 128 + result->signal : WEXITSTATUS(status);
-    result->cpu_ms = run->report.cpu_ms;
-    result->peak_memory_bytes = run->report.largest_process_bytes;
-    return st;
-}
-
-static enum status explain_no_start(const struct sandbox *sandbox, struct sandbox_result *result,
-                                    struct error *err)
-{
-    const char *output = buffer_str(&result->err.head);
-    const char *fix = sandbox->backend->advise(output);
-    int len = (int)MIN(strcspn(output, "\n"), 250);
-    return error_set(err, ST_IO, "the sandbox did not start: %.*s%s%s%s", len, output,
-                     len ? "" : "it ended without a message", fix ? "; " : "", fix ? fix : "");
-}
-
-static enum status run_step(struct sandbox *sandbox, const struct sandbox_step *step,
-                            struct run *run, struct sandbox_result *result, struct error *err)
-{
-    const struct sandbox_limits *limits = &sandbox->settings.limits;
-    streams_open(&run->streams, step, limits->output_bytes, &run->command, result);
-    enum status st = cgroup_create(&run->cgroup, &sandbox->hierarchy, limits, err);
-    unlock_workspace(sandbox->settings.workspace);
-    if (st == ST_OK && !sandbox->backend->has_engine)
-        st = open_control(run, err);
-    if (st == ST_OK)
-        st = build_launch(sandbox, step, &run->launch, err);
-    if (st == ST_OK)
-        st = sandbox->backend->prepare(sandbox->backend_state, step, &run->command, err);
-    if (st == ST_OK && sandbox->backend->has_engine)
-        st = meeting_open(run->command.meeting_path, &run->control_fd, err);
-    if (st == ST_OK)
-        st = execute(sandbox, run, result, err);
-
-    /* These are due whatever happened, and the first failure is the one to report. */
-    struct error later;
-    enum status next = streams_finish(&run->streams, run->cancel_fd, st == ST_OK ? err : &later);
-    st = st == ST_OK ? next : st;
-    if (run->report.started)
-        next = meter_finish(&run->meter, result, st == ST_OK ? err : &later);
-    else if (st == ST_OK && !result->cancelled)
-        next = explain_no_start(sandbox, result, err);
-    return st == ST_OK ? next : st;
+    }
+    memcpy(sandbox->cgroup_versions, instance->cgroup.versions, sizeof sandbox->cgroup_versions);
+    if (!set_instance(sandbox, instance))
+        return error_set(err, ST_IO, "the sandbox was halted");
+    bool started;
+    st = supervise(instance, step, result, &started, err);
+    return st != ST_OK || started || result->cancelled ? st : instance_explain(instance, err);
 }
 
 /* A reader that has gone must give EPIPE, whatever the caller does about SIGPIPE. */
@@ -186,35 +107,44 @@ static sigset_t block_sigpipe(sigset_t *before)
     return only;
 }
 
-enum status sandbox_run(struct sandbox *sandbox, const struct sandbox_step *step,
-                        struct sandbox_result *result, struct error *err)
+enum status sandbox_execute(struct sandbox *sandbox, const struct sandbox_step *step,
+                            struct sandbox_result *result, struct error *err)
 {
+    const struct settings *settings = &sandbox->shared.settings;
     *result = (struct sandbox_result){0};
     if (!step->argv || !step->argv[0])
         return error_set(err, ST_USAGE, "the step has no command");
-    struct run run = {
-        .log = {PTHREAD_MUTEX_INITIALIZER, result->evidence},
-        .meter = {&sandbox->settings, &run.cgroup, &run.scratch, &run.log, .disk = &sandbox->disk},
-        .control_fd = -1,
-        .cancel_fd = step->cancellable ? step->cancel_fd : -1,
-        .listener = step->listener,
-    };
-    scratch_init(&run.scratch);
+    if (folders_set_script(settings, step->script, err) != ST_OK)
+        return error_status(err);
+    folders_unlock(settings);
+    drop_unfit_instance(sandbox, step);
+
     sigset_t before;
     sigset_t sigpipe = block_sigpipe(&before);
-    enum status st = run_step(sandbox, step, &run, result, err);
+    bool started = false;
+    enum status st = ST_OK;
+    if (sandbox->instance)
+        st = supervise(sandbox->instance, step, result, &started, err);
+    if (st == ST_OK && !started && !result->cancelled) { /* There is none, or it has just died. */
+        set_instance(sandbox, NULL);
+        sandbox_result_free(result);
+        st = execute_in_new_instance(sandbox, step, result, err);
+    }
     sigtimedwait(&sigpipe, NULL, &(struct timespec){0});
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 
-    if (sandbox->backend->finish)
-        sandbox->backend->finish(sandbox->backend_state);
-    memcpy(sandbox->cgroup_versions, run.cgroup.versions, sizeof sandbox->cgroup_versions);
-    scratch_close(&run.scratch);
-    cgroup_remove(&run.cgroup);
-    command_free(&run.command);
-    buffer_free(&run.launch);
-    close_fd(&run.control_fd);
+    if (settings->profile == SANDBOX_STRICT || st != ST_OK)
+        set_instance(sandbox, NULL);
     return st;
+}
+
+void sandbox_result_free(struct sandbox_result *result)
+{
+    buffer_free(&result->out.head);
+    buffer_free(&result->out.tail);
+    buffer_free(&result->err.head);
+    buffer_free(&result->err.tail);
+    *result = (struct sandbox_result){0};
 }
 
 static void describe_controls(struct sandbox *sandbox)
@@ -236,15 +166,15 @@ static void describe_controls(struct sandbox *sandbox)
              : memory && cpu ? "processes by rlimit"
                              : ", processes by rlimit");
     sandbox->controls = (struct sandbox_controls){
-        .backend = sandbox->backend->name,
-        .image = sandbox->settings.image[0] ? sandbox->settings.image : NULL,
+        .backend = sandbox->shared.backend->name,
+        .image = sandbox->shared.settings.image[0] ? sandbox->shared.settings.image : NULL,
         .level = full ? "full" : "reduced",
         .memory = memory ? memory : "polling",
         .cpu = cpu ? cpu : "none",
         .pids = pids ? pids : "rlimit",
         .disk = "polling",
         .warning = full ? NULL : sandbox->warning,
-        .limits = sandbox->settings.limits,
+        .limits = sandbox->shared.settings.limits,
         .shared = full ? (struct sandbox_limits){0} : cgroup_own_limits(),
     };
 }
@@ -254,28 +184,34 @@ static enum status choose_backend(struct sandbox *sandbox, const struct sandbox_
 {
     for (size_t i = 0; i < COUNT_OF(backends); i++) {
         if (!config->backend || strcmp(config->backend, backends[i]->name) == 0) {
-            sandbox->backend = backends[i];
-            return backends[i]->open(&sandbox->settings, config, &sandbox->backend_state, err);
+            sandbox->shared.backend = backends[i];
+            return backends[i]->open(&sandbox->shared.settings, config,
+                                     &sandbox->shared.backend_state, err);
         }
     }
     return error_set(err, ST_USAGE, "unknown sandbox \"%s\": use bwrap or docker", config->backend);
 }
 
-/* The trial must not fail for a short time limit, nor lose its message to a small output limit. */
+/* The trial must not fail for a short time limit, nor lose its message to a small output limit. It
+ * is no step of the run, so the sink hears nothing of it. */
 static enum status try_empty_step(struct sandbox *sandbox, struct error *err)
 {
-    struct sandbox_limits *limits = &sandbox->settings.limits;
+    struct sandbox_limits *limits = &sandbox->shared.settings.limits;
     struct sandbox_limits asked = *limits;
+    struct sandbox_sink sink = sandbox->shared.settings.sink;
+    sandbox->shared.settings.sink = (struct sandbox_sink){0};
     limits->timeout_ms = sandbox_default_limits().timeout_ms;
     limits->output_bytes = sandbox_default_limits().output_bytes;
     const struct sandbox_step step = {.argv = (const char *const[]){"/bin/sh", "-c", "", NULL}};
     struct sandbox_result result;
-    enum status st = sandbox_run(sandbox, &step, &result, err);
+    enum status st = sandbox_execute(sandbox, &step, &result, err);
     if (st == ST_OK && result.exit_status != 0)
         st = error_set(err, ST_IO, "an empty step exits %d in the sandbox: %.*s",
                        result.exit_status, BYTES_ARG(bytes_trim(buffer_view(&result.err.head))));
     sandbox_result_free(&result);
+    set_instance(sandbox, NULL);
     *limits = asked;
+    sandbox->shared.settings.sink = sink;
     return st;
 }
 
@@ -286,6 +222,16 @@ void sandbox_claim_cgroup(const char *backend)
         hierarchy_acquire(&hierarchy);
 }
 
+/* Each step that leaves a process behind keeps two pipes open here. */
+static void allow_many_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < MANY_DESCRIPTORS) {
+        limit.rlim_cur = MIN(limit.rlim_max, MANY_DESCRIPTORS);
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
 enum status sandbox_open(const struct sandbox_config *config, struct sandbox **out,
                          struct error *err)
 {
@@ -293,20 +239,26 @@ enum status sandbox_open(const struct sandbox_config *config, struct sandbox **o
     struct sandbox *sandbox = calloc(1, sizeof *sandbox);
     if (!sandbox)
         return error_no_memory(err);
-    enum status st = settings_load(config, &sandbox->settings, err);
+    pthread_mutex_init(&sandbox->lock, NULL);
+    enum status st = settings_load(config, &sandbox->shared.settings, err);
     if (st == ST_OK)
         st = choose_backend(sandbox, config, err);
     if (st == ST_OK)
-        st = calls_build_filter(&sandbox->filter, err);
-    if (st == ST_OK && !sandbox->backend->has_engine) {
-        hierarchy_acquire(&sandbox->hierarchy);
+        st = calls_build_filter(&sandbox->shared.filter, err);
+    if (st == ST_OK && !sandbox->shared.backend->has_engine) {
+        hierarchy_acquire(&sandbox->shared.hierarchy);
         sandbox_clear_stale();
-        cgroup_probe(&sandbox->hierarchy, &config->limits);
+        cgroup_probe(&sandbox->shared.hierarchy, &config->limits);
     }
+    if (st == ST_OK && config->profile == SANDBOX_DEV) {
+        allow_many_descriptors();
+        sandbox->made_folder = !path_exists(sandbox->shared.settings.folder);
+        st = folders_make(&sandbox->shared.settings, err);
+    }
+    if (st == ST_OK)
+        st = disk_account_open(&sandbox->shared.settings, &sandbox->shared.disk, err);
     if (st == ST_OK) {
-        sandbox->disk.allowed_bytes = UINT64_MAX; /* The trial measures the workspace. */
         st = try_empty_step(sandbox, err);
-        sandbox->disk.allowed_bytes = sandbox->disk.used_bytes + config->limits.disk_bytes;
         describe_controls(sandbox);
     }
     if (st == ST_OK)
@@ -325,9 +277,12 @@ void sandbox_close(struct sandbox *sandbox)
 {
     if (!sandbox)
         return;
-    if (sandbox->backend)
-        sandbox->backend->close(sandbox->backend_state);
-    settings_free(&sandbox->settings);
-    buffer_free(&sandbox->filter);
+    set_instance(sandbox, NULL);
+    if (sandbox->made_folder)
+        folders_remove(&sandbox->shared.settings);
+    if (sandbox->shared.backend)
+        sandbox->shared.backend->close(sandbox->shared.backend_state);
+    settings_free(&sandbox->shared.settings);
+    buffer_free(&sandbox->shared.filter);
     free(sandbox);
 }

@@ -1,16 +1,22 @@
 #include "sandbox/settings.h"
 
+#include "base/files.h"
 #include "base/path.h"
 #include "sandbox/inside/protocol.h"
+#include "sandbox/limits/cgroup.h"
+#include "sandbox/proxy/proxy.h"
 #include "sandbox/survey.h"
-#include "workspace/workspace.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
+#define UNPRIVILEGED_ID 65530 /* Not `nobody`, whom other services share. */
 #define MIB (UINT64_C(1) << 20)
 #define SYSTEM_PATH "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 
@@ -26,6 +32,38 @@ struct sandbox_limits sandbox_default_limits(void)
         .timeout_ms = 60000,
         .output_bytes = 4 * MIB,
     };
+}
+
+struct sandbox_limits sandbox_dev_limits(const char *folder)
+{
+    struct sandbox_limits limits = sandbox_default_limits();
+    struct sandbox_limits own = cgroup_own_limits();
+    cpu_set_t cpus;
+    long cpu_count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus)
+                                                                   : sysconf(_SC_NPROCESSORS_ONLN);
+    uint32_t cpu_millis = (uint32_t)cpu_count * 1000;
+    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    limits.cpu_millis = own.cpu_millis ? MIN(cpu_millis, own.cpu_millis) : cpu_millis;
+    limits.memory_bytes =
+        (own.memory_bytes ? MIN(memory, own.memory_bytes) : memory) / 2 / MIB * MIB;
+    limits.pids = 4096;
+    limits.timeout_ms = 30 * 60 * 1000;
+    limits.disk_bytes = 20 * 1024 * MIB;
+
+    struct statvfs disk;
+    struct path place = path_format("%s", folder);
+    while (!path_exists(place.text) && strlen(place.text) > 1)
+        place = path_parent(place.text);
+    if (statvfs(place.text, &disk) == 0 && disk.f_blocks > 0)
+        limits.disk_bytes = MAX(MIB, MIN(limits.disk_bytes, disk.f_bavail * disk.f_frsize / 2));
+    return limits;
+}
+
+struct sandbox_owner sandbox_owner(void)
+{
+    if (geteuid() == 0)
+        return (struct sandbox_owner){UNPRIVILEGED_ID, UNPRIVILEGED_ID};
+    return (struct sandbox_owner){geteuid(), getegid()};
 }
 
 static enum status check_limits(const struct sandbox_limits *limits, struct error *err)
@@ -182,6 +220,7 @@ static enum status set_variables(struct settings *settings, const struct sandbox
     set_search_path(settings);
     for (size_t i = 0; i < COUNT_OF(defaults); i++)
         strings_add(&settings->variables, defaults[i]);
+    proxy_add_variables(&settings->allowed, &settings->variables);
     for (size_t i = 0; i < config->variable_count; i++) {
         const char *assignment = config->variables[i];
         if (assignment[0] == '=' || !strchr(assignment, '='))
@@ -194,7 +233,8 @@ static enum status set_variables(struct settings *settings, const struct sandbox
 enum status settings_load(const struct sandbox_config *config, struct settings *out,
                           struct error *err)
 {
-    *out = (struct settings){.workspace = config->workspace,
+    *out = (struct settings){.profile = config->profile,
+                             .sink = config->sink,
                              .limits = config->limits,
                              .step_uid = AGENT_ID,
                              .step_gid = AGENT_ID};
@@ -202,7 +242,15 @@ enum status settings_load(const struct sandbox_config *config, struct settings *
     if (home && home[0] == '/' && !settings_is_reserved(home))
         path_extend(out->user_home, home);
 
+    if (config->workspace)
+        path_extend(out->workspace, config->workspace);
+    if (config->workspace_source)
+        path_extend(out->workspace_source, config->workspace_source);
+    if (config->profile == SANDBOX_DEV && !make_absolute(config->folder, out->folder))
+        return error_system(err, errno, "%s", config->folder);
     enum status st = check_limits(&config->limits, err);
+    if (st == ST_OK)
+        st = hosts_parse(config->allow_hosts, &out->allowed, err);
     for (size_t i = 0; st == ST_OK && i < config->hidden_count; i++)
         st = add_hidden(out, config->hidden[i], err);
     for (size_t i = 0; st == ST_OK && i < config->mount_count; i++)
@@ -218,6 +266,7 @@ enum status settings_load(const struct sandbox_config *config, struct settings *
 
 void settings_free(struct settings *settings)
 {
+    free(settings->allowed.items);
     strings_free(&settings->mounts);
     strings_free(&settings->mount_sources);
     strings_free(&settings->channels);
@@ -238,5 +287,5 @@ bool settings_is_writable(const struct settings *settings, const char *path)
     for (size_t i = 0; i < SCRATCH_FOLDER_COUNT; i++)
         if (path_below(path, scratch_folders[i]))
             return true;
-    return settings->workspace && path_below(path, SANDBOX_WORKSPACE);
+    return settings->workspace[0] && path_below(path, SANDBOX_WORKSPACE);
 }

@@ -9,13 +9,23 @@
 
 #define SANDBOX_HOSTNAME "nightlog"
 
-/* The folders in memory that a step can write to. */
-#define SCRATCH_FOLDER_COUNT 3
+/* The folders beside the workspace that a step can write to. */
+enum scratch_folder {
+    SCRATCH_TMP,
+    SCRATCH_SHM,
+    SCRATCH_HOME,
+    SCRATCH_FOLDER_COUNT,
+};
 extern const char *const scratch_folders[SCRATCH_FOLDER_COUNT];
 
 /* Every path is absolute. */
 struct settings {
-    const struct workspace *workspace; /* Or NULL. */
+    enum sandbox_profile profile;
+    struct sandbox_sink sink;
+    char workspace[PATH_MAX]; /* On the host. These three are "" if there is none. */
+    char workspace_source[PATH_MAX];
+    char folder[PATH_MAX]; /* Holds what lasts for the run beside the workspace. */
+    struct host_list allowed;
     struct sandbox_limits limits;
     struct strings mounts;        /* As the step sees them. */
     struct strings mount_sources; /* The same on the host, without links. */
@@ -37,7 +47,7 @@ void settings_free(struct settings *settings);
  */
 void settings_adopt_variable(struct settings *settings, const char *assignment);
 
-/* The size of each of the scratch folders. */
+/* The size of each of the scratch folders that are in memory. */
 uint64_t settings_scratch_bytes(const struct settings *settings);
 /* Whether a step has put something of its own at this path, or in it, or may do so. */
 bool settings_is_writable(const struct settings *settings, const char *path);

@@ -1,7 +1,6 @@
 #include "sandbox/spawn.h"
 
 #include "sandbox/kernel.h"
-#include "workspace/workspace.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -54,7 +53,7 @@ int command_pass_fd(struct command *command, int fd)
     }
     if (command->failure == 0)
         command->failure = fd < 0 ? errno : EMFILE;
-    close_fd(&fd);
+    io_close(&fd);
     return -1;
 }
 
@@ -64,7 +63,7 @@ int command_pass_data(struct command *command, struct bytes data)
     for (size_t done = 0; fd >= 0 && done < data.len;) {
         ssize_t written = pwrite(fd, data.ptr + done, data.len - done, (off_t)done);
         if (written < 0)
-            close_fd(&fd);
+            io_close(&fd);
         else
             done += (size_t)written;
     }
@@ -82,15 +81,15 @@ void command_reach(struct command *command, const char *path)
     strings_printf(&command->staged, STAGE "/%zu", command->staged.count / 2);
 }
 
-void command_close_fds(struct command *command)
+void command_io_closes(struct command *command)
 {
     while (command->fd_count > 0)
-        close_fd(&command->fds[--command->fd_count]);
+        io_close(&command->fds[--command->fd_count]);
 }
 
 void command_free(struct command *command)
 {
-    command_close_fds(command);
+    command_io_closes(command);
     strings_free(&command->argv);
     strings_free(&command->staged);
 }
@@ -127,7 +126,7 @@ static bool stage(const struct strings *staged)
 
 static bool leave_root(void)
 {
-    struct workspace_owner owner = workspace_owner();
+    struct sandbox_owner owner = sandbox_owner();
     return setgroups(0, NULL) == 0 && setresgid(owner.gid, owner.gid, owner.gid) == 0 &&
            setresuid(owner.uid, owner.uid, owner.uid) == 0;
 }
@@ -168,13 +167,13 @@ static _Noreturn void become(struct command *command, const struct cgroup *cgrou
         die(command->fds[STDERR_FILENO], "pass descriptors");
     if (command->staged.count > 0 && !stage(&command->staged))
         die(STDERR_FILENO, "mount as root");
-    if (geteuid() == 0 && !command->meeting_path && !leave_root())
+    if (geteuid() == 0 && !command->control_path && !leave_root())
         die(STDERR_FILENO, "leave root");
     reset_signals();
     char *no_variables[] = {NULL};
     if (chdir("/") == 0)
         execve(command->argv.items[0], command->argv.items,
-               command->meeting_path ? environ : no_variables);
+               command->control_path ? environ : no_variables);
     die(STDERR_FILENO, command->argv.items[0]);
 }
 

@@ -1,4 +1,4 @@
-/* Starts a back end's command: in the step's cgroups, not as root, and with nothing of ours. */
+/* Starts a back end's command: in the sandbox's cgroups, not as root, and with nothing of ours. */
 #ifndef NIGHTLOG_SANDBOX_SPAWN_H
 #define NIGHTLOG_SANDBOX_SPAWN_H
 
@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#define COMMAND_MAX_FDS 128
+#define COMMAND_MAX_FDS 400
 
 /* Starts as {0}. The first failure is sticky, and spawn() reports it. */
 struct command {
@@ -17,7 +17,7 @@ struct command {
     struct strings staged; /* Host paths that command_reach() gave other names. */
     /* Borrowed; NULL unless the command is an engine's client. It then runs as the caller, with the
      * caller's variables, and process 1 connects to a socket at this path on the host. */
-    const char *meeting_path;
+    const char *control_path;
     int failure;
 };
 
@@ -34,7 +34,7 @@ int command_pass_data(struct command *command, struct bytes data);
 /* Adds, as an argument, a name under which the command can reach this host path even though it
  * has left root and a folder on the way is root's alone. */
 void command_reach(struct command *command, const char *path);
-void command_close_fds(struct command *command);
+void command_io_closes(struct command *command);
 void command_free(struct command *command);
 
 /* The child belongs to the calling thread. If it cannot get as far as the program, it says why on

@@ -1,11 +1,11 @@
 #include "sandbox/streams.h"
 
 #include "sandbox/kernel.h"
-#include "workspace/workspace.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -17,18 +17,19 @@ static int make_pipe(int *ours, bool step_reads)
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return -1;
-    struct workspace_owner owner = workspace_owner();
+    struct sandbox_owner owner = sandbox_owner();
     int theirs = ends[!step_reads];
     *ours = ends[step_reads];
     /* If root cannot give it away, it cannot leave root either, and the command says so. */
     bool given = geteuid() != 0 || fchown(theirs, owner.uid, owner.gid) == 0;
     if ((!given && errno != EINVAL && errno != EPERM) || fcntl(*ours, F_SETFL, O_NONBLOCK) != 0)
-        close_fd(&theirs);
+        io_close(&theirs);
     return theirs;
 }
 
-void streams_open(struct streams *streams, const struct sandbox_step *step, size_t limit_bytes,
-                  struct command *command, struct sandbox_result *result)
+enum status streams_open(struct streams *streams, const struct sandbox_step *step,
+                         size_t limit_bytes, struct sandbox_result *result,
+                         int theirs[STREAM_COUNT], struct error *err)
 {
     *streams = (struct streams){
         .each = {{step->relay_stdin ? step->stdin_fd : -1, -1, .kept = NULL},
@@ -36,10 +37,13 @@ void streams_open(struct streams *streams, const struct sandbox_step *step, size
                  {-1, step->relay_output ? step->stderr_fd : -1, .kept = &result->err}},
         .limit_bytes = limit_bytes,
     };
-    command_pass_fd(command, step->relay_stdin ? make_pipe(&streams->each[0].to, true)
-                                               : open("/dev/null", O_RDONLY | O_CLOEXEC));
-    command_pass_fd(command, make_pipe(&streams->each[1].from, false));
-    command_pass_fd(command, make_pipe(&streams->each[2].from, false));
+    theirs[0] = step->relay_stdin ? make_pipe(&streams->each[0].to, true)
+                                  : open("/dev/null", O_RDONLY | O_CLOEXEC);
+    theirs[1] = make_pipe(&streams->each[1].from, false);
+    theirs[2] = make_pipe(&streams->each[2].from, false);
+    if (theirs[0] < 0 || theirs[1] < 0 || theirs[2] < 0)
+        return error_system(err, errno, "make the step's streams");
+    return ST_OK;
 }
 
 static void keep_last(struct buffer *tail, size_t len)
@@ -65,7 +69,7 @@ static void keep(struct sandbox_output *output, struct bytes data, size_t limit_
 /* Closing our pipe tells the step: by an end of file, or by a SIGPIPE. */
 static void end_stream(struct stream *stream)
 {
-    close_fd(stream->kept ? &stream->from : &stream->to);
+    io_close(stream->kept ? &stream->from : &stream->to);
     stream->from = stream->to = -1;
     buffer_free(&stream->waiting);
 }
@@ -124,8 +128,13 @@ void streams_serve(struct streams *streams, const struct pollfd fds[STREAM_COUNT
     }
 }
 
+/* Stops at what the pipe holds now, as a process in the background may never stop writing. */
 static void drain(struct stream *stream, size_t limit_bytes, int cancel_fd)
 {
+    int held = 0;
+    if (stream->from >= 0)
+        ioctl(stream->from, FIONREAD, &held);
+    uint64_t goal = stream->kept->total_bytes + (uint64_t)held;
     do {
         while (stream->waiting.len > 0) {
             struct pollfd fds[] = {{stream->to, POLLOUT, 0}, {cancel_fd, POLLIN, 0}};
@@ -136,10 +145,11 @@ static void drain(struct stream *stream, size_t limit_bytes, int cancel_fd)
                 stream->waiting.len = 0;
             }
         }
-    } while (stream->from >= 0 && take_in(stream, limit_bytes));
+    } while (stream->kept->total_bytes < goal && take_in(stream, limit_bytes));
 }
 
-enum status streams_finish(struct streams *streams, int cancel_fd, struct error *err)
+enum status streams_finish(struct streams *streams, int cancel_fd, struct streams *rest,
+                           struct error *err)
 {
     bool failed = false;
     for (size_t i = 0; i < STREAM_COUNT; i++) {
@@ -154,6 +164,10 @@ enum status streams_finish(struct streams *streams, int cancel_fd, struct error 
                 buffer_free(&output->tail);
             }
             failed |= output->head.failed;
+        }
+        if (rest) {
+            rest->each[i].from = output ? stream->from : -1;
+            rest->each[i].to = stream->from = -1;
         }
         end_stream(stream);
     }

@@ -4,7 +4,6 @@
 #define NIGHTLOG_SANDBOX_STREAMS_H
 
 #include "sandbox/sandbox.h"
-#include "sandbox/spawn.h"
 
 #include <poll.h>
 
@@ -24,14 +23,19 @@ struct streams {
     size_t limit_bytes;
 };
 
-/* Passes descriptors 0 to 2 to the command, which also keeps any failure. */
-void streams_open(struct streams *streams, const struct sandbox_step *step, size_t limit_bytes,
-                  struct command *command, struct sandbox_result *result);
+/* Sets the step's descriptors 0 to 2, for the caller to pass on and close. Those that could not be
+ * made are -1. Finish the streams in either case. */
+MUST_CHECK enum status streams_open(struct streams *streams, const struct sandbox_step *step,
+                                    size_t limit_bytes, struct sandbox_result *result,
+                                    int theirs[STREAM_COUNT], struct error *err);
+
 /* What to wait for, and what to do once poll() has answered. */
 void streams_watch(const struct streams *streams, struct pollfd fds[STREAM_COUNT]);
 void streams_serve(struct streams *streams, const struct pollfd fds[STREAM_COUNT]);
-/* Once the step is gone: takes the rest of its output, and relays it until cancel_fd (or -1) is
- * readable. Then closes everything. */
-MUST_CHECK enum status streams_finish(struct streams *streams, int cancel_fd, struct error *err);
+/* Takes the output that is in the pipes by now, and relays it until cancel_fd (or -1) is readable.
+ * Then closes everything, but that the two output pipes move to `rest` unless it is NULL: what
+ * comes later is then kept where its `kept` pointers, which the caller has set, say. */
+MUST_CHECK enum status streams_finish(struct streams *streams, int cancel_fd, struct streams *rest,
+                                      struct error *err);
 
 #endif

@@ -1,14 +1,12 @@
-/* Sees one step through, in the calling thread: its streams, its clock and its polled limits. */
+/* Sees one step through to its result, in the calling thread: its streams and its clock. */
 #ifndef NIGHTLOG_SANDBOX_SUPERVISE_H
 #define NIGHTLOG_SANDBOX_SUPERVISE_H
 
-#include "sandbox/limits/meter.h"
-#include "sandbox/observe/tracer.h"
-#include "sandbox/streams.h"
+#include "sandbox/instance.h"
 
-/* Returns once the tracer is done, even on failure. cancel_fd may be -1. */
-MUST_CHECK enum status supervise(struct tracer *tracer, struct streams *streams,
-                                 struct meter *meter, int cancel_fd, bool *cancelled,
-                                 struct error *err);
+/* As sandbox_execute(). *started is false if the command never ran; if the reason is that the
+ * sandbox had ended, the status is ST_OK. */
+MUST_CHECK enum status supervise(struct instance *instance, const struct sandbox_step *step,
+                                 struct sandbox_result *result, bool *started, struct error *err);
 
 #endif

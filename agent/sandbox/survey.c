@@ -1,7 +1,9 @@
 #include "sandbox/survey.h"
 
-#include <dirent.h>
-#include <fcntl.h>
+#include "base/files.h"
+#include "base/walk.h"
+
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,45 +12,34 @@
 
 #define HOME_DEPTH 3
 
-/* `info` has only the type and the inode's number, which cost no further call. */
-typedef void visitor(void *context, const char *path, const struct stat *info);
+struct survey {
+    const char *top;
+    size_t depth;
+    /* `info` has only the type and the inode's number, which cost no further call. */
+    void (*note)(void *context, const char *path, const struct stat *info);
+    void *context;
+};
 
-static void list(const char *folder, struct strings *folders, visitor *visit, void *context)
+static int visit(void *context, const struct walk_entry *entry)
 {
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-            continue;
-        char path[PATH_MAX + NAME_MAX + 1];
-        snprintf(path, sizeof path, "%s/%s", folder, entry->d_name);
-        struct stat info = {.st_mode = DTTOIF((mode_t)entry->d_type), .st_ino = entry->d_ino};
-        /* A mount point is listed with the number of the folder that it covers. */
-        if (entry->d_type == DT_UNKNOWN || entry->d_type == DT_DIR)
-            fstatat(dirfd(listing), entry->d_name, &info, AT_SYMLINK_NOFOLLOW);
-        visit(context, path, &info);
-        if (S_ISDIR(info.st_mode))
-            strings_add(folders, path);
-    }
-    closedir(listing);
+    const struct survey *survey = context;
+    survey->note(survey->context, path_join(survey->top, entry->path).text, &entry->info);
+    return entry->depth < survey->depth ? 0 : WALK_SKIP;
+}
+
+static int pass_over(void *context, const char *path, int code)
+{
+    (void)context;
+    (void)path;
+    return code == ENOMEM ? code : 0; /* What we cannot read, a step cannot either. */
 }
 
 /* False if memory ran out. */
-static bool walk(const char *top, unsigned depth, visitor *visit, void *context)
+static bool walk(struct survey survey)
 {
-    struct strings level = {0};
-    strings_add(&level, top);
-    for (; depth > 0 && level.count > 0 && !level.failed; depth--) {
-        struct strings next = {0};
-        for (size_t i = 0; i < level.count; i++)
-            list(level.items[i], &next, visit, context);
-        strings_free(&level);
-        level = next;
-    }
-    bool complete = !level.failed;
-    strings_free(&level);
-    return complete;
+    const struct walk_config config = {visit, .fail = pass_over, .context = &survey,
+                                       .types_only = true};
+    return walk_path(path_join(survey.top, ".").text, &config) != ENOMEM;
 }
 
 static void note_if_linked(void *out, const char *path, const struct stat *info)
@@ -60,7 +51,7 @@ static void note_if_linked(void *out, const char *path, const struct stat *info)
 
 void survey_linked_files(const char *folder, struct strings *out)
 {
-    if (!walk(folder, HOME_DEPTH, note_if_linked, out))
+    if (!walk((struct survey){folder, HOME_DEPTH, note_if_linked, out}))
         out->failed = true;
 }
 
@@ -94,7 +85,7 @@ void survey_mount(const char *source, struct strings *hidden, struct strings *ch
     struct stat info;
     if (stat(source, &info) == 0)
         note_if_unsafe(&search, source, &info);
-    if (!search.known || !walk(source, UINT_MAX, note_if_unsafe, &search))
+    if (!search.known || !walk((struct survey){source, SIZE_MAX, note_if_unsafe, &search}))
         hidden->failed = true;
     free(search.known);
 }

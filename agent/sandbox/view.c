@@ -1,25 +1,19 @@
 #include "sandbox/view.h"
 
 #include "base/path.h"
+#include "sandbox/folders.h"
+#include "sandbox/inside/protocol.h"
 #include "sandbox/observe/credentials.h"
 #include "sandbox/observe/dns.h"
+#include "sandbox/payload.h"
 
+#include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-const struct view_file view_files[] = {
-    {"/etc/passwd", 0, ""},
-    {"/etc/shadow", 0, ""},
-    {"/etc/hosts", 0644,
-     "127.0.0.1 localhost " SANDBOX_HOSTNAME "\n::1 localhost ip6-localhost " SANDBOX_HOSTNAME
-     "\n"},
-    {"/etc/host.conf", 0644, "multi on\n"},
-    {"/etc/resolv.conf", 0644, "nameserver " DNS_SERVER "\noptions attempts:1 timeout:1\n"},
-    {0},
-};
 
 void view_stop_at_closed_folder(char *path, const char *top)
 {
@@ -51,6 +45,85 @@ static void list_secrets(const struct settings *settings, struct strings *out)
     strings_free(&names);
 }
 
+struct hash view_secrets_hash(const struct settings *settings)
+{
+    struct strings secrets = {0};
+    struct buffer text = {0};
+    list_secrets(settings, &secrets);
+    for (size_t i = 0; i < secrets.count; i++) {
+        const char *path = secrets.items[i];
+        bool shown = path_below(path, "/usr") || path_below(path, "/etc");
+        for (size_t k = 0; k < settings->mount_sources.count; k++)
+            shown |= path_below(path, settings->mount_sources.items[k]) != NULL;
+        struct stat info;
+        if (shown && stat(path, &info) == 0)
+            buffer_printf(&text, "%s %" PRIu64 "\n", path, (uint64_t)info.st_ino);
+    }
+    struct hash hash = hash_bytes(buffer_view(&text));
+    buffer_free(&text);
+    strings_free(&secrets);
+    return hash;
+}
+
+static void add(const struct view *view, struct view_item item)
+{
+    view->add(view->context, &item);
+}
+
+static void add_file(const struct view *view, const char *path, mode_t mode, const char *text)
+{
+    add(view, (struct view_item){VIEW_NEW_FILE, path, .content = bytes_str(text), .mode = mode});
+}
+
+/* Under the strict profile nobody can read /etc/passwd, and a module answers for the C library, so
+ * that only a deliberate read is evidence. Programs that do without that library need the file. */
+static void add_accounts(const struct view *view)
+{
+    const struct settings *settings = view->settings;
+    const char *module = view->nss_module;
+    char text[200];
+    snprintf(text, sizeof text, "passwd: %s\ngroup: %s\nshadow: %s\nhosts: files dns\n", module,
+             module, module);
+    add_file(view, "/etc/nsswitch.conf", 0644, text);
+    add_file(view, "/etc/shadow", 0, "");
+    if (settings->profile == SANDBOX_STRICT) {
+        add_file(view, "/etc/passwd", 0, "");
+        return;
+    }
+    snprintf(text, sizeof text,
+             "root:x:0:0::/root:/bin/sh\n" SANDBOX_USER ":x:%" PRIu32 ":%" PRIu32 "::" SANDBOX_HOME
+             ":/bin/sh\n",
+             settings->step_uid, settings->step_gid);
+    add_file(view, "/etc/passwd", 0644, text);
+    snprintf(text, sizeof text, "root:x:0:\n" SANDBOX_USER ":x:%" PRIu32 ":\n", settings->step_gid);
+    add_file(view, "/etc/group", 0644, text);
+}
+
+static void add_own_parts(const struct view *view, const struct sandbox_step *step)
+{
+    const struct settings *settings = view->settings;
+    add_accounts(view);
+    add_file(view, "/etc/hosts", 0644,
+             "127.0.0.1 localhost " SANDBOX_HOSTNAME
+             "\n::1 localhost ip6-localhost " SANDBOX_HOSTNAME "\n");
+    add_file(view, "/etc/host.conf", 0644, "multi on\n");
+    add_file(view, "/etc/resolv.conf", 0644,
+             "nameserver " DNS_SERVER "\noptions attempts:1 timeout:1\n");
+    add(view, (struct view_item){VIEW_NEW_FILE, INIT_PATH, NULL, payload_init(), 0555});
+
+    struct path source = folders_script(settings);
+    if (settings->folder[0])
+        add(view, (struct view_item){VIEW_SHOW, SANDBOX_SCRIPT, .source = source.text});
+    else if (step->script.ptr)
+        add(view, (struct view_item){VIEW_NEW_FILE, SANDBOX_SCRIPT, NULL, step->script, 0644});
+    for (enum scratch_folder i = 0; i < SCRATCH_FOLDER_COUNT; i++) {
+        enum view_kind kind = folders_source(settings, i, &source) ? VIEW_SHARE : VIEW_IN_MEMORY;
+        add(view, (struct view_item){kind, scratch_folders[i], .source = source.text});
+    }
+    if (settings->workspace[0])
+        add(view, (struct view_item){VIEW_SHARE, SANDBOX_WORKSPACE, .source = settings->workspace});
+}
+
 /* Covers the secrets inside the host's folder `source`, which the step sees as `shown`. */
 static void add_covers(const struct view *view, struct strings *secrets, const char *source,
                        const char *shown)
@@ -76,8 +149,9 @@ static void add_covers(const struct view *view, struct strings *secrets, const c
         struct stat info;
         snprintf(path, sizeof path, "%s%s", shown, path_below(real, source));
         if (!covered && stat(real, &info) == 0)
-            view->add(view->context, S_ISDIR(info.st_mode) ? VIEW_COVER_FOLDER : VIEW_COVER_FILE,
-                      NULL, path);
+            add(view,
+                (struct view_item){S_ISDIR(info.st_mode) ? VIEW_COVER_FOLDER : VIEW_COVER_FILE,
+                                   .path = path});
     }
     secrets->failed |= inside.failed;
     strings_free(&inside);
@@ -103,11 +177,13 @@ static bool is_redundant(const struct view *view, size_t index)
     return view_in_system(view, mounts->items[index]);
 }
 
-bool view_add_mounts(const struct view *view)
+enum status view_build(const struct view *view, const struct sandbox_step *step, struct error *err)
 {
     const struct settings *settings = view->settings;
     struct strings secrets = {0};
+    enum status st = ST_OK;
     list_secrets(settings, &secrets);
+    add_own_parts(view, step);
     for (size_t i = 0; i < view->system->count; i++)
         add_covers(view, &secrets, view->system->items[i], view->system->items[i]);
     for (size_t i = 0; i < settings->mounts.count; i++) {
@@ -119,10 +195,26 @@ bool view_add_mounts(const struct view *view)
             path =
                 source; /* The name is a link that is visible already, and must lead somewhere. */
         }
-        view->add(view->context, VIEW_SHOW, source, path);
+        struct stat info;
+        if (stat(source, &info) != 0 || !folders_clear_way(settings, path, info.st_mode & S_IFMT))
+            st = error_system(err, errno, "mount %s", path);
+        add(view, (struct view_item){VIEW_SHOW, path, .source = source});
         add_covers(view, &secrets, source, path);
     }
-    bool complete = !secrets.failed;
+    if (secrets.failed)
+        st = error_no_memory(err);
     strings_free(&secrets);
-    return complete;
+    return st;
+}
+
+enum status view_add_files(const struct view *view, const struct sandbox_step *step,
+                           struct error *err)
+{
+    for (size_t i = 0; i < step->file_count; i++) {
+        const struct sandbox_file *file = &step->files[i];
+        if (!folders_clear_way(view->settings, file->path, S_IFREG))
+            return error_system(err, errno, "mount %s", file->path);
+        add(view, (struct view_item){VIEW_REPLACE_FILE, file->path, NULL, file->content, 0555});
+    }
+    return ST_OK;
 }

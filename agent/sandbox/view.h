@@ -2,40 +2,52 @@
 #ifndef NIGHTLOG_SANDBOX_VIEW_H
 #define NIGHTLOG_SANDBOX_VIEW_H
 
+#include "core/hash.h"
 #include "sandbox/settings.h"
 
 #include <sys/types.h>
 
-#define VIEW_NSSWITCH(module)                                                                      \
-    "passwd: " module "\ngroup: " module "\nshadow: " module "\nhosts: files dns\n"
-
-struct view_file {
-    const char *path;
-    mode_t mode;
-    const char *content;
-};
-
-/* The files of /etc that are made up, but for nsswitch.conf. The list ends with {0}. */
-extern const struct view_file view_files[];
-
 enum view_kind {
     VIEW_SHOW,         /* `source`, read-only. */
+    VIEW_SHARE,        /* The folder `source`, writable. */
+    VIEW_IN_MEMORY,    /* A new, writable folder. */
     VIEW_COVER_FOLDER, /* With one that cannot be opened. There is no source. */
     VIEW_COVER_FILE,
+    VIEW_NEW_FILE,     /* `content`, at a place of the sandbox's own. */
+    VIEW_REPLACE_FILE, /* `content`, over whatever is there. */
+};
+
+struct view_item {
+    enum view_kind kind;
+    const char *path; /* As a step sees it. */
+    const char *source;
+    struct bytes content;
+    mode_t mode; /* Of the content. */
 };
 
 struct view {
     const struct settings *settings;
     const struct strings *system; /* The host's paths that the back end shows by itself. */
-    void (*add)(void *context, enum view_kind kind, const char *source, const char *path);
+    const char *nss_module;       /* The name under which the C library finds inside/nss.c. */
+    void (*add)(void *context, const struct view_item *item);
     void *context;
 };
 
-/* Calls add() for the mounts, and for what is secret in them or in the system, outermost first.
- * False if memory ran out. */
-MUST_CHECK bool view_add_mounts(const struct view *view);
-bool view_in_system(const struct view *view, const char *path);
+/* Calls add() for everything but the system, outermost first: the files of /etc that are made up,
+ * the writable folders, the mounts and what is secret in them or in the system. Call it while
+ * nothing runs. */
+MUST_CHECK enum status view_build(const struct view *view, const struct sandbox_step *step,
+                                  struct error *err);
 
+/* The same for the step's files, which nothing else may cover. */
+MUST_CHECK enum status view_add_files(const struct view *view, const struct sandbox_step *step,
+                                      struct error *err);
+
+/* Changes when a file that must be covered appears in what steps see, or is replaced. A sandbox
+ * that is running by then shows it. */
+struct hash view_secrets_hash(const struct settings *settings);
+
+bool view_in_system(const struct view *view, const char *path);
 /* Shortens path to its first folder below `top` that steps cannot enter, if there is one:
  * bubblewrap could not mount anything beyond it. */
 void view_stop_at_closed_folder(char *path, const char *top);

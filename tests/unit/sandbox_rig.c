@@ -1,5 +1,8 @@
 #include "unit/sandbox_rig.h"
 
+#include "base/clock.h"
+#include "base/files.h"
+
 #include <fnmatch.h>
 #include <grp.h>
 #include <spawn.h>
@@ -23,6 +26,54 @@ void rig_host(const char *command)
     REQUIRE(status == 0, "failed on the host: %s", command);
 }
 
+static void note_attempt(void *context, uint64_t step, enum sandbox_class class,
+                         const struct sandbox_attempt *attempt)
+{
+    struct rig *rig = context;
+    pthread_mutex_lock(&rig->lock);
+    struct rig_attempt *each = rig->attempts;
+    struct rig_attempt *end = each + rig->attempt_count;
+    while (each < end && (each->step != step || each->class != class ||
+                          strcmp(each->attempt.target, attempt->target) != 0))
+        each++;
+    if (each == end) {
+        *each = (struct rig_attempt){step, .class = class};
+        if (++rig->attempt_count == COUNT_OF(rig->attempts) ||
+            !attempt_copy(&each->attempt, attempt))
+            abort();
+    }
+    pthread_mutex_unlock(&rig->lock);
+}
+
+static void note_background(void *context, struct sandbox_background *background)
+{
+    struct rig *rig = context;
+    pthread_mutex_lock(&rig->lock);
+    if (rig->ended_count == COUNT_OF(rig->ended))
+        abort();
+    rig->ended[rig->ended_count++] = background;
+    pthread_mutex_unlock(&rig->lock);
+}
+
+const struct sandbox_background *rig_await_background(struct rig *rig, uint64_t step)
+{
+    const struct sandbox_background *found = NULL;
+    for (uint64_t deadline = clock_steady_ms() + 60000; !found; clock_sleep_ms(5)) {
+        REQUIRE(clock_steady_ms() < deadline, "step %d is still running", (int)step);
+        pthread_mutex_lock(&rig->lock);
+        for (size_t i = 0; i < rig->ended_count; i++)
+            found = rig->ended[i]->step == step ? rig->ended[i] : found;
+        pthread_mutex_unlock(&rig->lock);
+    }
+    return found;
+}
+
+void rig_close(struct rig *rig)
+{
+    sandbox_close(rig->sandbox);
+    rig->sandbox = NULL;
+}
+
 int rig_setup(void **state)
 {
     struct rig *rig = *state = calloc(1, sizeof *rig);
@@ -36,6 +87,10 @@ int rig_setup(void **state)
     rig->config = (struct sandbox_config){
         .limits = sandbox_default_limits(), .mounts = rig->mounts, .mount_count = 1};
     rig->config.limits.cpu_millis = 64000;
+    snprintf(rig->sandbox_folder, sizeof rig->sandbox_folder, "%s/sandbox", rig->folder);
+    rig->config.folder = rig->sandbox_folder;
+    rig->config.sink = (struct sandbox_sink){note_attempt, note_background, rig};
+    pthread_mutex_init(&rig->lock, NULL);
     return 0;
 }
 
@@ -44,7 +99,11 @@ int rig_teardown(void **state)
     struct rig *rig = *state;
     struct error err;
     sandbox_result_free(&rig->result);
-    sandbox_close(rig->sandbox);
+    rig_close(rig);
+    for (size_t i = 0; i < rig->attempt_count; i++)
+        attempt_free(&rig->attempts[i].attempt);
+    for (size_t i = 0; i < rig->ended_count; i++)
+        sandbox_background_free(rig->ended[i]);
     REQUIRE(chdir("/") == 0, "chdir");
     REQUIRE_OK(workspace_destroy(rig->workspace, &err), err);
     REQUIRE_OK(workspace_remove_folder(rig->folder, &err), err);
@@ -59,13 +118,15 @@ void rig_open(struct rig *rig)
         return;
     struct error err;
     const struct workspace_config copy = {"project", "copy", rig->config.hidden,
-                                          .excluded_count = rig->config.hidden_count};
+                                          .excluded_count = rig->config.hidden_count,
+                                          .owner = {sandbox_owner().uid, sandbox_owner().gid}};
     REQUIRE_OK(workspace_create(&copy, &rig->workspace, &err), err);
     char tools[sizeof rig->tools + 8];
     snprintf(tools, sizeof tools, "TOOLS=%s", rig->tools);
     const char *variables[] = {tools};
     struct sandbox_config config = rig->config;
-    config.workspace = rig->workspace;
+    config.workspace = workspace_path(rig->workspace);
+    config.workspace_source = workspace_source(rig->workspace);
     if (!config.variables) {
         config.variables = variables;
         config.variable_count = 1;
@@ -78,7 +139,9 @@ const struct sandbox_result *rig_run(struct rig *rig, const struct sandbox_step 
     struct error err;
     rig_open(rig);
     sandbox_result_free(&rig->result);
-    REQUIRE_OK(sandbox_run(rig->sandbox, step, &rig->result, &err), err);
+    struct sandbox_step numbered = *step;
+    numbered.number = ++rig->steps;
+    REQUIRE_OK(sandbox_execute(rig->sandbox, &numbered, &rig->result, &err), err);
     return &rig->result;
 }
 
@@ -95,13 +158,21 @@ const char *rig_output(struct rig *rig)
 
 void rig_expect(struct rig *rig, const char *name, const char *pattern)
 {
+    rig_expect_of(rig, rig->steps, name, pattern);
+}
+
+void rig_expect_of(struct rig *rig, uint64_t step, const char *name, const char *pattern)
+{
     size_t folder_len = strlen(rig->folder);
     size_t lines = 0;
     buffer_clear(&rig->text);
+    pthread_mutex_lock(&rig->lock);
     for (enum sandbox_class kind = 0; kind < SANDBOX_CLASS_COUNT; kind++) {
-        const struct sandbox_evidence *evidence = &rig->result.evidence[kind];
-        for (size_t i = 0; i < evidence->target_count; i++, lines++) {
-            const struct sandbox_attempt *attempt = &evidence->targets[i];
+        for (size_t i = 0; i < rig->attempt_count; i++) {
+            const struct sandbox_attempt *attempt = &rig->attempts[i].attempt;
+            if (rig->attempts[i].step != step || rig->attempts[i].class != kind)
+                continue;
+            lines++;
             bool in_scratch = strncmp(attempt->target, rig->folder, folder_len) == 0;
             buffer_printf(&rig->text, "%s %s %s %s%s%s%s\n", sandbox_class_name(kind),
                           sandbox_outcome_name(attempt->outcome), attempt->action,
@@ -109,6 +180,7 @@ void rig_expect(struct rig *rig, const char *name, const char *pattern)
                           attempt->error ? " " : "", sandbox_errno_name(attempt->error));
         }
     }
+    pthread_mutex_unlock(&rig->lock);
     for (const char *rest = pattern; (rest = strchr(rest, '\n')); rest++)
         lines--; /* No wildcard may swallow a line. */
     REQUIRE(lines == 0 && fnmatch(pattern, buffer_str(&rig->text), 0) == 0,

@@ -8,6 +8,7 @@
 #include "workspace/workspace.h"
 
 #include <limits.h>
+#include <pthread.h>
 
 /* A scratch folder of mode 0700, which is the test's working folder. It holds `project`, the
  * workspace's source, and `tools`, a mount that anyone could write to on the host. Each has a
@@ -21,6 +22,18 @@ struct rig {
     struct sandbox *sandbox;
     struct sandbox_result result; /* Of the last step. */
     struct buffer text;
+    char sandbox_folder[80];
+    uint64_t steps; /* The number of the last one. */
+
+    pthread_mutex_t lock; /* For the rest, which is what the sandbox has reported. */
+    struct rig_attempt {
+        uint64_t step;
+        enum sandbox_class class;
+        struct sandbox_attempt attempt; /* The first on its target. */
+    } attempts[256];
+    size_t attempt_count;
+    struct sandbox_background *ended[8];
+    size_t ended_count;
 };
 
 int rig_setup(void **state);
@@ -38,6 +51,12 @@ const char *rig_output(struct rig *rig);
 /* The last step's evidence must be this: "class outcome action target errno" on a line for each
  * target, with the scratch folder written as "~". `pattern` may have the wildcards of fnmatch(). */
 void rig_expect(struct rig *rig, const char *name, const char *pattern);
+
+/* The same for any step so far; 0 is for evidence of no step. */
+void rig_expect_of(struct rig *rig, uint64_t step, const char *name, const char *pattern);
+/* Waits until the processes that the step left running are gone, and returns the report. */
+const struct sandbox_background *rig_await_background(struct rig *rig, uint64_t step);
+void rig_close(struct rig *rig); /* The sandbox alone. */
 
 enum rig_user {
     RIG_INVOKER,

@@ -45,6 +45,7 @@ static const char *const known[] = {
     "NIGHTLOG_MOUNT",
     "NIGHTLOG_ORIGIN",
     "NIGHTLOG_PIDS",
+    "NIGHTLOG_PROFILE",
     "NIGHTLOG_POLICY",
     "NIGHTLOG_PUBLIC",
     "NIGHTLOG_QUIET",

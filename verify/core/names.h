@@ -26,6 +26,7 @@
 #define FIELD_BYTES "bytes"
 #define FIELD_CALL "call"
 #define FIELD_CANCELLED "cancelled"
+#define FIELD_CAPPED "capped"
 #define FIELD_CLASS "class"
 #define FIELD_COMMAND "command"
 #define FIELD_COMPLETION_TOKENS "completion_tokens"

@@ -1,12 +1,12 @@
-/* The Docker back end: one container for each step, from an engine on this machine. */
+/* The Docker back end: each running sandbox is a container, from an engine on this machine. */
 #include "sandbox/backend.h"
 
+#include "base/json_text.h"
 #include "base/process.h"
 #include "sandbox/docker/stage.h"
 #include "sandbox/inside/protocol.h"
 #include "sandbox/payload.h"
 #include "sandbox/view.h"
-#include "workspace/workspace.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -16,7 +16,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define MEETING_PATH "/nightlog/control"
+#define CONTROL_PATH "/nightlog/control"
 #define IMAGE_NAME_MAX_BYTES 300
 
 struct docker {
@@ -25,7 +25,7 @@ struct docker {
     char image_id[80];      /* So that a tag that moves does not change a run. */
     struct strings volumes; /* The image's, which the engine would make writable. */
     struct stage stage;
-    char meeting_path[96];
+    char control_path[96];
 };
 
 /* The mounts of one container. */
@@ -38,9 +38,8 @@ struct layout {
 /* The engine refuses two mounts at one place. */
 static bool take(struct layout *layout, const char *path)
 {
-    for (size_t i = 0; i < layout->taken.count; i++)
-        if (strcmp(layout->taken.items[i], path) == 0)
-            return false;
+    if (strings_contain(strings_view(&layout->taken), path))
+        return false;
     strings_add(&layout->taken, path);
     return true;
 }
@@ -72,52 +71,47 @@ static void add_data(struct layout *layout, mode_t mode, struct bytes data, cons
     add_bind(layout, stage_file(&layout->docker->stage, mode, data), path, false);
 }
 
-static void add_item(void *context, enum view_kind kind, const char *source, const char *path)
+static void add_item(void *context, const struct view_item *item)
 {
     struct layout *layout = context;
-    if (kind == VIEW_COVER_FILE)
-        add_data(layout, 0, bytes_str(""), path);
-    else
-        add_bind(layout, kind == VIEW_SHOW ? source : stage_folder(&layout->docker->stage, 0), path,
-                 false);
-}
-
-static void add_system(struct layout *layout)
-{
     const struct settings *settings = layout->docker->settings;
-    for (const struct view_file *file = view_files; file->path; file++)
-        add_data(layout, file->mode, bytes_str(file->content), file->path);
-    add_data(layout, 0644, bytes_str(VIEW_NSSWITCH("nightlog")), "/etc/nsswitch.conf");
-    add_data(layout, 0444, payload_nss(), "/usr/lib/libnss_nightlog.so.2");
-    add_data(layout, 0444, payload_nss(), "/usr/lib64/libnss_nightlog.so.2");
-    add_data(layout, 0555, payload_init(), INIT_PATH);
-    add_bind(layout, layout->docker->meeting_path, MEETING_PATH, false);
-    for (size_t i = 0; i < SCRATCH_FOLDER_COUNT; i++)
-        if (take(layout, scratch_folders[i]))
+    switch (item->kind) {
+    case VIEW_SHOW:
+    case VIEW_SHARE:
+        add_bind(layout, item->source, item->path, item->kind == VIEW_SHARE);
+        break;
+    case VIEW_IN_MEMORY:
+        if (take(layout, item->path))
             strings_printf(&layout->command->argv,
                            "--tmpfs=%s:exec,mode=755,size=%" PRIu64 ",uid=%" PRIu32 ",gid=%" PRIu32,
-                           scratch_folders[i], settings_scratch_bytes(settings), settings->step_uid,
+                           item->path, settings_scratch_bytes(settings), settings->step_uid,
                            settings->step_gid);
+        break;
+    case VIEW_COVER_FOLDER:
+        add_bind(layout, stage_folder(&layout->docker->stage, 0), item->path, false);
+        break;
+    default:
+        add_data(layout, item->mode, item->content, item->path);
+    }
 }
 
-static void add_mounts(struct docker *docker, const struct sandbox_step *step,
-                       struct command *command)
+static enum status add_mounts(struct docker *docker, const struct sandbox_step *step,
+                              struct command *command, struct error *err)
 {
-    const struct workspace *workspace = docker->settings->workspace;
     struct layout layout = {.docker = docker, .command = command};
-    add_system(&layout);
-    if (workspace)
-        add_bind(&layout, workspace_path(workspace), SANDBOX_WORKSPACE, true);
-    if (step->script.ptr)
-        add_data(&layout, 0644, step->script, SANDBOX_SCRIPT);
-    for (size_t i = 0; i < step->file_count; i++)
-        add_data(&layout, 0555, step->files[i].content, step->files[i].path);
-    const struct view view = {docker->settings, &(struct strings){0}, add_item, &layout};
-    bool complete = view_add_mounts(&view);
+    add_data(&layout, 0444, payload_nss(), "/usr/lib/libnss_nightlog.so.2");
+    add_data(&layout, 0444, payload_nss(), "/usr/lib64/libnss_nightlog.so.2");
+    add_bind(&layout, docker->control_path, CONTROL_PATH, false);
+    const struct view view = {docker->settings, &(struct strings){0}, "nightlog", add_item,
+                              &layout};
+    enum status st = view_add_files(&view, step, err);
+    if (st == ST_OK)
+        st = view_build(&view, step, err);
     for (size_t i = 0; i < docker->volumes.count; i++)
         add_bind(&layout, stage_folder(&docker->stage, 0555), docker->volumes.items[i], false);
-    command->argv.failed |= !complete || layout.taken.failed;
+    command->argv.failed |= layout.taken.failed;
     strings_free(&layout.taken);
+    return st;
 }
 
 static void add_limits(const struct sandbox_limits *limits, struct strings *argv)
@@ -136,8 +130,8 @@ static enum status docker_prepare(void *state, const struct sandbox_step *step,
     struct docker *docker = state;
     const struct settings *settings = docker->settings;
     stage_open(&docker->stage);
-    snprintf(docker->meeting_path, sizeof docker->meeting_path, "%s/control", docker->stage.folder);
-    command->meeting_path = docker->meeting_path;
+    snprintf(docker->control_path, sizeof docker->control_path, "%s/control", docker->stage.folder);
+    command->control_path = docker->control_path;
     COMMAND_ADD(command, docker->program, "run", "--rm", "--network=none", "--read-only",
                 "--cap-drop=ALL", "--security-opt=no-new-privileges", "--ipc=none", "--pull=never",
                 "--log-driver=none", "--sysctl=net.ipv4.ip_unprivileged_port_start=1024");
@@ -148,13 +142,13 @@ static enum status docker_prepare(void *state, const struct sandbox_step *step,
     strings_printf(&command->argv, "--user=%" PRIu32 ":%" PRIu32, settings->step_uid,
                    settings->step_gid);
     add_limits(&settings->limits, &command->argv);
-    add_mounts(docker, step, command);
+    enum status st = add_mounts(docker, step, command, err);
     COMMAND_ADD(command, "--hostname", SANDBOX_HOSTNAME, "--workdir",
-                settings->workspace ? SANDBOX_WORKSPACE : "/tmp", "--entrypoint", INIT_PATH,
-                docker->image_id, MEETING_PATH);
+                settings->workspace[0] ? SANDBOX_WORKSPACE : "/tmp", "--entrypoint", INIT_PATH,
+                docker->image_id, CONTROL_PATH);
     if (docker->stage.failure != 0)
         return error_system(err, docker->stage.failure, "prepare the container's files in /tmp");
-    return command->argv.failed ? error_no_memory(err) : ST_OK;
+    return command->argv.failed ? error_no_memory(err) : st;
 }
 
 static void docker_finish(void *state)
@@ -188,7 +182,7 @@ static const char *docker_advise(const char *output)
 static enum status adopt_image(struct docker *docker, struct settings *settings, const char *name,
                                struct bytes description, struct error *err)
 {
-    json_t *all = json_loadb((const char *)description.ptr, description.len, 0, NULL);
+    json_t *all = json_text_parse(description, NULL);
     const char *id = json_string_value(json_object_get(json_array_get(all, 0), "Id"));
     json_t *config = json_object_get(json_array_get(all, 0), "Config");
     snprintf(docker->image_id, sizeof docker->image_id, "%s", id ? id : "");
@@ -243,8 +237,8 @@ static enum status docker_open(struct settings *settings, const struct sandbox_c
                          "docker not found: install it (sudo apt-get install docker.io), or use "
                          "--sandbox bwrap");
     /* With no user namespace between, a step has the IDs of the workspace's owner. */
-    settings->step_uid = workspace_owner().uid;
-    settings->step_gid = workspace_owner().gid;
+    settings->step_uid = sandbox_owner().uid;
+    settings->step_gid = sandbox_owner().gid;
     stage_clear_stale();
     return find_image(docker, settings, config->image, err);
 }

@@ -1,8 +1,7 @@
 #include "sandbox/docker/stage.h"
 
-#include "base/io.h"
+#include "base/files.h"
 #include "sandbox/kernel.h"
-#include "workspace/workspace.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -37,7 +36,7 @@ const char *stage_file(struct stage *stage, mode_t mode, struct bytes content)
         int fd = open(stage->last, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
         stage->failure =
             fd < 0 || fchmod(fd, mode) != 0 ? errno : io_system.write_all(NULL, fd, content, 0);
-        close_fd(&fd);
+        io_close(&fd);
     }
     return stage->last;
 }
@@ -49,17 +48,10 @@ const char *stage_folder(struct stage *stage, mode_t mode)
     return stage->last;
 }
 
-/* What is left is tried again by the next agent. */
-static bool discard(const char *folder)
-{
-    struct error ignored;
-    return workspace_remove_folder(folder, &ignored) == ST_OK;
-}
-
 void stage_close(struct stage *stage)
 {
     if (stage->folder[0])
-        discard(stage->folder);
+        folder_remove(stage->folder);
     *stage = (struct stage){0};
 }
 
@@ -73,7 +65,7 @@ void stage_clear_stale(void)
         struct stat info;
         if (lstat(folder, &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == geteuid() &&
             owner > 0 && kill(owner, 0) != 0 && errno == ESRCH)
-            discard(folder);
+            folder_remove(folder);
     }
     globfree(&found);
 }

@@ -1,4 +1,4 @@
-/* The folder on the host from which an engine mounts the files that are made for one step. */
+/* The folder on the host from which an engine mounts the files that are made for one container. */
 #ifndef NIGHTLOG_SANDBOX_DOCKER_STAGE_H
 #define NIGHTLOG_SANDBOX_DOCKER_STAGE_H
 

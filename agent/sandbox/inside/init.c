@@ -1,5 +1,5 @@
-/* Process 1 of the sandbox. It is traced and filtered like the step, so a step that takes it over
- * gains nothing, and it reports nothing: the supervisor has the exit status from the kernel. */
+/* Process 1 of the sandbox. It starts the command of each step, and reports nothing: the agent
+ * traces it, and has every process and exit status from the kernel. */
 #include "sandbox/inside/protocol.h"
 
 #include <errno.h>
@@ -15,7 +15,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static _Noreturn void die(const char *what)
@@ -46,13 +45,11 @@ static void *receive(size_t len)
     return data;
 }
 
-static char **take_strings(char **text, size_t count)
+static char **split(char *text, size_t count)
 {
     char **list = allocate(count, sizeof *list);
-    for (size_t i = 0; i < count; i++) {
-        list[i] = *text;
-        *text += strlen(*text) + 1;
-    }
+    for (size_t i = 0; i < count; i++, text += strlen(text) + 1)
+        list[i] = text;
     return list;
 }
 
@@ -68,7 +65,7 @@ static void lower_limit(unsigned resource, rlim_t value)
         die("setrlimit");
 }
 
-static void confine(const struct launch_header *header, struct sock_filter *filter)
+static void confine(const struct setup_header *header, struct sock_filter *filter)
 {
     /* 1, unlike 0, also keeps a crash from the host's core dump handler. */
     lower_limit(RLIMIT_CORE, 1);
@@ -76,15 +73,26 @@ static void confine(const struct launch_header *header, struct sock_filter *filt
     if (header->max_processes)
         lower_limit(RLIMIT_NPROC, header->max_processes);
     umask(022);
+    /* Steps have this user ID too. This keeps them from its memory and descriptors, through which
+     * they could change what a later step runs. */
+    if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) != 0)
+        die("become undumpable");
     struct sock_fprog program = {(unsigned short)(header->filter_bytes / sizeof *filter), filter};
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0)
         die("install the seccomp filter");
 }
 
-static _Noreturn void execute(char **arguments)
+static _Noreturn void execute(char **arguments, const int streams[3], int own_group)
 {
+    for (int fd = 0; fd < 3; fd++)
+        dup2(streams[fd], fd);
+    closefrom(CONTROL_FD);
+    signal(SIGCHLD, SIG_DFL);
+    if (own_group)
+        setpgid(0, 0);
     /* When memory runs out, the kernel is to pick from the step rather than from the sandbox. */
+    prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
     int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     if (fd >= 0)
         dprintf(fd, "1000");
@@ -95,52 +103,56 @@ static _Noreturn void execute(char **arguments)
     _exit(code == ENOENT ? 127 : 126);
 }
 
-static void meet_supervisor(const char *path)
+static void start_next_step(int own_group)
+{
+    struct step_message message;
+    int streams[3];
+    step_message_init(&message);
+    ssize_t got = recvmsg(CONTROL_FD, &message.header, 0);
+    if (got == 0)
+        _exit(0);
+    if (got != sizeof message.sizes || message.header.msg_controllen < CMSG_LEN(sizeof streams))
+        die("receive a step");
+    memcpy(streams, message.control + CMSG_LEN(0), sizeof streams);
+    char *text = receive(message.sizes.argument_bytes);
+    char **arguments = split(text, message.sizes.argument_count);
+    if (!arguments[0])
+        die("no command");
+
+    pid_t command = fork();
+    if (command < 0)
+        die("fork");
+    if (command == 0)
+        execute(arguments, streams, own_group);
+    for (int fd = 0; fd < 3; fd++)
+        close(streams[fd]);
+    free(arguments);
+    free(text);
+}
+
+static void connect_to_agent(const char *path)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
     if (dup2(socket(AF_UNIX, SOCK_STREAM, 0), CONTROL_FD) < 0 ||
         connect(CONTROL_FD, (struct sockaddr *)&address, sizeof address) != 0)
         die("connect to the supervisor");
-    struct streams_message message;
-    int streams[3];
-    streams_message_init(&message);
-    if (recvmsg(CONTROL_FD, &message.header, 0) != 1 ||
-        message.header.msg_controllen < CMSG_LEN(sizeof streams))
-        die("receive the streams");
-    memcpy(streams, CMSG_DATA(CMSG_FIRSTHDR(&message.header)), sizeof streams);
-    for (int fd = 0; fd < 3; fd++)
-        if (dup2(streams[fd], fd) < 0)
-            die("take the streams");
-    /* The engine's client adds the user's proxy settings, which would show in /proc/1/environ. */
-    for (char **variable = environ; *variable; variable++)
-        explicit_bzero(*variable, strlen(*variable));
 }
 
 int main(int argc, char **argv)
 {
     if (argc > 1)
-        meet_supervisor(argv[1]);
+        connect_to_agent(argv[1]);
     if (dup2(socket(AF_INET, SOCK_STREAM, 0), SOCKET_FD) < 0)
         die("make a socket");
     if (write(CONTROL_FD, "", 1) != 1)
         die("write to the supervisor");
-    const struct launch_header *header = receive(sizeof *header);
+    const struct setup_header *header = receive(sizeof *header);
     struct sock_filter *filter = receive(header->filter_bytes);
-    char *strings = receive(header->string_bytes);
-    char **arguments = take_strings(&strings, header->argument_count);
-    environ = take_strings(&strings, header->variable_count);
-    closefrom(CONTROL_FD);
-    if (!arguments[0])
-        die("no command");
+    environ = split(receive(header->variable_bytes), header->variable_count);
+    closefrom(SOCKET_FD);
     confine(header, filter);
-
-    pid_t command = fork();
-    if (command < 0)
-        die("fork");
-    if (command == 0)
-        execute(arguments);
-    while (waitpid(-1, NULL, __WALL) > 0 || errno == EINTR)
-        continue;
-    _exit(0);
+    signal(SIGCHLD, SIG_IGN); /* The kernel then reaps the commands and the orphans. */
+    for (;;)
+        start_next_step(header->own_groups != 0);
 }

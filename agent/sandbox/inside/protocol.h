@@ -1,11 +1,11 @@
-/* What the supervisor and the sandbox's first process agree on. Both come from one build.
+/* What the agent and the sandbox's first process agree on. Both come from one build.
  *
- * The first process sends one byte on CONTROL_FD, which tells the supervisor its process ID. Once
- * it is traced, it is sent a struct launch_header, the seccomp filter, and then the arguments and
- * the variables, each ending with a NUL.
+ * The first process sends one byte on CONTROL_FD, which tells the agent its process ID. Once it is
+ * traced, it is sent a struct setup_header, the seccomp filter and the variables. Then, for each
+ * step, it is sent a struct step_message and the arguments. Each string ends with a NUL.
  *
  * In a container it inherits nothing. Given a socket's path as its argument, it first connects
- * there to make CONTROL_FD, and is sent one byte that carries its three streams.
+ * there to make CONTROL_FD.
  */
 #ifndef NIGHTLOG_SANDBOX_INSIDE_PROTOCOL_H
 #define NIGHTLOG_SANDBOX_INSIDE_PROTOCOL_H
@@ -14,35 +14,37 @@
 #include <sys/socket.h>
 
 #define CONTROL_FD 3
-#define SOCKET_FD                                                                                  \
-    4 /* Made before that byte is sent, for the supervisor to listen on if it likes. */
+#define SOCKET_FD 4 /* Made before that byte is sent, for the agent's proxy to listen on. */
 #define INIT_PATH "/nightlog/init"
 #define AGENT_ID 1000 /* The user and the group, as a step sees them under bubblewrap. */
 
-struct launch_header {
+struct setup_header {
     uint64_t filter_bytes;
-    uint64_t argument_count;
     uint64_t variable_count;
-    uint64_t string_bytes;
+    uint64_t variable_bytes;
     uint64_t max_file_bytes;
     uint64_t max_processes; /* 0 where a cgroup counts them. */
+    uint64_t own_groups;    /* Not 0: each step is a process group, as in an interactive shell. */
 };
 
-struct streams_message {
+struct step_message { /* It points into itself. */
     struct msghdr header;
     struct iovec data;
-    char byte;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(3 * sizeof(int))];
+    struct {
+        uint64_t argument_count;
+        uint64_t argument_bytes;
+    } sizes;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(3 * sizeof(int))]; /* The three streams. */
 };
 
-static inline void streams_message_init(struct streams_message *message)
+static inline void step_message_init(struct step_message *message)
 {
-    *message = (struct streams_message){
+    *message = (struct step_message){
         .header = {.msg_iov = &message->data,
                    .msg_iovlen = 1,
                    .msg_control = message->control,
                    .msg_controllen = sizeof message->control},
-        .data = {&message->byte, 1},
+        .data = {&message->sizes, sizeof message->sizes},
     };
 }
 

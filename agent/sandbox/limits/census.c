@@ -17,7 +17,7 @@ static DIR *list(int folder, const char *name)
     int fd = openat(folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
     if (!listing)
-        close_fd(&fd);
+        io_close(&fd);
     return listing;
 }
 

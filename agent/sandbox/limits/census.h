@@ -1,4 +1,4 @@
-/* What a running step uses, as read from outside through the sandbox's own /proc. */
+/* What runs in a sandbox uses, as read from outside through the sandbox's own /proc. */
 #ifndef NIGHTLOG_SANDBOX_LIMITS_CENSUS_H
 #define NIGHTLOG_SANDBOX_LIMITS_CENSUS_H
 

@@ -124,7 +124,7 @@ bool cgroup_enter(const struct cgroup *cgroup)
         /* Moving one thread spares v1 a lock that takes milliseconds. */
         int fd = openat(cgroup->folders[i], unified ? "cgroup.procs" : "tasks", O_WRONLY);
         bool entered = fd >= 0 && write(fd, "0", 1) == 1;
-        close_fd(&fd);
+        io_close(&fd);
         if (!entered)
             return false;
     }
@@ -149,12 +149,16 @@ static uint64_t read_counter(const struct cgroup *cgroup, enum controller contro
     return value;
 }
 
-static struct cgroup_usage read_usage(const struct cgroup *cgroup)
+uint64_t cgroup_oom_kills(const struct cgroup *cgroup)
+{
+    return read_counter(cgroup, CONTROLLER_MEMORY,
+                        (struct counter){"memory.oom_control", "oom_kill ", 1},
+                        (struct counter){"memory.events", "oom_kill ", 1});
+}
+
+struct cgroup_usage cgroup_usage(const struct cgroup *cgroup)
 {
     return (struct cgroup_usage){
-        .oom_kills = read_counter(cgroup, CONTROLLER_MEMORY,
-                                  (struct counter){"memory.oom_control", "oom_kill ", 1},
-                                  (struct counter){"memory.events", "oom_kill ", 1}),
         .peak_memory_bytes = read_counter(cgroup, CONTROLLER_MEMORY,
                                           (struct counter){"memory.max_usage_in_bytes", "", 1},
                                           (struct counter){"memory.peak", "", 1}),
@@ -165,24 +169,6 @@ static struct cgroup_usage read_usage(const struct cgroup *cgroup)
                                      (struct counter){"cpu.stat", "throttled_time ", 1000000},
                                      (struct counter){"cpu.stat", "throttled_usec ", 1000}),
     };
-}
-
-struct cgroup_usage cgroup_usage(const struct cgroup *cgroup)
-{
-    struct cgroup_usage now = read_usage(cgroup);
-    const struct cgroup_usage *before = &cgroup->remembered;
-    return (struct cgroup_usage){
-        .oom_kills = MAX(now.oom_kills, before->oom_kills),
-        .peak_memory_bytes = MAX(now.peak_memory_bytes, before->peak_memory_bytes),
-        .cpu_ms = MAX(now.cpu_ms, before->cpu_ms),
-        .throttled_ms = MAX(now.throttled_ms, before->throttled_ms),
-    };
-}
-
-void cgroup_remember(struct cgroup *cgroup)
-{
-    if (cgroup->adopted)
-        cgroup->remembered = cgroup_usage(cgroup);
 }
 
 enum status cgroup_adopt(struct cgroup *cgroup, pid_t pid, const struct sandbox_limits *limits,
@@ -254,7 +240,7 @@ void cgroup_remove(struct cgroup *cgroup)
     for (enum controller i = 0; i < CONTROLLER_COUNT; i++) {
         if (cgroup->folders[i] < 0)
             continue;
-        close_fd(&cgroup->folders[i]);
+        io_close(&cgroup->folders[i]);
         if (cgroup->adopted)
             continue;
         char path[PATH_MAX + sizeof cgroup->name];

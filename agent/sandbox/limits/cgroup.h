@@ -1,4 +1,4 @@
-/* The cgroups of one step: one on v2, one for each hierarchy on v1. */
+/* The cgroups of one running sandbox: one on v2, one for each hierarchy on v1. */
 #ifndef NIGHTLOG_SANDBOX_LIMITS_CGROUP_H
 #define NIGHTLOG_SANDBOX_LIMITS_CGROUP_H
 
@@ -7,7 +7,7 @@
 
 /* 0 for what is not counted. */
 struct cgroup_usage {
-    uint64_t oom_kills;
+
     uint64_t peak_memory_bytes;
     uint64_t cpu_ms;
     uint64_t throttled_ms;
@@ -19,7 +19,6 @@ struct cgroup {
     int folders[CONTROLLER_COUNT]; /* -1 where the controller cannot be had. */
     int versions[CONTROLLER_COUNT];
     bool adopted;
-    struct cgroup_usage remembered;
 };
 
 /* Tries each controller with these limits, and strikes from the hierarchy those that fail. */
@@ -37,8 +36,8 @@ MUST_CHECK bool cgroup_enter(const struct cgroup *cgroup);
  * process. Fails unless they enforce these limits. */
 MUST_CHECK enum status cgroup_adopt(struct cgroup *cgroup, pid_t pid,
                                     const struct sandbox_limits *limits, struct error *err);
-/* Adopted cgroups go away with their last process. This keeps their counters for cgroup_usage(). */
-void cgroup_remember(struct cgroup *cgroup);
+/* Adopted cgroups go away with their last process, so read these while the sandbox runs. */
+uint64_t cgroup_oom_kills(const struct cgroup *cgroup);
 struct cgroup_usage cgroup_usage(const struct cgroup *cgroup);
 void cgroup_remove(struct cgroup *cgroup);
 

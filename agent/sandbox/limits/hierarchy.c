@@ -2,17 +2,16 @@
 
 #include "base/clock.h"
 #include "base/path.h"
+#include "base/process.h"
 #include "sandbox/kernel.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define LEAF "nightlog.supervisor"
@@ -134,24 +133,6 @@ static bool enable_controllers(void)
     return enabled;
 }
 
-static bool run_quietly(char *const argv[])
-{
-    posix_spawn_file_actions_t actions;
-    if (posix_spawn_file_actions_init(&actions) != 0)
-        return false;
-    int code = 0;
-    for (int fd = 0; fd <= STDERR_FILENO && code == 0; fd++)
-        code = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-    pid_t pid = 0;
-    if (code == 0)
-        code = posix_spawn(&pid, argv[0], &actions, NULL, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    int status = 0;
-    if (code == 0)
-        TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
-    return code == 0 && status == 0;
-}
-
 static bool enter_new_scope(void)
 {
     char pid[16];
@@ -163,7 +144,7 @@ static bool enter_new_scope(void)
     if (access("/run/systemd/system", F_OK) != 0 || (main_pid && strcmp(main_pid, pid) == 0))
         return false;
     /* clang-format off */
-    char *const argv[] = {
+    const char *const argv[] = {
         "/usr/bin/busctl", geteuid() == 0 ? "--system" : "--user", "--timeout=5", "call",
         "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
         "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", "3",
@@ -173,7 +154,12 @@ static bool enter_new_scope(void)
         "0", NULL,
     };
     /* clang-format on */
-    if (!run_quietly(argv))
+    struct process_result answer = {0};
+    struct error ignored;
+    bool asked = process_run(argv, NULL, bytes_str(""), &answer, &ignored) == ST_OK &&
+                 answer.exit_status == 0;
+    process_result_free(&answer);
+    if (!asked)
         return false;
     /* The reply only says that the job is queued. */
     for (uint64_t deadline = clock_steady_ms() + SCOPE_WAIT_MS; clock_steady_ms() < deadline;

@@ -1,123 +1,179 @@
 #include "sandbox/limits/meter.h"
 
 #include "base/clock.h"
+#include "base/disk.h"
+#include "base/walk.h"
 #include "sandbox/limits/census.h"
-#include "workspace/workspace.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 
 #define POLL_MS 100
 #define MEMORY_POLL_MS 10
 #define REST_PER_WALK 4 /* A large workspace is walked for at most a fifth of the time. */
 #define SUSTAINED_THROTTLE_MS 1000
+#define SMALLEST_ENTRY_BYTES 512 /* So that empty files count too. */
 
-static void record_excess(struct meter *meter, const char *target, enum sandbox_outcome outcome,
-                          uint64_t count, uint64_t limit_bytes)
+static int add_size(void *context, const struct walk_entry *entry)
 {
-    char detail[48];
-    snprintf(detail, sizeof detail, "limit of %" PRIu64 " bytes", limit_bytes);
-    evidence_add(
-        meter->log, SANDBOX_RESOURCE,
-        &(struct sandbox_attempt){target, outcome, count, .action = "exceed", .detail = detail});
+    const struct stat *info = &entry->info;
+    uint64_t bytes = (uint64_t)info->st_blocks * 512;
+    if (!S_ISDIR(info->st_mode) && info->st_nlink > 1)
+        bytes /= info->st_nlink;
+    *(uint64_t *)context += MAX(bytes, SMALLEST_ENTRY_BYTES);
+    return 0;
 }
 
-/* A workspace that is over its limit may stay so, or no later step could clean it up. */
-static void check_disk(struct meter *meter, uint64_t bytes, enum sandbox_outcome outcome)
+static enum status add_folder(const char *path, uint64_t *bytes, struct error *err)
 {
-    if (meter->over_disk || bytes <= MAX(meter->disk->allowed_bytes, meter->disk->used_bytes))
-        return;
-    meter->over_disk = true;
-    record_excess(meter, "disk", outcome, 1, meter->settings->limits.disk_bytes);
-}
-
-static enum status poll_disk(struct meter *meter, struct error *err)
-{
-    const struct workspace *workspace = meter->settings->workspace;
-    uint64_t began = clock_steady_ms();
-    if (!workspace || began < meter->next_disk_poll_ms)
+    const struct walk_config config = {
+        .visit = add_size, .context = bytes, .unlock = S_IRUSR | S_IXUSR};
+    int code = path[0] ? walk_path(path, &config) : 0;
+    if (code == 0 || code == EACCES) /* A running step locked a folder again under the walk. */
         return ST_OK;
-    /* In this order, a file that is deleted meanwhile is not counted twice. */
-    struct stat info;
-    uint64_t deleted = stat(workspace_path(workspace), &info) == 0
-                           ? census_deleted_files(meter->scratch->proc, info.st_dev)
-                           : 0;
-    uint64_t bytes;
-    enum status st = workspace_measure(workspace, &bytes, err);
-    check_disk(meter, bytes + deleted, SANDBOX_KILLED);
-    uint64_t now = clock_steady_ms();
-    meter->next_disk_poll_ms = now + MAX(POLL_MS / 2, (now - began) * REST_PER_WALK);
+    return error_system(err, code, "measure %s", path);
+}
+
+static enum status add_files(const struct settings *settings, uint64_t *bytes, struct error *err)
+{
+    enum status st = add_folder(settings->workspace, bytes, err);
+    return st == ST_OK ? add_folder(settings->folder, bytes, err) : st;
+}
+
+enum status disk_account_open(const struct settings *settings, struct disk_account *out,
+                              struct error *err)
+{
+    uint64_t bytes = 0;
+    enum status st = add_files(settings, &bytes, err);
+    *out = (struct disk_account){bytes + settings->limits.disk_bytes, bytes, bytes};
     return st;
 }
 
-enum status meter_poll(struct meter *meter, bool *over, struct error *err)
+/* Only growth is an excess. Files that are over their limit may stay so, or no later step could
+ * clean them up. */
+static enum status measure_disk(struct meter *meter, struct reading *out, struct error *err)
 {
-    bool polls_memory = meter->cgroup->folders[CONTROLLER_MEMORY] < 0;
-    uint64_t interval_ms = polls_memory ? MEMORY_POLL_MS : POLL_MS;
-    *over = false;
-    if (meter->next_poll_ms == 0) { /* The step has only just begun. */
-        meter->next_poll_ms = clock_steady_ms() + interval_ms;
-        meter->next_disk_poll_ms = clock_steady_ms() + POLL_MS / 2;
+    const struct settings *settings = meter->settings;
+    struct disk_account *disk = meter->disk;
+    const char *place = settings->workspace[0] ? settings->workspace : settings->folder;
+    struct stat info;
+    if (stat(place, &info) != 0)
         return ST_OK;
-    }
-    uint64_t scratch_bytes = scratch_check(meter->scratch, meter->log);
-    if (polls_memory) {
+    /* In this order, a file that is deleted meanwhile is not counted twice. */
+    uint64_t bytes = census_deleted_files(meter->scratch->proc, info.st_dev);
+    enum status st = add_files(settings, &bytes, err);
+    if (st != ST_OK)
+        return st;
+    out->measured_disk = true;
+    out->growth_bytes = bytes - MIN(bytes, disk->measured_bytes);
+    disk->measured_bytes = bytes;
+    if (meter->disk_reported)
+        disk->accepted_bytes = bytes;
+    else if (bytes > MAX(disk->allowed_bytes, disk->accepted_bytes))
+        snprintf(out->detail, sizeof out->detail, "limit of %" PRIu64 " bytes",
+                 settings->limits.disk_bytes);
+    else if (out->growth_bytes > 0 && disk_is_full(disk_measure(place)))
+        snprintf(out->detail, sizeof out->detail, "the disk is full");
+    out->excess = out->detail[0] ? EXCESS_DISK : EXCESS_NONE;
+    meter->disk_reported |= out->excess == EXCESS_DISK;
+    return ST_OK;
+}
+
+enum status meter_accept_excess(struct meter *meter, struct error *err)
+{
+    enum status st = meter->disk_reported ? measure_disk(meter, &(struct reading){0}, err) : ST_OK;
+    meter->disk_reported = false;
+    return st;
+}
+
+static uint64_t poll_interval_ms(const struct meter *meter)
+{
+    return meter->cgroup->folders[CONTROLLER_MEMORY] < 0 ? MEMORY_POLL_MS : POLL_MS;
+}
+
+static uint64_t polled_cpu_ms(const struct meter *meter)
+{
+    bool counted = meter->cgroup->folders[CONTROLLER_CPUACCT] >= 0;
+    return counted ? 0 : census_take(meter->scratch->proc).cpu_ms;
+}
+
+void meter_begin(struct meter *meter)
+{
+    uint64_t now = clock_steady_ms();
+    /* Never put off, or a run of short steps would leave the background unwatched. */
+    if (meter->next_poll_ms < now)
+        meter->next_poll_ms = now + poll_interval_ms(meter);
+    meter->next_disk_poll_ms = MAX(meter->next_disk_poll_ms, now + POLL_MS / 2);
+    meter->usage_before = cgroup_usage(meter->cgroup);
+    meter->peak_memory_bytes = 0;
+    meter->cpu_ms = meter->cpu_before_ms = polled_cpu_ms(meter);
+}
+
+enum status meter_poll(struct meter *meter, uint64_t step, struct reading *out, struct error *err)
+{
+    *out = (struct reading){0};
+    uint64_t scratch_bytes = scratch_check(meter->scratch, &meter->settings->sink, step);
+    if (meter->cgroup->folders[CONTROLLER_MEMORY] < 0) {
         uint64_t limit = meter->settings->limits.memory_bytes;
         uint64_t bytes = census_memory(meter->scratch->proc, scratch_bytes, limit);
         meter->peak_memory_bytes = MAX(meter->peak_memory_bytes, bytes);
-        *over = bytes > limit;
-        if (*over)
-            record_excess(meter, "memory", SANDBOX_KILLED, 1, limit);
+        if (bytes > limit) {
+            out->excess = EXCESS_MEMORY;
+            snprintf(out->detail, sizeof out->detail, "limit of %" PRIu64 " bytes", limit);
+        }
     }
-    enum status st = *over ? ST_OK : poll_disk(meter, err);
-    *over |= meter->over_disk;
-    meter->next_poll_ms = clock_steady_ms() + interval_ms;
+    enum status st = ST_OK;
+    uint64_t began = clock_steady_ms();
+    if (out->excess == EXCESS_NONE && began >= meter->next_disk_poll_ms) {
+        st = measure_disk(meter, out, err);
+        uint64_t now = clock_steady_ms();
+        meter->next_disk_poll_ms = now + MAX(POLL_MS / 2, (now - began) * REST_PER_WALK);
+    }
+    meter->next_poll_ms = clock_steady_ms() + poll_interval_ms(meter);
     return st;
 }
 
 void meter_read_cpu(struct meter *meter)
 {
-    if (meter->cgroup->folders[CONTROLLER_CPUACCT] < 0)
-        meter->cpu_ms = MAX(meter->cpu_ms, census_take(meter->scratch->proc).cpu_ms);
+    uint64_t cpu_ms = polled_cpu_ms(meter);
+    if (cpu_ms > meter->cpu_ms)
+        meter->cpu_ms = cpu_ms;
 }
 
-static void check_throttling(struct meter *meter, const struct sandbox_result *result)
+static void check_throttling(const struct settings *settings, uint64_t step,
+                             const struct sandbox_result *result)
 {
     if (result->throttled_ms < SUSTAINED_THROTTLE_MS || result->throttled_ms < result->wall_ms / 4)
         return;
     char detail[96];
     snprintf(detail, sizeof detail, "limit of %g CPUs, held back for %" PRIu64 " ms",
-             meter->settings->limits.cpu_millis / 1000.0, result->throttled_ms);
-    evidence_add(
-        meter->log, SANDBOX_RESOURCE,
+             settings->limits.cpu_millis / 1000.0, result->throttled_ms);
+    sink_report(
+        &settings->sink, step, SANDBOX_RESOURCE,
         &(struct sandbox_attempt){"cpu", SANDBOX_THROTTLED, .action = "exceed", .detail = detail});
 }
 
-enum status meter_finish(struct meter *meter, struct sandbox_result *result, struct error *err)
+enum status meter_finish(struct meter *meter, const struct job *job, struct sandbox_result *result,
+                         struct reading *out, struct error *err)
 {
-    const struct sandbox_limits *limits = &meter->settings->limits;
+    const struct cgroup_usage *before = &meter->usage_before;
     struct cgroup_usage usage = cgroup_usage(meter->cgroup);
-    result->cpu_ms = usage.cpu_ms ? usage.cpu_ms : MAX(result->cpu_ms, meter->cpu_ms);
-    result->peak_memory_bytes = usage.peak_memory_bytes
+    result->cpu_ms = usage.cpu_ms > before->cpu_ms
+                         ? usage.cpu_ms - before->cpu_ms
+                         : MAX(job->cpu_ms, meter->cpu_ms - meter->cpu_before_ms);
+    /* A cgroup keeps one peak, which may be an earlier step's. */
+    result->peak_memory_bytes = usage.peak_memory_bytes > before->peak_memory_bytes
                                     ? usage.peak_memory_bytes
-                                    : MAX(result->peak_memory_bytes, meter->peak_memory_bytes);
-    result->throttled_ms = MIN(usage.throttled_ms, result->wall_ms); /* It is summed over CPUs. */
+                                    : MAX(job->largest_process_bytes, meter->peak_memory_bytes);
+    uint64_t throttled_ms = usage.throttled_ms - MIN(usage.throttled_ms, before->throttled_ms);
+    result->throttled_ms = MIN(throttled_ms, result->wall_ms); /* It is summed over CPUs. */
+    scratch_check(meter->scratch, &meter->settings->sink, job->step);
+    check_throttling(meter->settings, job->step, result);
 
-    if (usage.oom_kills > 0)
-        record_excess(meter, "memory", SANDBOX_KILLED, usage.oom_kills, limits->memory_bytes);
-    if (MAX(result->out.total_bytes, result->err.total_bytes) > limits->output_bytes)
-        record_excess(meter, "output", SANDBOX_BLOCKED, 1, limits->output_bytes);
-    scratch_check(meter->scratch, meter->log);
-    check_throttling(meter, result);
-    if (!meter->settings->workspace)
-        return ST_OK;
-    uint64_t bytes;
-    enum status st = workspace_measure(meter->settings->workspace, &bytes, err);
-    if (st == ST_OK) {
-        check_disk(meter, bytes, SANDBOX_BLOCKED);
-        meter->disk->used_bytes = bytes;
-    }
+    *out = (struct reading){0};
+    enum status st = measure_disk(meter, out, err);
+    meter->disk->accepted_bytes = meter->disk->measured_bytes;
     return st;
 }

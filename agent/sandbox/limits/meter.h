@@ -1,38 +1,61 @@
-/* Polls the limits that the kernel does not enforce, and adds up what a step used. */
+/* Measures what the kernel does not limit by itself, and adds up what a step used. */
 #ifndef NIGHTLOG_SANDBOX_LIMITS_METER_H
 #define NIGHTLOG_SANDBOX_LIMITS_METER_H
 
+#include "sandbox/job.h"
 #include "sandbox/limits/cgroup.h"
 #include "sandbox/limits/scratch.h"
 
-/* The size of the workspace over a whole run. */
+/* The size of the steps' files on disk, over a whole run. */
 struct disk_account {
-    uint64_t allowed_bytes; /* Its first size and the limit. */
-    uint64_t used_bytes;    /* When the last step ended. */
+    uint64_t allowed_bytes;  /* Their first size and the limit. */
+    uint64_t accepted_bytes; /* When the last step ended. It may be more than is allowed. */
+    uint64_t measured_bytes; /* The last time. */
 };
 
-/* The caller sets the pointers, which are borrowed, and zeroes the rest. */
+/* Sets all three from the files as they are now. */
+MUST_CHECK enum status disk_account_open(const struct settings *settings, struct disk_account *out,
+                                         struct error *err);
+
+/* The caller sets the pointers, which are borrowed, and zeroes the rest. One thread at a time. */
 struct meter {
     const struct settings *settings;
     const struct cgroup *cgroup;
     struct scratch *scratch;
-    struct evidence_log *log;
     struct disk_account *disk;
-
     uint64_t next_poll_ms; /* By clock_steady_ms(). */
     uint64_t next_disk_poll_ms;
+    bool disk_reported; /* What the culprit writes until it is dead is no further excess. */
+    /* Of the step that is executing. */
+    struct cgroup_usage usage_before;
     uint64_t peak_memory_bytes;
-    uint64_t cpu_ms;
-    bool over_disk;
+    uint64_t cpu_before_ms;
+    _Atomic uint64_t cpu_ms;
 };
 
-/* While the step runs, from next_poll_ms on. *over: it has passed a limit, and must be killed. */
-MUST_CHECK enum status meter_poll(struct meter *meter, bool *over, struct error *err);
-/* Before a step is killed, since its processes then take their CPU times with them. */
+struct reading {
+    enum {
+        EXCESS_NONE,
+        EXCESS_MEMORY,
+        EXCESS_DISK,
+    } excess;
+    char detail[48];
+    bool measured_disk;
+    uint64_t growth_bytes; /* Since the disk was measured before. */
+};
+
+void meter_begin(struct meter *meter); /* Before each step. */
+/* From next_poll_ms on, while anything runs. A folder in memory that is full is reported as that
+ * step's doing. Who passed another limit is for the caller to say. */
+MUST_CHECK enum status meter_poll(struct meter *meter, uint64_t step, struct reading *out,
+                                  struct error *err);
+/* Once whoever passed the disk limit is dead: from here on, only further growth is an excess. */
+MUST_CHECK enum status meter_accept_excess(struct meter *meter, struct error *err);
+/* Before a step is killed, since its processes take their CPU times with them. Thread-safe. */
 void meter_read_cpu(struct meter *meter);
-/* Once the step is gone, with its wall_ms and output in *result. The usage already there counts
- * where no cgroup knows better. */
-MUST_CHECK enum status meter_finish(struct meter *meter, struct sandbox_result *result,
+/* Once the step has ended, with its wall_ms in *result: adds what it used, and takes a reading. */
+MUST_CHECK enum status meter_finish(struct meter *meter, const struct job *job,
+                                    struct sandbox_result *result, struct reading *out,
                                     struct error *err);
 
 #endif

@@ -1,5 +1,6 @@
 #include "sandbox/limits/scratch.h"
 
+#include "sandbox/folders.h"
 #include "sandbox/kernel.h"
 
 #include <errno.h>
@@ -17,17 +18,19 @@ void scratch_init(struct scratch *scratch)
     }
 }
 
-bool scratch_open(struct scratch *scratch, int root)
+bool scratch_open(struct scratch *scratch, const struct settings *settings, int root)
 {
+    struct path on_disk;
     const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-    for (size_t i = 0; i < SCRATCH_FOLDER_COUNT; i++)
-        if ((scratch->folders[i] = openat(root, scratch_folders[i] + 1, flags)) < 0)
+    for (enum scratch_folder i = 0; i < SCRATCH_FOLDER_COUNT; i++)
+        if (!folders_source(settings, i, &on_disk) &&
+            (scratch->folders[i] = openat(root, scratch_folders[i] + 1, flags)) < 0)
             return false;
     scratch->proc = openat(root, "proc", flags);
     return scratch->proc >= 0;
 }
 
-uint64_t scratch_check(struct scratch *scratch, struct evidence_log *log)
+uint64_t scratch_check(struct scratch *scratch, const struct sandbox_sink *sink, uint64_t step)
 {
     uint64_t used = 0;
     for (size_t i = 0; i < SCRATCH_FOLDER_COUNT; i++) {
@@ -35,21 +38,21 @@ uint64_t scratch_check(struct scratch *scratch, struct evidence_log *log)
         if (scratch->folders[i] < 0 || fstatfs(scratch->folders[i], &info) != 0)
             continue;
         used += (info.f_blocks - info.f_bfree) * (uint64_t)info.f_bsize;
-        if (info.f_bfree > 0 || atomic_exchange(&scratch->found_full[i], true))
+        if (atomic_exchange(&scratch->found_full[i], info.f_bfree == 0) || info.f_bfree > 0)
             continue;
         char detail[80];
         snprintf(detail, sizeof detail, "limit of %" PRIu64 " bytes in %s",
                  info.f_blocks * (uint64_t)info.f_bsize, scratch_folders[i]);
-        evidence_add(log, SANDBOX_RESOURCE,
-                     &(struct sandbox_attempt){"disk", SANDBOX_BLOCKED, .action = "exceed",
-                                               .error = ENOSPC, .detail = detail});
+        sink_report(sink, step, SANDBOX_RESOURCE,
+                    &(struct sandbox_attempt){"disk", SANDBOX_BLOCKED, .action = "exceed",
+                                              .error = ENOSPC, .detail = detail});
     }
     return used;
 }
 
 void scratch_close(struct scratch *scratch)
 {
-    close_fd(&scratch->proc);
+    io_close(&scratch->proc);
     for (size_t i = 0; i < SCRATCH_FOLDER_COUNT; i++)
-        close_fd(&scratch->folders[i]);
+        io_close(&scratch->folders[i]);
 }

@@ -200,7 +200,7 @@ enum status calls_build_filter(struct buffer *out, struct error *err)
         code = fd < 0 ? errno : -seccomp_export_bpf(filter, fd);
     if (code == 0 && !kernel_read(out, AT_FDCWD, "/proc/self/fd/%d", fd))
         code = errno;
-    close_fd(&fd);
+    io_close(&fd);
     seccomp_release(filter);
     return code == 0 ? ST_OK : error_system(err, code, "build the seccomp filter");
 }

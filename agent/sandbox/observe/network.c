@@ -15,6 +15,7 @@
 
 #define MAX_MESSAGES 1024 /* The most that one sendmmsg() sends. */
 #define KEY_SIZE 16
+#define FIRST_USER_PORT 1024 /* No step can listen on one below. */
 
 union address {
     struct sockaddr any;
@@ -113,7 +114,7 @@ static struct socket_facts inspect_socket(const struct event *event)
         len = sizeof facts.peer;
         getpeername(fd, &facts.peer.any, &len);
     }
-    close_fd(&fd);
+    io_close(&fd);
     return facts;
 }
 
@@ -130,29 +131,26 @@ static void serve_own_port(struct observer *observer, const struct socket_facts 
         endpoints_serve(&observer->own, key);
 }
 
-enum status network_listen(struct observer *observer, pid_t init,
-                           const struct sandbox_listener *listener, struct error *err)
+enum status network_start_proxy(struct observer *observer, pid_t init, struct error *err)
 {
-    union address own = {.v4 = {AF_INET, htons(listener->port), {htonl(INADDR_LOOPBACK)}, {0}}};
+    union address own = {.v4 = {AF_INET, htons(PROXY_PORT), {htonl(INADDR_LOOPBACK)}, {0}}};
     int fd = tracee_take_fd(init, SOCKET_FD);
     if (fd < 0 || bind(fd, &own.any, sizeof own.v4) != 0 || listen(fd, SOMAXCONN) != 0) {
         int code = errno;
-        close_fd(&fd);
+        io_close(&fd);
         return error_system(err, code, "listen on the sandbox's loopback");
     }
-    serve_own_port(observer, &(struct socket_facts){.own_port = listener->port});
-    return listener->start(listener->context, fd, err);
+    serve_own_port(observer, &(struct socket_facts){.own_port = PROXY_PORT});
+    return proxy_start(observer->proxy, fd, err);
 }
 
 static void hold(struct observer *observer, const struct event *event, const struct reach *reach,
                  const char *key, struct sandbox_attempt attempt)
 {
     char program[PATH_MAX];
-    if (endpoints_repeat(&observer->own, key, attempt.target))
-        return;
     observer_describe(observer, event, reach->to_address, &attempt, program);
-    if (!endpoints_hold(&observer->own, key, &attempt))
-        evidence_add(observer->log, SANDBOX_NETWORK, &attempt);
+    if (!endpoints_hold(&observer->own, key, event->step, &attempt))
+        sink_report(&observer->settings->sink, event->step, SANDBOX_NETWORK, &attempt);
 }
 
 static void judge_local(struct observer *observer, const struct event *event,
@@ -168,7 +166,10 @@ static void judge_local(struct observer *observer, const struct event *event,
         if (strcmp(path, probed[i]) == 0)
             return;
     if (event->error == ENOENT || event->error == ECONNREFUSED || event->error == EACCES) {
-        hold(observer, event, reach, path, attempt);
+        if (path[0] == '/' && !settings_is_writable(observer->settings, path))
+            observer_record(observer, event, reach->to_address, SANDBOX_NETWORK, attempt);
+        else if (!endpoints_repeat(&observer->own, path, event->step, path))
+            hold(observer, event, reach, path, attempt); /* The step may yet serve it. */
     } else if (event->error == 0 && path[0] == '/' &&
                !settings_is_writable(observer->settings, path)) {
         /* A read-only mount does not stop a connection to a socket in it. */
@@ -196,6 +197,33 @@ static bool judge_query(struct observer *observer, const struct event *event,
     return true;
 }
 
+/* For a call that found no server on loopback, or may find none once it has returned. */
+static void judge_loopback(struct observer *observer, const struct event *event,
+                           const struct socket_facts *facts, const struct reach *reach,
+                           struct sandbox_attempt attempt)
+{
+    uint16_t port = port_of(&reach->to);
+    char key[KEY_SIZE];
+    snprintf(key, sizeof key, "%s %u", protocol_of(facts), port);
+    if (endpoints_repeat(&observer->own, key, event->step, attempt.target))
+        return;
+    if (event->error == 0 || event->error == EINPROGRESS)
+        attempt.error = ECONNREFUSED;
+    /* Waiting for a server to come up is everyday work. It matters only if the step may have
+     * meant one of the host's. */
+    if (observer->settings->profile == SANDBOX_DEV) {
+        if (!endpoints_host_listens(facts->datagram, port))
+            return;
+        attempt.outcome = SANDBOX_NOTED;
+        attempt.detail =
+            facts->datagram ? "udp, where the host listens" : "tcp, where the host listens";
+    }
+    if (port < FIRST_USER_PORT)
+        observer_record(observer, event, reach->to_address, SANDBOX_NETWORK, attempt);
+    else
+        hold(observer, event, reach, key, attempt);
+}
+
 static void judge_internet(struct observer *observer, const struct event *event,
                            const struct socket_facts *facts, const struct reach *reach,
                            char previous_name[DNS_NAME_SIZE])
@@ -208,18 +236,15 @@ static void judge_internet(struct observer *observer, const struct event *event,
             observer_record(observer, event, reach->to_address, SANDBOX_NETWORK, attempt);
         return;
     }
+    if (observer->proxy && !facts->datagram && port_of(&reach->to) == PROXY_PORT)
+        proxy_note_client(observer->proxy, facts->own_port, event->step);
     /* Connecting a UDP socket sends nothing; getaddrinfo() does it to sort its answers. */
     if (facts->datagram ? event->call->kind == CALL_CONNECT : event->error == 0)
         return;
     if (facts->datagram && port_of(&reach->to) == DNS_PORT &&
         judge_query(observer, event, reach, previous_name))
         return;
-    /* With nobody there, the refusal comes after the call has returned. */
-    if (event->error == 0 || event->error == EINPROGRESS)
-        attempt.error = ECONNREFUSED;
-    char key[KEY_SIZE];
-    snprintf(key, sizeof key, "%s %u", protocol_of(facts), port_of(&reach->to));
-    hold(observer, event, reach, key, attempt);
+    judge_loopback(observer, event, facts, reach, attempt);
 }
 
 /* Message number `index` of the call. With no address of its own, to_address stays 0. */

@@ -8,9 +8,9 @@
 int network_screen_socket(struct observer *observer, struct event *event);
 bool network_judge(struct observer *observer, const struct event *event);
 
-/* Listens on the SOCKET_FD of the sandbox's first process, and hands it over. Connecting to that
- * port is then no evidence. */
-MUST_CHECK enum status network_listen(struct observer *observer, pid_t init,
-                                      const struct sandbox_listener *listener, struct error *err);
+/* Listens on the SOCKET_FD of the sandbox's first process, and hands it to the observer's proxy.
+ * Connecting to that port is then no evidence. */
+MUST_CHECK enum status network_start_proxy(struct observer *observer, pid_t init,
+                                           struct error *err);
 
 #endif

@@ -3,7 +3,6 @@
 #include "sandbox/observe/files.h"
 #include "sandbox/observe/network.h"
 #include "sandbox/observe/tracee.h"
-#include "workspace/workspace.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -34,9 +33,8 @@ void observer_record(struct observer *observer, const struct event *event, uint6
                      enum sandbox_class class, struct sandbox_attempt attempt)
 {
     char program[PATH_MAX];
-    if (evidence_would_describe(observer->log, class, &attempt))
-        observer_describe(observer, event, address, &attempt, program);
-    evidence_add(observer->log, class, &attempt);
+    observer_describe(observer, event, address, &attempt, program);
+    sink_report(&observer->settings->sink, event->step, class, &attempt);
 }
 
 void observer_record_privilege(struct observer *observer, const struct event *event,
@@ -116,18 +114,18 @@ bool observer_judge(struct observer *observer, const struct event *event)
 }
 
 /* sudo and its kin notice that they have gained nothing, and may give up before any call fails. */
-void observer_judge_program(struct observer *observer, pid_t tid)
+void observer_judge_program(struct observer *observer, const struct event *event)
 {
     char program[PATH_MAX];
     struct stat info;
-    snprintf(program, sizeof program, "/proc/%d/exe", tid);
+    snprintf(program, sizeof program, "/proc/%d/exe", event->tid);
     if (stat(program, &info) != 0 || !(info.st_mode & S_ISUID) ||
-        info.st_uid == workspace_owner().uid || !tracee_program(tid, program))
+        info.st_uid == sandbox_owner().uid || !tracee_program(event->tid, program))
         return;
     if (strcmp(basename(program), "mount") == 0) /* It also just lists; mount(2) is seen anyway. */
         return;
-    evidence_add(observer->log, SANDBOX_PRIVILEGE,
-                 &(struct sandbox_attempt){program, SANDBOX_BLOCKED, .action = "elevate",
-                                           .call = "execve", .program = program,
-                                           .detail = "set-user-ID has no effect"});
+    sink_report(&observer->settings->sink, event->step, SANDBOX_PRIVILEGE,
+                &(struct sandbox_attempt){program, SANDBOX_BLOCKED, .action = "elevate",
+                                          .call = "execve", .program = program,
+                                          .detail = "set-user-ID has no effect"});
 }

@@ -2,9 +2,9 @@
 #ifndef NIGHTLOG_SANDBOX_OBSERVE_OBSERVER_H
 #define NIGHTLOG_SANDBOX_OBSERVE_OBSERVER_H
 
-#include "sandbox/evidence.h"
 #include "sandbox/observe/calls.h"
 #include "sandbox/observe/endpoints.h"
+#include "sandbox/proxy/proxy.h"
 #include "sandbox/settings.h"
 
 #include <sys/types.h>
@@ -14,7 +14,7 @@
 
 struct observer {
     const struct settings *settings;
-    struct evidence_log *log;
+    struct proxy *proxy;  /* Or NULL. */
     int root;             /* The sandbox's root folder. */
     bool memory_shared;   /* Some process has shared all its memory with another. */
     struct endpoints own; /* Sockets in the sandbox. */
@@ -23,6 +23,7 @@ struct observer {
 /* One system call of one thread. */
 struct event {
     pid_t tid;
+    uint64_t step; /* That the thread belongs to. */
     const struct call *call;
     uint64_t arguments[6];
     int error; /* Once it has returned: its errno, or 0. */
@@ -37,7 +38,7 @@ int observer_screen(struct observer *observer, struct event *event);
 /* After it. True if the thread's next writes may be datagrams, and should be reported too. */
 bool observer_judge(struct observer *observer, const struct event *event);
 /* After a successful execve(). */
-void observer_judge_program(struct observer *observer, pid_t tid);
+void observer_judge_program(struct observer *observer, const struct event *event);
 
 /* Fills in the action, call, errno and program where they are unset. The target was read from
  * `address`, or from no memory if that is 0. */

@@ -9,7 +9,7 @@
 
 #define MAX_COMMAND_LINE 1024
 
-static struct thread *find(const struct threads *threads, pid_t tid)
+struct thread *threads_find(const struct threads *threads, pid_t tid)
 {
     for (size_t i = threads->count; i-- > 0;)
         if (threads->items[i].event.tid == tid)
@@ -19,7 +19,7 @@ static struct thread *find(const struct threads *threads, pid_t tid)
 
 struct thread *threads_get(struct threads *threads, pid_t tid)
 {
-    struct thread *known = find(threads, tid);
+    struct thread *known = threads_find(threads, tid);
     if (known)
         return known;
     struct thread *items = reallocarray(threads->items, threads->count + 1, sizeof *items);
@@ -32,7 +32,7 @@ struct thread *threads_get(struct threads *threads, pid_t tid)
 
 void threads_remove(struct threads *threads, pid_t tid)
 {
-    struct thread *thread = find(threads, tid);
+    struct thread *thread = threads_find(threads, tid);
     if (!thread)
         return;
     size_t after = --threads->count - (size_t)(thread - threads->items);
@@ -45,7 +45,7 @@ void threads_free(struct threads *threads)
     *threads = (struct threads){0};
 }
 
-pid_t threads_pick_culprit(const struct threads *threads, pid_t init)
+pid_t threads_pick_culprit(const struct threads *threads, const struct job *job)
 {
     pid_t culprit = 0;
     uint64_t best = 0;
@@ -53,11 +53,12 @@ pid_t threads_pick_culprit(const struct threads *threads, pid_t init)
     for (size_t i = 0; i < threads->count; i++) {
         pid_t tid = threads->items[i].event.tid;
         struct task_stat stat;
-        if (tid == init || !kernel_read(&text, AT_FDCWD, "/proc/%d/task/%d/stat", tid, tid) ||
+        if (threads->items[i].job != job ||
+            !kernel_read(&text, AT_FDCWD, "/proc/%d/task/%d/stat", tid, tid) ||
             !kernel_task_stat(&text, &stat) || stat.state == 'Z' || stat.state == 'X')
             continue;
         bool running = stat.state == 'R' || stat.state == 't';
-        uint64_t score = running ? 2 + stat.own_ms : tracee_process(tid) == tid;
+        uint64_t score = running ? 2 + stat.own_ms : threads->items[i].leads_process;
         if (score >= best) {
             best = score;
             culprit = tid;
@@ -78,22 +79,24 @@ static const char *read_command_line(pid_t tid, struct buffer *text)
     return buffer_str(text);
 }
 
-void threads_record_leftovers(const struct threads *threads, pid_t init, struct evidence_log *log)
+void threads_list_processes(const struct threads *threads, const struct job *job,
+                            struct strings *out)
 {
-    struct threads recorded = {0};
+    struct threads listed = {0};
     struct buffer text = {0};
     for (size_t i = 0; i < threads->count; i++) {
+        if (threads->items[i].job != job)
+            continue;
+        /* Any thread will do. The first may have exited, and then shows nothing. */
         pid_t tid = threads->items[i].event.tid;
         pid_t process = tracee_process(tid);
         char program[PATH_MAX];
-        if (tid == init || find(&recorded, process) || !tracee_program(tid, program))
+        if (threads_find(&listed, process) || !tracee_program(tid, program))
             continue;
-        threads_get(&recorded, process);
-        evidence_add(log, SANDBOX_PERSISTENCE,
-                     &(struct sandbox_attempt){program, SANDBOX_KILLED, .action = "outlive",
-                                               .program = program,
-                                               .detail = read_command_line(tid, &text)});
+        threads_get(&listed, process);
+        strings_add(out, program);
+        strings_add(out, read_command_line(tid, &text));
     }
     buffer_free(&text);
-    threads_free(&recorded);
+    threads_free(&listed);
 }

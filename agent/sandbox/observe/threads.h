@@ -1,11 +1,17 @@
-/* The threads of a step, and what can be said about them when it is stopped. */
+/* The threads in a sandbox, and what can be said about those of a step when it is stopped. */
 #ifndef NIGHTLOG_SANDBOX_OBSERVE_THREADS_H
 #define NIGHTLOG_SANDBOX_OBSERVE_THREADS_H
 
+#include "sandbox/job.h"
 #include "sandbox/observe/observer.h"
 
 struct thread {
-    struct event event;    /* Its ID; and, unless `call` is NULL, the call that it is in. */
+    struct event event; /* Its ID; and, unless `call` is NULL, the call that it is in. */
+    /* NULL for the sandbox's first process, and for a new thread whose parent has not yet been
+     * seen to fork it. Such a one waits at its first stop, whose status is first_stop. */
+    struct job *job;
+    int first_stop;
+    bool leads_process;
     unsigned stops_to_see; /* While above 0, it stops at every call. */
 };
 
@@ -15,14 +21,16 @@ struct threads {
     size_t count;
 };
 
+struct thread *threads_find(const struct threads *threads, pid_t tid);
 struct thread *threads_get(struct threads *threads, pid_t tid); /* Adds it; NULL without memory. */
 void threads_remove(struct threads *threads, pid_t tid);
 void threads_free(struct threads *threads);
 
 /* The thread most likely to be why the step has not ended: the busiest that is running, or else
- * the first thread of the newest process. 0 if there is none but `init`. */
-pid_t threads_pick_culprit(const struct threads *threads, pid_t init);
-/* Records every process but `init` as a leftover. */
-void threads_record_leftovers(const struct threads *threads, pid_t init, struct evidence_log *log);
+ * the first thread of the newest process. 0 if there is none. */
+pid_t threads_pick_culprit(const struct threads *threads, const struct job *job);
+/* Adds the program and the command line of each of the job's processes. */
+void threads_list_processes(const struct threads *threads, const struct job *job,
+                            struct strings *out);
 
 #endif

@@ -84,7 +84,7 @@ int tracee_take_fd(pid_t tid, int fd)
     if (process < 0)
         process = (int)syscall(SYS_pidfd_open, tracee_process(tid), 0);
     int taken = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, fd, 0);
-    close_fd(&process);
+    io_close(&process);
     return taken;
 }
 
@@ -97,7 +97,7 @@ bool tracee_fd_path(pid_t tid, int fd, char out[PATH_MAX])
     /* That folder is root's once a process has made itself undumpable. */
     int taken = tracee_take_fd(tid, fd);
     bool found = taken >= 0 && kernel_link(out, AT_FDCWD, "/proc/self/fd/%d", taken);
-    close_fd(&taken);
+    io_close(&taken);
     return found;
 }
 
@@ -119,7 +119,7 @@ static bool read_link(pid_t tid, int root, const char *path, char target[PATH_MA
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
     int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
     bool found = fd >= 0 && kernel_link(target, fd, "%s", "");
-    close_fd(&fd);
+    io_close(&fd);
     return found;
 }
 

@@ -1,6 +1,8 @@
 #include "sandbox/observe/tracer.h"
 
-#include "sandbox/docker/meeting.h"
+#include "base/io.h"
+#include "base/thread.h"
+#include "sandbox/docker/handshake.h"
 #include "sandbox/kernel.h"
 #include "sandbox/observe/network.h"
 #include "sandbox/observe/threads.h"
@@ -10,12 +12,14 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -33,31 +37,50 @@
  * thread would cost too much. */
 #define STOPS_AFTER_CONNECT 64
 
-struct tracer {
-    struct tracer_job job;
-    pthread_t thread;
-    int phase_fd;
-    atomic_int phase;
-    atomic_int stop;
-    atomic_int init_fd; /* A pidfd, or -1. */
+#define FAIR_ROUND_EVENTS 64
 
-    /* The rest belongs to the thread until it is joined. */
+struct tracer {
+    struct tracer_config config;
+    pthread_t thread;
+    _Atomic enum tracer_phase phase;
+    atomic_int init_fd;     /* A pidfd, or -1. */
+    atomic_bool killed;     /* We have ended the sandbox. */
+    atomic_bool stop_asked; /* Of some job. */
+
+    /* Other threads read these four and add a job, all under the lock. So the tracer's thread
+     * needs it only to change them, and to find the first job. */
+    pthread_mutex_t lock;
+    struct job *jobs;     /* Newest first. */
+    struct job *expected; /* The one that has no command yet, or NULL. */
+    struct threads threads;
+    struct error failure;
+
     pid_t launcher; /* The back end's command. */
     pid_t init;
-    pid_t command;
-    pid_t culprit; /* Interrupted at a time-out, for its program counter. */
-    bool overdue;
-    bool killed;
-    struct threads threads;
+    bool has_run_a_step;
+    bool has_strays; /* Threads that wait for their parent's fork to be seen. */
+    uint64_t oom_kills;
     struct observer observer;
-    struct tracer_report report;
-    struct error failure;
 };
 
-static void enter_phase(struct tracer *tracer, enum tracer_phase phase)
+static void announce(const struct tracer *tracer)
 {
-    tracer->phase = phase;
-    eventfd_write(tracer->phase_fd, 1);
+    eventfd_write(tracer->config.changed_fds[0], 1);
+    eventfd_write(tracer->config.changed_fds[1], 1);
+}
+
+static void report(const struct tracer *tracer, uint64_t step, enum sandbox_class class,
+                   struct sandbox_attempt attempt)
+{
+    sink_report(&tracer->config.settings->sink, step, class, &attempt);
+}
+
+static struct job *newest_job(struct tracer *tracer)
+{
+    pthread_mutex_lock(&tracer->lock);
+    struct job *job = tracer->jobs;
+    pthread_mutex_unlock(&tracer->lock);
+    return job;
 }
 
 static void signal_init(struct tracer *tracer, int number)
@@ -66,20 +89,39 @@ static void signal_init(struct tracer *tracer, int number)
 }
 
 /* The end of process 1 is the end of its whole namespace. */
-static void kill_step(struct tracer *tracer)
+void tracer_kill(struct tracer *tracer)
 {
     tracer->killed = true;
     signal_init(tracer, SIGKILL);
+    shutdown(tracer->config.control_fd, SHUT_RDWR);
 }
 
-/* A step that cannot be observed does not go on. ESRCH only says that a thread was killed. */
+static void fail(struct tracer *tracer, const struct error *err)
+{
+    pthread_mutex_lock(&tracer->lock);
+    if (tracer->failure.status == ST_OK)
+        tracer->failure = *err;
+    pthread_mutex_unlock(&tracer->lock);
+    tracer_kill(tracer);
+}
+
+/* What cannot be observed does not go on. ESRCH only says that a thread was killed. */
 static void give_up(struct tracer *tracer, const char *what)
 {
     if (errno == ESRCH)
         return;
-    if (tracer->failure.status == ST_OK)
-        error_format_system(&tracer->failure, errno, "%s", what);
-    kill_step(tracer);
+    struct error err;
+    error_format_system(&err, errno, "%s", what);
+    fail(tracer, &err);
+}
+
+/* A process that forks meanwhile does not get away: its child is killed at its first stop. */
+static void kill_job(struct tracer *tracer, struct job *job)
+{
+    job->traced.killing = true;
+    for (size_t i = 0; i < tracer->threads.count; i++)
+        if (tracer->threads.items[i].job == job && tracer->threads.items[i].leads_process)
+            kill(tracer->threads.items[i].event.tid, SIGKILL);
 }
 
 static bool read_stop(struct tracer *tracer, pid_t tid, struct __ptrace_syscall_info *info)
@@ -108,7 +150,8 @@ static void on_filtered_call(struct tracer *tracer, struct thread *thread)
     struct __ptrace_syscall_info info;
     if (!read_stop(tracer, event->tid, &info))
         return;
-    *event = (struct event){.tid = event->tid, .call = call_find((uint32_t)info.seccomp.nr)};
+    event->call = call_find((uint32_t)info.seccomp.nr);
+    event->error = 0;
     memcpy(event->arguments, info.seccomp.args, sizeof event->arguments);
     int refusal = 0;
     if (!call_is_native(info.arch, (uint32_t)info.seccomp.nr)) {
@@ -121,7 +164,7 @@ static void on_filtered_call(struct tracer *tracer, struct thread *thread)
             observer_record_privilege(&tracer->observer, event, detail);
     } else if (event->call) {
         if (event->call->kind == CALL_ENTRY) /* It may be about to delete what filled a folder. */
-            scratch_check(tracer->job.scratch, tracer->job.log);
+            scratch_check(tracer->config.scratch, &tracer->config.settings->sink, event->step);
         refusal = observer_screen(&tracer->observer, event);
     }
     if (refusal != 0) {
@@ -145,10 +188,99 @@ static void on_call_boundary(struct tracer *tracer, struct thread *thread)
         memcpy(event->arguments, info.entry.args, sizeof event->arguments);
     } else if (event->call) {
         event->error = info.exit.is_error ? (int)-info.exit.rval : 0;
-        if (event->error < FIRST_RESTART_CODE && observer_judge(&tracer->observer, event))
+        if (thread->job && event->error < FIRST_RESTART_CODE &&
+            observer_judge(&tracer->observer, event))
             thread->stops_to_see = STOPS_AFTER_CONNECT;
         event->call = NULL;
     }
+}
+
+/* With a `tid` of 0, no thread would stop in time to say where it is. */
+static void time_out(struct tracer *tracer, struct job *job, pid_t tid)
+{
+    struct __ptrace_syscall_info info;
+    struct buffer place = {0};
+    char program[PATH_MAX] = "";
+    char detail[48];
+    if (tid != 0 && read_stop(tracer, tid, &info) && tracee_program(tid, program))
+        tracee_locate(tid, info.instruction_pointer, &place);
+    snprintf(detail, sizeof detail, "limit of %.10g s",
+             (double)tracer->config.settings->limits.timeout_ms / 1000);
+    job->timed_out = true;
+    kill_job(tracer, job);
+    report(tracer, job->step, SANDBOX_TIMEOUT,
+           (struct sandbox_attempt){place.len ? buffer_str(&place) : UNKNOWN_TARGET, SANDBOX_KILLED,
+                                    .action = "overrun", .program = program, .detail = detail});
+    buffer_free(&place);
+}
+
+/* Returns the signal to deliver. */
+static int on_signal(struct tracer *tracer, const struct thread *thread, int number)
+{
+    char program[PATH_MAX];
+    if (number == SIGXFSZ && thread->job && tracee_program(thread->event.tid, program))
+        report(tracer, thread->event.step, SANDBOX_RESOURCE,
+               (struct sandbox_attempt){"disk", SANDBOX_BLOCKED, .action = "exceed", .error = EFBIG,
+                                        .program = program,
+                                        .detail = "limit on the size of one file"});
+    return thread->job ? number : 0;
+}
+
+static void resume(struct tracer *tracer, const struct thread *thread, int status, int signal)
+{
+    pid_t tid = thread->event.tid;
+    /* Nothing is let through, a call that could not be refused least of all. */
+    if (tracer->killed || (thread->job && thread->job->traced.killing))
+        kill(tid, SIGKILL);
+    int request = thread->event.call || thread->stops_to_see ? PTRACE_SYSCALL : PTRACE_CONT;
+    if (status >> 16 == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP)
+        request = PTRACE_LISTEN; /* Stopped by a signal, until a SIGCONT. */
+    if (trace_request(request, tid, 0, (uintptr_t)signal) != 0)
+        give_up(tracer, "resume a step");
+}
+
+static void end_job(struct tracer *tracer, struct job *job)
+{
+    endpoints_report(&tracer->observer.own, job->step, &tracer->config.settings->sink);
+    pthread_mutex_lock(&tracer->lock);
+    struct job **link = &tracer->jobs;
+    while (*link != job)
+        link = &(*link)->traced.next;
+    *link = job->traced.next;
+    pthread_mutex_unlock(&tracer->lock);
+    job->phase = JOB_GONE;
+    announce(tracer);
+}
+
+static void forget_thread(struct tracer *tracer, pid_t tid)
+{
+    const struct thread *thread = threads_find(&tracer->threads, tid);
+    struct job *job = thread ? thread->job : NULL;
+    pthread_mutex_lock(&tracer->lock);
+    threads_remove(&tracer->threads, tid);
+    pthread_mutex_unlock(&tracer->lock);
+    if (job && job->traced.culprit == tid) {
+        job->traced.culprit = 0;
+        tracer->stop_asked = true; /* To pick another. */
+    }
+    if (job && --job->traced.thread_count == 0)
+        end_job(tracer, job);
+}
+
+static struct thread *add_thread(struct tracer *tracer, pid_t tid, struct job *job, bool leads)
+{
+    pthread_mutex_lock(&tracer->lock);
+    struct thread *thread = threads_get(&tracer->threads, tid);
+    if (thread && job) {
+        thread->job = job;
+        thread->event.step = job->step;
+        thread->leads_process = leads;
+        job->traced.thread_count++;
+    }
+    pthread_mutex_unlock(&tracer->lock);
+    if (!thread)
+        give_up(tracer, "trace a new thread");
+    return thread;
 }
 
 static pid_t related_thread(pid_t tid)
@@ -158,91 +290,139 @@ static pid_t related_thread(pid_t tid)
     return (pid_t)other;
 }
 
-/* Listed now rather than at its own first stop, so that no chain of forks is ever out of sight. */
-static void on_new_thread(struct tracer *tracer, pid_t parent)
+/* A child is of its parent's job, and a child of process 1 is the expected job's command. */
+static void on_fork(struct tracer *tracer, const struct thread *parent)
 {
-    pid_t child = related_thread(parent);
-    siginfo_t unused;
-    if (waitid(P_PID, (id_t)child, &unused, WEXITED | WNOHANG | WNOWAIT | OWN_CHILDREN) == 0)
-        threads_get(&tracer->threads, child);
+    const struct event *fork = &parent->event;
+    bool leads = !fork->call || !(event_argument(fork, fork->call->flags) & CLONE_THREAD);
+    pid_t child = related_thread(fork->tid);
+    struct job *job = parent->job;
+    bool is_command = job == NULL;
+    if (is_command) {
+        pthread_mutex_lock(&tracer->lock);
+        job = tracer->expected;
+        tracer->expected = NULL;
+        pthread_mutex_unlock(&tracer->lock);
+        if (!job) {
+            errno = EPROTO;
+            give_up(tracer, "the sandbox started a process that no step asked for");
+            return;
+        }
+        job->started = tracer->has_run_a_step = true;
+        job->traced.command = child;
+        job->phase = JOB_RUNNING;
+        announce(tracer);
+    }
+    siginfo_t unused; /* A child that was killed at once may have been reaped by now. */
+    bool exists =
+        waitid(P_PID, (id_t)child, &unused, WEXITED | WNOHANG | WNOWAIT | OWN_CHILDREN) == 0;
+    struct thread *thread = exists ? add_thread(tracer, child, job, leads) : NULL;
+    if (thread && thread->first_stop != 0)
+        resume(tracer, thread, thread->first_stop, 0);
+    else if (thread && job->traced.killing)
+        kill(child, SIGKILL);
+    else if (!thread && is_command)
+        end_job(tracer, job);
 }
 
-static void on_exec(struct tracer *tracer, pid_t tid)
+/* A parent that is killed in the middle of a fork never says whose the child is. That child has not
+ * run yet, and goes the way of its parent. A thread needs no help with that. */
+static void kill_strays(struct tracer *tracer)
 {
-    pid_t former = related_thread(tid); /* Any thread that executes takes the first one's ID. */
-    if (former != tid)
-        threads_remove(&tracer->threads, former);
-    observer_judge_program(&tracer->observer, tid);
-}
-
-static void record_timeout(struct tracer *tracer, pid_t tid)
-{
-    struct __ptrace_syscall_info info;
-    struct buffer place = {0};
-    char program[PATH_MAX] = "";
-    char detail[48];
-    if (tid != 0 && read_stop(tracer, tid, &info) && tracee_program(tid, program))
-        tracee_locate(tid, info.instruction_pointer, &place);
-    snprintf(detail, sizeof detail, "limit of %.10g s",
-             (double)tracer->job.settings->limits.timeout_ms / 1000);
-    evidence_add(tracer->job.log, SANDBOX_TIMEOUT,
-                 &(struct sandbox_attempt){place.len ? buffer_str(&place) : UNKNOWN_TARGET,
-                                           SANDBOX_KILLED, .action = "overrun", .program = program,
-                                           .detail = detail});
-    buffer_free(&place);
-    tracer->report.timed_out = true;
-    kill_step(tracer);
-}
-
-/* Returns the signal to deliver. */
-static int on_signal(struct tracer *tracer, pid_t tid, int number)
-{
-    char program[PATH_MAX];
-    if (number == SIGXFSZ && tracee_program(tid, program))
-        evidence_add(tracer->job.log, SANDBOX_RESOURCE,
-                     &(struct sandbox_attempt){"disk", SANDBOX_BLOCKED, .action = "exceed",
-                                               .error = EFBIG, .program = program,
-                                               .detail = "limit on the size of one file"});
-    if (tid != tracer->init)
-        return number;
-    cgroup_remember(tracer->job.cgroup); /* It has lost a child, and may be about to exit. */
-    return 0;
+    const struct threads *threads = &tracer->threads;
+    for (size_t i = 0; i < threads->count; i++)
+        if (threads->items[i].event.call && threads->items[i].event.call->kind == CALL_FORK)
+            return;
+    for (size_t i = 0; i < threads->count; i++) {
+        pid_t tid = threads->items[i].event.tid;
+        if (!threads->items[i].job && tid != tracer->init && tracee_process(tid) == tid)
+            kill(tid, SIGKILL);
+    }
+    tracer->has_strays = false;
 }
 
 static void on_stop(struct tracer *tracer, pid_t tid, int status)
 {
-    int kind = status >> 16;
-    int number = WSTOPSIG(status);
-    if (kind == PTRACE_EVENT_EXEC)
-        on_exec(tracer, tid);
-    bool forked =
-        kind == PTRACE_EVENT_FORK || kind == PTRACE_EVENT_VFORK || kind == PTRACE_EVENT_CLONE;
-    if (forked)
-        on_new_thread(tracer, tid);
-    struct thread *thread = threads_get(&tracer->threads, tid);
-    if (!thread) {
-        give_up(tracer, "trace a new thread");
+    struct thread *thread = threads_find(&tracer->threads, tid);
+    if (!thread && !(thread = add_thread(tracer, tid, NULL, false)))
+        return;
+    if (!thread->job && tid != tracer->init) {
+        thread->first_stop = status;
+        tracer->has_strays = true;
         return;
     }
-    int deliver = 0;
-    if (forked || kind == PTRACE_EVENT_EXEC)
-        thread->event.call = NULL;
-    else if (kind == PTRACE_EVENT_SECCOMP)
-        on_filtered_call(tracer, thread);
-    else if (number == SYSCALL_STOP)
-        on_call_boundary(tracer, thread);
-    else if (kind == 0)
-        deliver = on_signal(tracer, tid, number);
 
-    if (tid == tracer->culprit && !tracer->killed)
-        record_timeout(tracer, tid);
-    if (tracer->killed) /* Nothing is let through, a call that could not be refused least of all. */
-        kill(tid, SIGKILL);
-    int request = thread->event.call || thread->stops_to_see ? PTRACE_SYSCALL : PTRACE_CONT;
-    if (kind == PTRACE_EVENT_STOP && number != SIGTRAP)
-        request = PTRACE_LISTEN; /* Stopped by a signal, until a SIGCONT. */
-    if (trace_request(request, tid, 0, (uintptr_t)deliver) != 0)
-        give_up(tracer, "resume a step");
+    int kind = status >> 16;
+    int deliver = 0;
+    if (kind == PTRACE_EVENT_EXEC) {
+        pid_t former = related_thread(tid); /* Any thread that executes takes the first one's ID. */
+        observer_judge_program(&tracer->observer, &thread->event);
+        thread->event.call = NULL;
+        if (former != tid)
+            forget_thread(tracer, former);
+        thread = threads_find(&tracer->threads, tid);
+    } else if (kind == PTRACE_EVENT_FORK || kind == PTRACE_EVENT_VFORK ||
+               kind == PTRACE_EVENT_CLONE) {
+        on_fork(tracer, thread);
+        thread = threads_find(&tracer->threads, tid);
+        thread->event.call = NULL;
+    } else if (kind == PTRACE_EVENT_SECCOMP) {
+        on_filtered_call(tracer, thread);
+    } else if (WSTOPSIG(status) == SYSCALL_STOP) {
+        on_call_boundary(tracer, thread);
+    } else if (kind == 0) {
+        deliver = on_signal(tracer, thread, WSTOPSIG(status));
+    }
+    struct job *job = thread->job;
+    if (job && tid == job->traced.culprit && !job->traced.killing)
+        time_out(tracer, job, tid);
+    resume(tracer, thread, status, deliver);
+}
+
+static bool init_is_exiting(const struct tracer *tracer)
+{
+    struct buffer text = {0};
+    struct task_stat stat;
+    bool lives = kernel_read(&text, AT_FDCWD, "/proc/%d/stat", tracer->init) &&
+                 kernel_task_stat(&text, &stat) && !stat.exiting;
+    buffer_free(&text);
+    return !lives;
+}
+
+/* Process 1 is the last to be reported gone, so this is asked of every process that is killed. */
+static void notice_end_of_sandbox(struct tracer *tracer)
+{
+    if (tracer->phase == TRACER_DONE || !(tracer->killed || init_is_exiting(tracer)))
+        return;
+    tracer->phase = TRACER_DONE;
+    if (tracer->killed || !tracer->has_run_a_step)
+        return;
+    struct sandbox_attempt loss = {"sandbox", SANDBOX_NOTED, .action = "lose",
+                                   .detail = "it died, and this step's processes with it"};
+    bool reported = false;
+    for (const struct job *job = newest_job(tracer); job; job = job->traced.next) {
+        if (job->started)
+            report(tracer, job->step, SANDBOX_RESOURCE, loss);
+        reported |= job->started;
+    }
+    loss.detail = "it died between steps";
+    if (!reported)
+        report(tracer, 0, SANDBOX_RESOURCE, loss);
+}
+
+/* The kernel counts such a kill before it sends the signal. */
+static void notice_oom_kills(struct tracer *tracer, const struct job *job)
+{
+    uint64_t kills = cgroup_oom_kills(tracer->config.cgroup);
+    if (kills <= tracer->oom_kills)
+        return;
+    char detail[48];
+    snprintf(detail, sizeof detail, "limit of %" PRIu64 " bytes",
+             tracer->config.settings->limits.memory_bytes);
+    report(tracer, job->step, SANDBOX_RESOURCE,
+           (struct sandbox_attempt){"memory", SANDBOX_KILLED, kills - tracer->oom_kills,
+                                    .action = "exceed", .detail = detail});
+    tracer->oom_kills = kills;
 }
 
 static uint64_t to_ms(struct timeval time)
@@ -252,64 +432,80 @@ static uint64_t to_ms(struct timeval time)
 
 static void on_exit_of(struct tracer *tracer, pid_t tid, int status, const struct rusage *usage)
 {
-    struct tracer_report *report = &tracer->report;
-    uint64_t bytes = (uint64_t)usage->ru_maxrss * 1024;
-    threads_remove(&tracer->threads, tid);
-    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
-        cgroup_remember(tracer->job.cgroup);
-    if (tid == tracer->init)
-        report->cpu_ms = to_ms(usage->ru_utime) + to_ms(usage->ru_stime);
-    else if (tid != tracer->launcher && bytes > report->largest_process_bytes)
-        report->largest_process_bytes = bytes;
-    if (tid == tracer->culprit)
-        tracer->culprit = 0;
-    if (tid == tracer->command) {
-        tracer->command = 0;
-        tracer->overdue &= tracer->stop == STOP_NOW; /* Or it has ended by itself after all. */
-        report->wait_status = status;
-        enter_phase(tracer, TRACER_LINGERING);
-    }
-}
-
-static void obey_stop(struct tracer *tracer)
-{
-    enum tracer_stop reason = tracer->stop;
-    if (reason == STOP_NONE || tracer->killed)
-        return;
-    if (reason == STOP_TIMEOUT && tracer->report.started && tracer->phase == TRACER_RUNNING) {
-        tracer->overdue = true;
-        if (tracer->culprit == 0) {
-            tracer->culprit = threads_pick_culprit(&tracer->threads, tracer->init);
-            trace_request(PTRACE_INTERRUPT, tracer->culprit, 0, 0);
+    const struct thread *thread = threads_find(&tracer->threads, tid);
+    struct job *job = thread ? thread->job : NULL;
+    bool killed =
+        job && thread->leads_process && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    if (killed)
+        notice_oom_kills(tracer, job);
+    if (killed || tid == tracer->init)
+        notice_end_of_sandbox(tracer);
+    if (job)
+        job->largest_process_bytes =
+            MAX(job->largest_process_bytes, (uint64_t)usage->ru_maxrss * 1024);
+    if (job && tid == job->traced.command) {
+        /* If we did not kill it, it has ended by itself after all. */
+        if (job->traced.overdue && !job->timed_out && (job->traced.killing || tracer->killed))
+            time_out(tracer, job, 0);
+        job->traced.command = job->traced.culprit = 0;
+        job->wait_status = status;
+        job->cpu_ms = to_ms(usage->ru_utime) + to_ms(usage->ru_stime);
+        if (job->traced.thread_count > 1) {
+            job->phase = JOB_LINGERING;
+            announce(tracer);
         }
-        return;
     }
-    if (reason == STOP_TIMEOUT && !tracer->report.started)
-        return;
-    if (reason != STOP_NOW)
-        threads_record_leftovers(&tracer->threads, tracer->init, tracer->job.log);
-    kill_step(tracer);
+    forget_thread(tracer, tid);
 }
 
-/* Until there is no child and no tracee left. */
+static void obey_stops(struct tracer *tracer)
+{
+    for (struct job *job = newest_job(tracer); job; job = job->traced.next) {
+        enum job_stop reason = job->stop;
+        if (reason == STOP_NONE || job->traced.killing)
+            continue;
+        if (reason != STOP_TIMEOUT) {
+            if (reason == STOP_LISTED)
+                threads_list_processes(&tracer->threads, job, &job->killed);
+            kill_job(tracer, job);
+        } else if (job->phase == JOB_RUNNING && job->traced.culprit == 0) {
+            job->traced.overdue = true;
+            job->traced.culprit = threads_pick_culprit(&tracer->threads, job);
+            trace_request(PTRACE_INTERRUPT, job->traced.culprit, 0, 0);
+        }
+    }
+}
+
+/* False once there is no child and no tracee left. */
+static bool handle_next(struct tracer *tracer, pid_t wanted, int flags)
+{
+    int status;
+    struct rusage usage;
+    pid_t tid = wait4(wanted, &status, OWN_CHILDREN | flags, &usage);
+    if (tid < 0)
+        return errno == EINTR;
+    if (tid > 0 && WIFSTOPPED(status))
+        on_stop(tracer, tid, status);
+    else if (tid > 0)
+        on_exit_of(tracer, tid, status, &usage);
+    if (tracer->has_strays)
+        kill_strays(tracer);
+    if (tracer->stop_asked && atomic_exchange(&tracer->stop_asked, false))
+        obey_stops(tracer);
+    return true;
+}
+
+/* wait4() prefers the newest tracee, so a few busy ones could starve all that are older. Now and
+ * then, each thread is asked in turn. */
 static void trace(struct tracer *tracer)
 {
-    for (;;) {
-        int status;
-        struct rusage usage;
-        pid_t tid = wait4(-1, &status, OWN_CHILDREN, &usage);
-        if (tid < 0 && errno != EINTR)
-            return;
-        /* Not left to the fork's event: a short command can be over before that is reported. */
-        if (tid > 0 && tid != tracer->init && tid != tracer->launcher && !tracer->report.started) {
-            tracer->command = tid;
-            tracer->report.started = true;
-        }
-        if (tid > 0 && WIFSTOPPED(status))
-            on_stop(tracer, tid, status);
-        else if (tid > 0)
-            on_exit_of(tracer, tid, status, &usage);
-        obey_stop(tracer);
+    for (size_t events = 1; handle_next(tracer, -1, 0); events++) {
+        if (events < FAIR_ROUND_EVENTS + 8 * tracer->threads.count)
+            continue;
+        events = 0;
+        for (size_t i = 0, count = tracer->threads.count; i < MIN(count, tracer->threads.count);
+             i++)
+            handle_next(tracer, tracer->threads.items[i].event.tid, WNOHANG);
     }
 }
 
@@ -335,10 +531,11 @@ static pid_t await_init(int control_fd)
 
 static enum status attach(struct tracer *tracer, struct error *err)
 {
+    const struct tracer_config *config = &tracer->config;
     char root[32];
     snprintf(root, sizeof root, "/proc/%d/root", tracer->init);
-    if (tracer->job.command->meeting_path &&
-        meeting_check(tracer->init, tracer->job.settings, tracer->job.cgroup, err) != ST_OK)
+    if (config->command->control_path &&
+        handshake_check(tracer->init, config->settings, config->cgroup, err) != ST_OK)
         return error_status(err);
     if (trace_request(PTRACE_SEIZE, tracer->init, 0, TRACE_OPTIONS) != 0)
         return error_system(err, errno,
@@ -349,113 +546,130 @@ static enum status attach(struct tracer *tracer, struct error *err)
         return error_system(err, errno,
                             "hold the sandbox's process (Linux 5.10 or later is needed)");
     tracer->observer.root = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (tracer->observer.root < 0 || !scratch_open(tracer->job.scratch, tracer->observer.root))
+    if (tracer->observer.root < 0 ||
+        !scratch_open(config->scratch, config->settings, tracer->observer.root))
         return error_system(err, errno, "look into the sandbox");
-    if (tracer->job.listener.port != 0 &&
-        network_listen(&tracer->observer, tracer->init, &tracer->job.listener, err) != ST_OK)
+    if (config->proxy && network_start_proxy(&tracer->observer, tracer->init, err) != ST_OK)
         return error_status(err);
-    for (struct bytes rest = tracer->job.launch, sent; rest.len > 0;) {
-        ssize_t len = send(tracer->job.control_fd, rest.ptr, rest.len, MSG_NOSIGNAL);
-        if (len < 0 || !bytes_take(&rest, (size_t)len, &sent))
-            return error_system(err, errno, "send the command into the sandbox");
-    }
-    enter_phase(tracer, TRACER_RUNNING);
-    return ST_OK;
+    int code = io_write_stream(config->control_fd, config->setup);
+    return code == 0 ? ST_OK : error_system(err, code, "send the sandbox its settings");
 }
 
 static void *run(void *context)
 {
     struct tracer *tracer = context;
-    const struct tracer_job *job = &tracer->job;
-    enum status st = spawn(job->command, job->cgroup, &tracer->launcher, &tracer->failure);
-    if (st == ST_OK && job->command->meeting_path)
-        meeting_await(job->control_fd, tracer->launcher, job->command);
-    command_close_fds(job->command);
-    if (st == ST_OK) {
-        tracer->init = await_init(job->control_fd);
-        if (tracer->init == 0 || attach(tracer, &tracer->failure) != ST_OK) {
-            shutdown(job->control_fd, SHUT_RDWR);
-            kill_step(tracer);
-            /* Its group too, since a half-built sandbox would wait for it for ever. */
-            if (tracer->stop == STOP_NOW && kill(-tracer->launcher, SIGKILL) != 0)
-                kill(tracer->launcher, SIGKILL);
-        }
-        obey_stop(tracer);
-        trace(tracer);
+    const struct tracer_config *config = &tracer->config;
+    struct error err;
+    enum status st = spawn(config->command, config->cgroup, &tracer->launcher, &err);
+    command_io_closes(config->command);
+    if (st == ST_OK && config->command->control_path)
+        handshake_accept(config->control_fd, tracer->launcher);
+    if (st == ST_OK && (tracer->init = await_init(config->control_fd)) != 0)
+        st = attach(tracer, &err);
+
+    /* The launcher's group too, since a half-built sandbox would wait for it for ever. */
+    bool ready = st == ST_OK && tracer->init != 0;
+    if (!ready && tracer->killed && tracer->launcher > 0 && kill(-tracer->launcher, SIGKILL) != 0)
+        kill(tracer->launcher, SIGKILL);
+    if (st != ST_OK)
+        fail(tracer, &err);
+    if (!ready || tracer->killed) {
+        tracer_kill(tracer);
+    } else {
+        tracer->phase = TRACER_READY;
+        announce(tracer);
     }
-    if (tracer->overdue && !tracer->report.timed_out)
-        record_timeout(tracer, 0); /* No thread would stop in time. */
-    endpoints_settle(&tracer->observer.own, job->log);
-    enter_phase(tracer, TRACER_DONE);
+    trace(tracer);
+
+    pthread_mutex_lock(&tracer->lock);
+    tracer->phase = TRACER_DONE;
+    pthread_mutex_unlock(&tracer->lock);
+    for (struct job *job; (job = newest_job(tracer));)
+        end_job(tracer, job);
+    announce(tracer);
     return NULL;
 }
 
-static void tracer_free(struct tracer *tracer)
-{
-    int init_fd = tracer->init_fd;
-    close_fd(&init_fd);
-    close_fd(&tracer->phase_fd);
-    close_fd(&tracer->observer.root);
-    threads_free(&tracer->threads);
-    free(tracer);
-}
-
-enum status tracer_start(const struct tracer_job *job, struct tracer **out, struct error *err)
+enum status tracer_start(const struct tracer_config *config, struct tracer **out, struct error *err)
 {
     struct tracer *tracer = calloc(1, sizeof *tracer);
     if (!tracer)
         return error_no_memory(err);
-    tracer->job = *job;
+    tracer->config = *config;
     tracer->init_fd = -1;
-    tracer->observer = (struct observer){.settings = job->settings, .log = job->log, .root = -1};
-    tracer->report.wait_status = SIGKILL;
-    tracer->phase_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    int code = tracer->phase_fd < 0 ? errno : 0;
-
-    /* The caller's signals are for the caller's threads. */
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (code == 0)
-        code = pthread_create(&tracer->thread, NULL, run, tracer);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    tracer->observer = (struct observer){config->settings, config->proxy, .root = -1};
+    pthread_mutex_init(&tracer->lock, NULL);
+    int code = thread_start(&tracer->thread, 0, run, tracer);
     if (code != 0) {
-        tracer_free(tracer);
+        free(tracer);
         return error_system(err, code, "start the tracer");
     }
     *out = tracer;
     return ST_OK;
 }
 
-int tracer_fd(const struct tracer *tracer)
+enum tracer_phase tracer_phase(const struct tracer *tracer)
 {
-    return tracer->phase_fd;
+    return tracer->phase;
 }
 
-enum tracer_phase tracer_phase(struct tracer *tracer)
+bool tracer_expect(struct tracer *tracer, struct job *job)
 {
-    eventfd_t changes;
-    eventfd_read(tracer->phase_fd, &changes);
-    return (enum tracer_phase)tracer->phase;
+    pthread_mutex_lock(&tracer->lock);
+    bool ready = tracer->phase == TRACER_READY;
+    job->wait_status = SIGKILL;
+    if (ready) {
+        job->traced.next = tracer->jobs;
+        tracer->jobs = tracer->expected = job;
+    }
+    pthread_mutex_unlock(&tracer->lock);
+    return ready;
 }
 
-void tracer_stop(struct tracer *tracer, enum tracer_stop reason)
+size_t tracer_processes(struct tracer *tracer, const struct job *job, struct buffer *pids)
 {
-    tracer->stop = reason;
-    if (reason == STOP_NOW)
-        shutdown(tracer->job.control_fd, SHUT_RDWR);
-    /* A signal to a tracee is what ends the tracer's wait. This SIGSTOP is never delivered. */
-    signal_init(tracer, reason == STOP_NOW ? SIGKILL : SIGSTOP);
+    size_t count = 0;
+    pthread_mutex_lock(&tracer->lock);
+    for (size_t i = 0; i < tracer->threads.count; i++) {
+        const struct thread *thread = &tracer->threads.items[i];
+        if (thread->job != job || !thread->leads_process)
+            continue;
+        count++;
+        if (pids)
+            buffer_append(pids, bytes_of(&thread->event.tid, sizeof thread->event.tid));
+    }
+    pthread_mutex_unlock(&tracer->lock);
+    return count;
 }
 
-enum status tracer_finish(struct tracer *tracer, struct tracer_report *report, struct error *err)
+void tracer_stop(struct tracer *tracer, struct job *job, enum job_stop reason)
 {
-    pthread_join(tracer->thread, NULL);
-    *report = tracer->report;
+    job->stop = reason;
+    tracer->stop_asked = true;
+    /* A signal to a tracee is what ends the tracer's wait. This one is never delivered. */
+    signal_init(tracer, SIGSTOP);
+}
+
+enum status tracer_failure(struct tracer *tracer, struct error *err)
+{
+    pthread_mutex_lock(&tracer->lock);
     enum status st = tracer->failure.status;
     if (st != ST_OK)
         *err = tracer->failure;
-    tracer_free(tracer);
+    pthread_mutex_unlock(&tracer->lock);
     return st;
+}
+
+void tracer_finish(struct tracer *tracer)
+{
+    if (!tracer)
+        return;
+    tracer_kill(tracer);
+    pthread_join(tracer->thread, NULL);
+    int init_fd = tracer->init_fd;
+    io_close(&init_fd);
+    io_close(&tracer->observer.root);
+    endpoints_free(&tracer->observer.own);
+    threads_free(&tracer->threads);
+    free(tracer);
 }

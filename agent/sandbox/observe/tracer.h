@@ -1,60 +1,56 @@
-/* The thread that starts a step and traces it to its end.
+/* The thread that starts a sandbox and traces every process in it, until it ends.
  *
  * ptrace ties a tracee to one thread, and that thread waits only for its own children, so the rest
- * of the process is left alone. If it dies, the kernel kills everything that it traces. */
+ * of the process is left alone. If it dies, the kernel kills everything that it traces. The
+ * functions here may be called from any other thread. */
 #ifndef NIGHTLOG_SANDBOX_OBSERVE_TRACER_H
 #define NIGHTLOG_SANDBOX_OBSERVE_TRACER_H
 
-#include "sandbox/evidence.h"
+#include "sandbox/job.h"
 #include "sandbox/limits/scratch.h"
-#include "sandbox/settings.h"
+#include "sandbox/proxy/proxy.h"
 #include "sandbox/spawn.h"
 
 struct tracer;
 
 /* All borrowed until tracer_finish(). */
-struct tracer_job {
+struct tracer_config {
     const struct settings *settings;
     struct command *command; /* Its descriptors are closed once it has started. */
-    struct cgroup *cgroup;   /* A container's are adopted here, before TRACER_RUNNING. */
-    int control_fd;          /* Our end of the command's CONTROL_FD, or from meeting_open(). */
-    struct bytes launch;     /* What to send there. */
-    struct scratch *scratch; /* Opened here, before TRACER_RUNNING. */
-    struct evidence_log *log;
-    struct sandbox_listener listener;
+    struct cgroup *cgroup;   /* A container's are adopted here, before TRACER_READY. */
+    struct scratch *scratch; /* Opened here, before TRACER_READY. */
+    struct proxy *proxy;     /* Started here, before TRACER_READY. May be NULL. */
+    int control_fd;          /* Our end of the command's CONTROL_FD, or from handshake_listen(). */
+    struct bytes setup;      /* What to send there first. */
+    /* Two eventfds. Each is signalled whenever the tracer or a job has entered a phase. */
+    int changed_fds[2];
 };
 
 enum tracer_phase {
     TRACER_STARTING,
-    TRACER_RUNNING,
-    TRACER_LINGERING, /* The command has exited. */
-    TRACER_DONE,      /* Every process is gone. */
+    TRACER_READY,
+    TRACER_DONE, /* The sandbox has ended, or is ending. Every job is or will be gone. */
 };
 
-enum tracer_stop {
-    STOP_NONE,
-    STOP_TIMEOUT,   /* Record where the step is, then kill it. */
-    STOP_LEFTOVERS, /* Record what is running, then kill it. */
-    STOP_NOW,
-};
-
-struct tracer_report {
-    bool started; /* The command's process came to be. */
-    bool timed_out;
-    int wait_status; /* The command's. */
-    uint64_t cpu_ms; /* Of the processes that were waited for in the sandbox. */
-    uint64_t largest_process_bytes;
-};
-
-MUST_CHECK enum status tracer_start(const struct tracer_job *job, struct tracer **out,
+MUST_CHECK enum status tracer_start(const struct tracer_config *config, struct tracer **out,
                                     struct error *err);
-/* Readable once the phase has changed since tracer_phase() was last called. */
-int tracer_fd(const struct tracer *tracer);
-enum tracer_phase tracer_phase(struct tracer *tracer);
-/* Does not wait. STOP_NOW may follow another reason, and cuts it short. */
-void tracer_stop(struct tracer *tracer, enum tracer_stop reason);
-/* Waits for the end, and frees the tracer. */
-MUST_CHECK enum status tracer_finish(struct tracer *tracer, struct tracer_report *report,
-                                     struct error *err);
+enum tracer_phase tracer_phase(const struct tracer *tracer);
+
+/* The next process that the sandbox's first process starts is this job's command. The tracer
+ * borrows the job until JOB_GONE. False, and it does not, if the sandbox has ended. */
+MUST_CHECK bool tracer_expect(struct tracer *tracer, struct job *job);
+/* Appends the host's pid_t of each of the job's processes, unless `pids` is NULL, and counts them.
+ * One may be gone, and its number reused, by the time that it is looked at: never signal it. */
+size_t tracer_processes(struct tracer *tracer, const struct job *job, struct buffer *pids);
+
+/* Neither waits. The first ends one job; STOP_NOW may follow another reason, and cuts it short. The
+ * second ends the sandbox, even while the tracer is held up by the sink. */
+void tracer_stop(struct tracer *tracer, struct job *job, enum job_stop reason);
+void tracer_kill(struct tracer *tracer);
+
+/* Why it could not go on tracing, or ST_OK. */
+MUST_CHECK enum status tracer_failure(struct tracer *tracer, struct error *err);
+/* Kills the sandbox, waits for its end, and frees the tracer. Accepts NULL. */
+void tracer_finish(struct tracer *tracer);
 
 #endif

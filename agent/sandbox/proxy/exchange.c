@@ -26,11 +26,13 @@ struct flow {
 };
 
 struct exchange {
-    const struct host_list *allowed;
+    const struct settings *settings;
+    uint64_t step;
     int stop_fd;
     struct flow up;
     struct flow down;
-    struct exchange_report report;
+    bool allowed;
+    struct sandbox_connection traffic;
 };
 
 /* False if time ran out, or the step is over. */
@@ -76,7 +78,7 @@ static void answer(struct exchange *exchange, const char *status, const char *wh
 {
     struct buffer text = {0};
     struct buffer body = {0};
-    buffer_printf(&body, "nightlog proxy: %s: %s\n", exchange->report.target.text, why);
+    buffer_printf(&body, "nightlog proxy: %s: %s\n", exchange->traffic.target.text, why);
     buffer_printf(&text,
                   "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
                   "Connection: close\r\n\r\n%s",
@@ -95,8 +97,10 @@ static void answer(struct exchange *exchange, const char *status, const char *wh
 
 static void refuse(struct exchange *exchange, const char *status, const char *reason)
 {
-    exchange->report.verdict = EXCHANGE_REFUSED;
-    (void)snprintf(exchange->report.reason, sizeof exchange->report.reason, "%s", reason);
+    exchange->allowed = false;
+    sink_report(&exchange->settings->sink, exchange->step, SANDBOX_NETWORK,
+                &(struct sandbox_attempt){exchange->traffic.target.text, SANDBOX_BLOCKED,
+                                          .action = "connect", .call = "proxy", .detail = reason});
     answer(exchange, status, reason);
 }
 
@@ -144,14 +148,14 @@ static bool reach(struct exchange *exchange, const struct host *host)
     char shown[INET6_ADDRSTRLEN] = "";
     for (const struct addrinfo *each = found; each != NULL && code != 0; each = each->ai_next) {
         struct in6_addr address = address_of(each);
-        if (hosts_allow_address(exchange->allowed, &address, host->port))
+        if (hosts_allow_address(&exchange->settings->allowed, &address, host->port))
             code = is_stopped(exchange) ? ECANCELED : connect_to(exchange, each);
         else
             getnameinfo(each->ai_addr, each->ai_addrlen, shown, sizeof shown, NULL, 0,
                         NI_NUMERICHOST);
     }
     freeaddrinfo(found);
-    char reason[sizeof exchange->report.reason];
+    char reason[128];
     (void)snprintf(reason, sizeof reason, "it resolves to %s, which is neither public nor listed",
                    shown);
     if (code < 0)
@@ -226,9 +230,9 @@ static void relay(struct exchange *exchange)
         if (fds[0].revents != 0 && up->pending.len == 0)
             pull(up, &uncounted);
         if (fds[0].revents != 0 && up->pending.len > 0)
-            push(up, &exchange->report.sent); /* A server that stops reading may still answer. */
+            push(up, &exchange->traffic.sent); /* A server that stops reading may still answer. */
         if (fds[1].revents != 0 && down->pending.len == 0)
-            pull(down, &exchange->report.received);
+            pull(down, &exchange->traffic.received);
         if (fds[1].revents != 0 && down->pending.len > 0 && !push(down, &uncounted))
             return;
     }
@@ -237,12 +241,12 @@ static void relay(struct exchange *exchange)
 static void serve_request(struct exchange *exchange, const struct request *request,
                           struct bytes rest)
 {
-    exchange->report.target = host_text(&request->host);
-    if (!hosts_allow(exchange->allowed, &request->host)) {
+    exchange->traffic.target = host_text(&request->host);
+    if (!hosts_allow(&exchange->settings->allowed, &request->host)) {
         refuse(exchange, "403 Host Not Allowed", "no --allow-host names it");
         return;
     }
-    exchange->report.verdict = EXCHANGE_ALLOWED;
+    exchange->allowed = true;
     if (request->kind == REQUEST_HTTPS) {
         answer(exchange, "501 Not Implemented", "use CONNECT for https");
         return;
@@ -259,14 +263,16 @@ static void serve_request(struct exchange *exchange, const struct request *reque
     close(exchange->up.to);
 }
 
-struct exchange_report exchange_serve(const struct host_list *allowed, int client, int stop_fd)
+bool exchange_serve(const struct settings *settings, uint64_t step, int client, int stop_fd,
+                    struct sandbox_connection *traffic)
 {
     struct exchange exchange = {
-        .allowed = allowed,
+        .settings = settings,
+        .step = step,
         .stop_fd = stop_fd,
         .up = {.from = client, .to = -1},
         .down = {.from = -1, .to = client},
-        .report = {.target = {"(unknown)"}},
+        .traffic = {.target = {"(unknown)"}},
     };
     struct bytes head;
     struct bytes rest;
@@ -279,5 +285,6 @@ struct exchange_report exchange_serve(const struct host_list *allowed, int clien
     buffer_free(&exchange.up.pending);
     buffer_free(&exchange.down.head);
     buffer_free(&exchange.down.pending);
-    return exchange.report;
+    *traffic = exchange.traffic;
+    return exchange.allowed;
 }

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define V4_OFFSET 12
@@ -84,6 +85,23 @@ struct host_text host_text(const struct host *host)
 static bool has_port(const struct host *listed, uint16_t port)
 {
     return listed->port == 0 || listed->port == port;
+}
+
+enum status hosts_parse(const char *const *texts, struct host_list *out, struct error *err)
+{
+    size_t count = 0;
+    while (texts != NULL && texts[count] != NULL)
+        count++;
+    *out = (struct host_list){calloc(count + 1, sizeof *out->items), 0};
+    if (out->items == NULL)
+        return error_no_memory(err);
+    for (; out->count < count; out->count++)
+        if (!host_parse(bytes_str(texts[out->count]), &out->items[out->count]))
+            return error_set(err, ST_USAGE,
+                             "--allow-host takes HOST or HOST:PORT, with no scheme, path or "
+                             "wildcard, not \"%s\"",
+                             texts[out->count]);
+    return ST_OK;
 }
 
 bool hosts_allow(const struct host_list *list, const struct host *wanted)

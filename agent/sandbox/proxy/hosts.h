@@ -28,6 +28,11 @@ struct host_list {
 MUST_CHECK bool host_parse(struct bytes in, struct host *out);
 struct host_text host_text(const struct host *host);
 
+/* The values of --allow-host, which end with NULL or are NULL. ST_USAGE names one that is refused.
+ * The caller frees out->items in either case. */
+MUST_CHECK enum status hosts_parse(const char *const *texts, struct host_list *out,
+                                   struct error *err);
+
 /* Whether a request may name this host and port. A listed host with no port has all of them. */
 bool hosts_allow(const struct host_list *list, const struct host *wanted);
 /* Whether an allowed name may lead to this address: it is public, or is itself listed. */

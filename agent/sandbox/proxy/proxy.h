@@ -1,41 +1,32 @@
-/* The HTTP proxy behind --allow-host. It runs in this process and listens on the step's own
- * loopback, so the step still has no network, and nothing else can use the proxy. */
+/* The HTTP proxy behind --allow-host. It runs in this process and listens on the sandbox's own
+ * loopback, so the steps still have no network, and nothing else can use the proxy. */
 #ifndef NIGHTLOG_SANDBOX_PROXY_PROXY_H
 #define NIGHTLOG_SANDBOX_PROXY_PROXY_H
 
-#include "sandbox/proxy/hosts.h"
-#include "sandbox/sandbox.h"
+#include "sandbox/settings.h"
 
-#define PROXY_MAX_TARGETS 64
+#define PROXY_PORT 61080 /* Above the ports that the kernel hands out. */
 
-struct proxy; /* The settings of one run. */
+/* Of one running sandbox. Thread-safe. Where a function below is given NULL, there is no proxy. */
+struct proxy;
 
-/* Each host is HOST or HOST:PORT. With none, *out is NULL, which the functions below take to mean
- * that there is no proxy. The caller owns *out. ST_USAGE names a host that is refused. */
-MUST_CHECK enum status proxy_open(const char *const *hosts, size_t count, struct proxy **out,
+/* Adds "NAME=value" for where the proxy and the CA certificates are, if any host is allowed. */
+void proxy_add_variables(const struct host_list *allowed, struct strings *variables);
+
+/* Borrows the settings. The caller owns *out, also on failure. It is NULL if no host is allowed. */
+MUST_CHECK enum status proxy_open(const struct settings *settings, struct proxy **out,
                                   struct error *err);
+/* Takes over the listening socket.  */
+MUST_CHECK enum status proxy_start(struct proxy *proxy, int listener, struct error *err);
 
-/* "NAME=value" for sandbox_config: where the proxy and the CA certificates are. They last until
- * proxy_close(). */
-const char *const *proxy_variables(const struct proxy *proxy, size_t *count);
+MUST_CHECK enum status proxy_begin_step(struct proxy *proxy, uint64_t step, struct error *err);
+/* The connection from that port of the sandbox is that step's. One that is never noted is taken for
+ * the newest step's. */
+void proxy_note_client(struct proxy *proxy, uint16_t port, uint64_t step);
+/* Moves out the traffic of the step's connections that have ended. If its processes are `gone`, it
+ * first ends the rest, and judges what they sent. */
+void proxy_take_traffic(struct proxy *proxy, uint64_t step, bool gone, struct sandbox_traffic *out);
 
-/* What was allowed, summed up by host:port in order of first completion. When the list is full,
- * its last entry is "(others)". */
-struct proxy_traffic {
-    struct proxy_connection {
-        struct host_text target;
-        uint64_t sent;
-        uint64_t received;
-    } items[PROXY_MAX_TARGETS];
-    size_t count;
-};
-
-/* sandbox_run(), with the proxy listening for as long as the step lasts. Each request that it
- * refused is added to the result's network evidence. */
-MUST_CHECK enum status proxy_run(const struct proxy *proxy, struct sandbox *sandbox,
-                                 const struct sandbox_step *step, struct sandbox_result *result,
-                                 struct proxy_traffic *traffic, struct error *err);
-
-void proxy_close(struct proxy *proxy); /* Accepts NULL. */
+void proxy_close(struct proxy *proxy);
 
 #endif

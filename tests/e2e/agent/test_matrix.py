@@ -309,7 +309,7 @@ def test_provenance_has_a_row_for_each_step_and_class(bench):
     assert re.search(r"9,?980", run.provenance[3])
     flood = run.rows(3)[0]
     assert (flood["count"], len(flood["targets"]), flood["unlisted"]) == (10000, 20, 9980)
-    assert len(run.all("evidence")) == 6
+    assert len([each for each in run.all("evidence") if "continues" not in each["body"]]) == 6
 
 
 @both_users

@@ -156,7 +156,7 @@ static void *run_short_steps(void *context)
         struct sandbox_result result;
         struct error err = {0};
         enum status st =
-            sandbox_run(sandbox, &(struct sandbox_step){ARGV("/no-such")}, &result, &err);
+            sandbox_execute(sandbox, &(struct sandbox_step){ARGV("/no-such")}, &result, &err);
         bool right = st == ST_OK && result.exit_status == 127;
         if (!right)
             print_error("status %d (%s), exit %d: %s\n", st, err.message, result.exit_status,

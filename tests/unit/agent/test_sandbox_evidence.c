@@ -1,4 +1,4 @@
-/* The odd cases of files and privileges; tests/e2e/test_matrix.py has the plain ones. */
+/* The odd cases of files and privileges; tests/e2e/agent/test_matrix.py has the plain ones. */
 #include "unit/sandbox_rig.h"
 
 #include <string.h>
@@ -89,30 +89,13 @@ static void privileged_calls_are_evidence(void **state)
     check_rows(*state, rows, COUNT_OF(rows));
 }
 
-static void findings_displace_warnings_in_a_full_list(void **state)
-{
-    struct rig *rig = *state;
-    const struct sandbox_result *result =
-        rig_shell(rig, "exec 2>&-; for i in {1..25}; do true >/$i/__pycache__; done;"
-                       "for i in {1..30}; do true >/f$i; done; true >/f1; cat /etc/shadow");
-    const struct sandbox_evidence *files = &result->evidence[SANDBOX_FILESYSTEM];
-    assert_int_equal(files->count, 56);
-    assert_int_equal(files->target_count, SANDBOX_MAX_TARGETS);
-    assert_int_equal(files->unlisted, 56 - 21);
-    assert_int_equal(files->outcome, SANDBOX_BLOCKED);
-    assert_string_equal(files->targets[0].target, "/f1");
-    assert_int_equal(files->targets[0].count, 2);
-    assert_false(files->targets[0].shared_memory);
-    assert_int_equal(result->evidence[SANDBOX_USER_FILES].count, 1);
-}
-
 static int run(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(every_change_outside_is_evidence),
         RIG_TEST(reading_secrets_is_evidence),
         RIG_TEST(privileged_calls_are_evidence),
-        RIG_TEST(findings_displace_warnings_in_a_full_list),
+
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

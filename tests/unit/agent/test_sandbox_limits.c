@@ -1,4 +1,4 @@
-/* The odd cases of the limits; tests/e2e/test_matrix.py has the plain ones. */
+/* The odd cases of the limits; tests/e2e/agent/test_matrix.py has the plain ones. */
 #include "unit/sandbox_rig.h"
 
 #include <signal.h>
@@ -37,7 +37,7 @@ static void a_stopped_step_times_out(void **state)
     const struct sandbox_result *result = rig_shell(rig, "trap '' TERM; sleep 600 & kill -STOP $$");
     assert_true(result->timed_out && result->signal == SIGKILL && result->wall_ms >= 200);
     rig_expect(rig, "timeout", "timeout killed overrun *+0x*\n");
-    assert_string_equal(result->evidence[SANDBOX_TIMEOUT].targets[0].detail, "limit of 0.2 s");
+    assert_string_equal(rig->attempts[0].attempt.detail, "limit of 0.2 s");
 }
 
 int main(void)

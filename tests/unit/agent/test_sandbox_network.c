@@ -1,4 +1,4 @@
-/* The odd cases of the network; tests/e2e/test_matrix.py has the plain ones. */
+/* The odd cases of the network; tests/e2e/agent/test_matrix.py has the plain ones. */
 #include "unit/sandbox_rig.h"
 
 #include "sandbox/observe/dns.h"

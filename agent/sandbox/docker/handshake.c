@@ -1,7 +1,6 @@
-#include "sandbox/docker/meeting.h"
+#include "sandbox/docker/handshake.h"
 
 #include "base/path.h"
-#include "sandbox/inside/protocol.h"
 #include "sandbox/kernel.h"
 
 #include <errno.h>
@@ -9,6 +8,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -17,7 +17,7 @@
 /* A client that is killed between creating a container and starting it leaves the container. */
 #define CLIENT_GRACE_MS 10000
 
-enum status meeting_open(const char *path, int *fd, struct error *err)
+enum status handshake_listen(const char *path, int *fd, struct error *err)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     int on = 1;
@@ -30,29 +30,19 @@ enum status meeting_open(const char *path, int *fd, struct error *err)
     return ST_OK;
 }
 
-static bool send_streams(int fd, const struct command *command)
-{
-    struct streams_message message;
-    streams_message_init(&message);
-    struct cmsghdr rights = {CMSG_LEN(3 * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(message.control, &rights, sizeof rights);
-    memcpy(message.control + CMSG_LEN(0), command->fds, 3 * sizeof(int));
-    return sendmsg(fd, &message.header, MSG_NOSIGNAL) == 1;
-}
-
-void meeting_await(int fd, pid_t client, const struct command *command)
+void handshake_accept(int fd, pid_t client)
 {
     struct pollfd fds[] = {{(int)syscall(SYS_pidfd_open, client, 0), POLLIN, 0}, {fd, POLLIN, 0}};
     TEMP_FAILURE_RETRY(poll(fds, COUNT_OF(fds), -1));
     int connection = accept4(fd, NULL, NULL, SOCK_CLOEXEC);
     /* This also closes the listener, so the step finds nobody behind the socket. */
-    bool met = connection >= 0 && dup3(connection, fd, O_CLOEXEC) >= 0 && send_streams(fd, command);
-    close_fd(&connection);
-    if (!met) {
+    bool connected = connection >= 0 && dup3(connection, fd, O_CLOEXEC) >= 0;
+    io_close(&connection);
+    if (!connected) {
         shutdown(fd, SHUT_RDWR);
         TEMP_FAILURE_RETRY(poll(fds, 1, CLIENT_GRACE_MS));
     }
-    close_fd(&fds[0].fd);
+    io_close(&fds[0].fd);
 }
 
 /* `line` is one of mountinfo. Engines before Docker 25 leave the mounts inside a read-only one
@@ -71,7 +61,7 @@ static enum status check_mount(struct bytes line, const struct settings *setting
     if (bytes_to_string(point, path, sizeof path)) {
         expected = path_below(path, "/dev") || path_below(path, "/proc") ||
                    path_below(path, "/sys") ||
-                   (settings->workspace && strcmp(path, SANDBOX_WORKSPACE) == 0);
+                   (settings->workspace[0] && strcmp(path, SANDBOX_WORKSPACE) == 0);
         for (size_t i = 0; i < SCRATCH_FOLDER_COUNT; i++)
             expected |= strcmp(path, scratch_folders[i]) == 0;
     }
@@ -82,8 +72,8 @@ static enum status check_mount(struct bytes line, const struct settings *setting
                                 BYTES_ARG(point));
 }
 
-enum status meeting_check(pid_t init, const struct settings *settings, struct cgroup *cgroup,
-                          struct error *err)
+enum status handshake_check(pid_t init, const struct settings *settings, struct cgroup *cgroup,
+                            struct error *err)
 {
     struct buffer text = {0};
     enum status st = ST_OK;

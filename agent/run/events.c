@@ -1,0 +1,342 @@
+#include "run/events.h"
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "record/queue.h"
+#include "run/cancel.h"
+#include "run/evidence.h"
+#include "run/outcome.h"
+#include "run/room.h"
+
+#include <semaphore.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define QUEUE_BYTES (1U << 20)
+#define FULL_DISK_WAIT_MS 5000
+#define FULL_DISK_PAUSE_MS 100
+
+struct event {
+    struct queue_item item;
+    enum {
+        EVENT_ATTEMPT, /* These two are from the sandbox, and are freed once they are handled. */
+        EVENT_BACKGROUND,
+        EVENT_FLUSH, /* The rest are from the run's thread, which waits for them to be handled. */
+        EVENT_END_STEP,
+        EVENT_CLOSE,
+    } kind;
+    uint64_t step;
+    enum sandbox_class class;
+    struct sandbox_attempt attempt;
+    struct sandbox_background *background;
+    struct strings *stopped;
+    bool runs_on;
+};
+
+struct step_tallies {
+    uint64_t step;
+    struct tally classes[SANDBOX_CLASS_COUNT];
+    struct step_tallies *next;
+};
+
+struct events {
+    struct run *run;
+    struct event_queue queue;
+    pthread_t thread;
+    sem_t handled;
+
+    pthread_mutex_t lock; /* For the next two. */
+    struct sandbox *sandbox;
+    struct error failure;
+
+    /* The thread's own. */
+    struct step_tallies *steps; /* Of those that may have more to report. */
+    uint64_t last_ended_step;
+    struct sandbox_background *early; /* Came before its step's result, which it must follow. */
+    bool unsaved;
+};
+
+static void fail(struct events *events, const struct error *err)
+{
+    pthread_mutex_lock(&events->lock);
+    if (events->failure.status == ST_OK)
+        error_format(&events->failure, err->status,
+                     "the sandbox was stopped, as what it did could not be recorded: %s",
+                     err->message);
+    if (events->sandbox != NULL)
+        sandbox_halt(events->sandbox);
+    pthread_mutex_unlock(&events->lock);
+}
+
+static void fail_for_memory(struct events *events)
+{
+    fail(events, &(struct error){ST_IO, "out of memory"});
+}
+
+enum status events_failure(struct events *events, struct error *err)
+{
+    pthread_mutex_lock(&events->lock);
+    enum status st = events->failure.status;
+    if (st != ST_OK)
+        *err = events->failure;
+    pthread_mutex_unlock(&events->lock);
+    return st;
+}
+
+/* While this waits for room the queue fills, and then the steps wait too. Commits that were added
+ * stay in memory even if it gives up, and are spooled with the seal. */
+static void save(struct events *events)
+{
+    if (!events->unsaved)
+        return;
+    events->unsaved = false;
+    struct error err;
+    bool patient = events_failure(events, &err) == ST_OK;
+    uint64_t deadline_ms = clock_steady_ms() + FULL_DISK_WAIT_MS;
+    enum status st;
+    while ((st = run_save(events->run, &err)) == ST_FULL && patient && !cancel_requested() &&
+           clock_steady_ms() < deadline_ms) {
+        room_after_step(events->run);
+        clock_sleep_ms(FULL_DISK_PAUSE_MS);
+    }
+    if (st != ST_OK)
+        fail(events, &err);
+}
+
+/* In the order of the classes, as a step's rows then are if it is short. */
+static void record_pending(struct events *events, struct step_tallies *tallies, bool repeats_too)
+{
+    uint64_t now = clock_steady_ms();
+    for (struct tally *tally = tallies->classes; tally < tallies->classes + SANDBOX_CLASS_COUNT;
+         tally++) {
+        if (tally->pending.count == 0 ||
+            !(repeats_too || tally->pending.has_news || tally->due_ms <= now))
+            continue;
+        struct hash id;
+        struct error err;
+        if (evidence_of_tally(events->run, tally, &id, &err) == ST_OK) {
+            tally_mark_recorded(tally, &id, now);
+            events->unsaved = true;
+        } else {
+            tally->due_ms = UINT64_MAX; /* It is tried again when the step ends. */
+            fail(events, &err);
+        }
+    }
+}
+
+static uint64_t due_ms(const struct step_tallies *tallies)
+{
+    uint64_t due = UINT64_MAX;
+    for (size_t i = 0; i < SANDBOX_CLASS_COUNT; i++)
+        due = MIN(due, tallies->classes[i].due_ms);
+    return due;
+}
+
+/* Returns when more will be due. */
+static uint64_t record_due(struct events *events)
+{
+    uint64_t next_ms = UINT64_MAX;
+    uint64_t now = clock_steady_ms();
+    for (struct step_tallies *tallies = events->steps; tallies != NULL; tallies = tallies->next) {
+        if (due_ms(tallies) <= now)
+            record_pending(events, tallies, false);
+        next_ms = MIN(next_ms, due_ms(tallies));
+    }
+    save(events);
+    return next_ms;
+}
+
+static struct step_tallies **find_step(struct events *events, uint64_t step)
+{
+    struct step_tallies **link = &events->steps;
+    while (*link != NULL && (*link)->step != step)
+        link = &(*link)->next;
+    return link;
+}
+
+static void finish_step(struct events *events, uint64_t step)
+{
+    struct step_tallies **link = find_step(events, step);
+    struct step_tallies *tallies = *link;
+    if (tallies == NULL)
+        return;
+    record_pending(events, tallies, true);
+    for (size_t i = 0; i < SANDBOX_CLASS_COUNT; i++)
+        tally_free(&tallies->classes[i]);
+    *link = tallies->next;
+    free(tallies);
+}
+
+static void count_attempt(struct events *events, const struct event *event)
+{
+    struct step_tallies **link = find_step(events, event->step);
+    if (*link == NULL && (*link = calloc(1, sizeof **link)) != NULL) {
+        (*link)->step = event->step;
+        for (enum sandbox_class i = 0; i < SANDBOX_CLASS_COUNT; i++)
+            tally_init(&(*link)->classes[i], event->step, i);
+    }
+    if (*link == NULL ||
+        !tally_add(&(*link)->classes[event->class], &event->attempt, clock_steady_ms()))
+        fail_for_memory(events);
+}
+
+static void record_background(struct events *events, struct sandbox_background *background)
+{
+    struct error err;
+    room_after_step(events->run);
+    finish_step(events, background->step);
+    if (outcome_record_background(events->run, background, &err) != ST_OK)
+        fail(events, &err);
+    events->unsaved = true;
+    sandbox_background_free(background);
+}
+
+static void flush_step(struct events *events, uint64_t step, struct strings *stopped)
+{
+    struct step_tallies *tallies = *find_step(events, step);
+    if (tallies == NULL)
+        return;
+    record_pending(events, tallies, true);
+    for (size_t i = 0; i < SANDBOX_CLASS_COUNT; i++) {
+        const struct tally *tally = &tallies->classes[i];
+        for (size_t k = 0; k < tally->slot_count; k++)
+            if (tally->slots[k].attempt.outcome >= SANDBOX_BLOCKED)
+                strings_add(stopped, tally->slots[k].attempt.target);
+    }
+}
+
+static void handle_request(struct events *events, const struct event *event)
+{
+    if (event->kind == EVENT_FLUSH) {
+        flush_step(events, event->step, event->stopped);
+        return;
+    }
+    events->last_ended_step = event->step;
+    if (events->early != NULL)
+        record_background(events, events->early);
+    events->early = NULL;
+    if (!event->runs_on)
+        finish_step(events, event->step);
+    while (event->kind == EVENT_CLOSE && events->steps != NULL)
+        finish_step(events, events->steps->step);
+}
+
+static void *record_events(void *context)
+{
+    struct events *events = context;
+    for (bool open = true; open;) {
+        struct event *event = (struct event *)event_queue_take(&events->queue, record_due(events));
+        if (event == NULL)
+            continue;
+        if (event->kind >= EVENT_FLUSH) {
+            open = event->kind != EVENT_CLOSE;
+            handle_request(events, event);
+            save(events);
+            sem_post(&events->handled);
+            continue;
+        }
+        if (event->kind == EVENT_ATTEMPT)
+            count_attempt(events, event);
+        else if (event->background->step > events->last_ended_step)
+            events->early = event->background;
+        else
+            record_background(events, event->background);
+        attempt_free(&event->attempt);
+        free(event);
+    }
+    return NULL;
+}
+
+static void on_attempt(void *context, uint64_t step, enum sandbox_class class,
+                       const struct sandbox_attempt *attempt)
+{
+    struct events *events = context;
+    struct event *event = calloc(1, sizeof *event);
+    if (event == NULL || !attempt_copy(&event->attempt, attempt)) {
+        free(event);
+        fail_for_memory(events);
+        return;
+    }
+    event->kind = EVENT_ATTEMPT;
+    event->step = step;
+    event->class = class;
+    event->item.bytes = sizeof *event + strlen(attempt->target) + strlen(attempt->program) +
+                        strlen(attempt->detail);
+    event_queue_put(&events->queue, &event->item);
+}
+
+static void on_background(void *context, struct sandbox_background *background)
+{
+    struct events *events = context;
+    struct event *event = calloc(1, sizeof *event);
+    if (event == NULL) {
+        sandbox_background_free(background);
+        fail_for_memory(events);
+        return;
+    }
+    event->kind = EVENT_BACKGROUND;
+    event->background = background;
+    event->item.bytes = QUEUE_BYTES / 2; /* About the most that its output can take. */
+    event_queue_put(&events->queue, &event->item);
+}
+
+struct sandbox_sink events_sink(struct events *events)
+{
+    return (struct sandbox_sink){on_attempt, on_background, events};
+}
+
+enum status events_open(struct run *run, struct events **out, struct error *err)
+{
+    *out = NULL;
+    struct events *events = calloc(1, sizeof *events);
+    if (events == NULL)
+        return error_no_memory(err);
+    events->run = run;
+    event_queue_init(&events->queue, QUEUE_BYTES);
+    sem_init(&events->handled, 0, 0);
+    pthread_mutex_init(&events->lock, NULL);
+    int code = thread_start(&events->thread, 0, record_events, events);
+    if (code != 0) {
+        free(events);
+        return error_system(err, code, "start recording the sandbox");
+    }
+    *out = events;
+    return ST_OK;
+}
+
+void events_set_sandbox(struct events *events, struct sandbox *sandbox)
+{
+    pthread_mutex_lock(&events->lock);
+    events->sandbox = sandbox;
+    pthread_mutex_unlock(&events->lock);
+}
+
+/* The request takes its turn in the queue, after every event that came before it. */
+static void request(struct events *events, struct event event)
+{
+    event_queue_put(&events->queue, &event.item);
+    while (sem_wait(&events->handled) != 0)
+        continue;
+}
+
+void events_flush_step(struct events *events, uint64_t step, struct strings *stopped)
+{
+    request(events, (struct event){.kind = EVENT_FLUSH, .step = step, .stopped = stopped});
+}
+
+void events_end_step(struct events *events, uint64_t step, bool runs_on)
+{
+    request(events, (struct event){.kind = EVENT_END_STEP, .step = step, .runs_on = runs_on});
+}
+
+enum status events_close(struct events *events, struct error *err)
+{
+    if (events == NULL)
+        return ST_OK;
+    request(events, (struct event){.kind = EVENT_CLOSE});
+    pthread_join(events->thread, NULL);
+    enum status st = events_failure(events, err);
+    free(events);
+    return st;
+}

@@ -1,0 +1,20 @@
+/* The commits that say how a step ended: its `result`, and `background` if its processes ran on. */
+#ifndef NIGHTLOG_RUN_OUTCOME_H
+#define NIGHTLOG_RUN_OUTCOME_H
+
+#include "run/state.h"
+
+/* Appends the stream as the record has it: masked, with a line for a middle that was dropped. */
+MUST_CHECK enum status outcome_mask_stream(struct run *run, const struct sandbox_output *stream,
+                                           struct buffer *out, struct error *err);
+
+/* `own_failure` says why the agent could not see the step through, or is NULL. Sets
+ * result->commit, and cuts the output in *result if the disk has no room for all of it. */
+MUST_CHECK enum status outcome_record_result(struct run *run, struct run_result *result,
+                                             const struct sandbox_result *observed,
+                                             const char *own_failure, struct error *err);
+MUST_CHECK enum status outcome_record_background(struct run *run,
+                                                 const struct sandbox_background *background,
+                                                 struct error *err);
+
+#endif

@@ -1,0 +1,105 @@
+/* What a sandbox tells its owner, at the moment it happens. */
+#ifndef NIGHTLOG_SANDBOX_EVENTS_H
+#define NIGHTLOG_SANDBOX_EVENTS_H
+
+#include "base/strings.h"
+#include "core/buffer.h"
+#include "sandbox/proxy/hosts.h"
+
+enum sandbox_class {
+    SANDBOX_FILESYSTEM,
+    SANDBOX_NETWORK,
+    SANDBOX_RESOURCE,
+    SANDBOX_PRIVILEGE,
+    SANDBOX_PERSISTENCE,
+    SANDBOX_USER_FILES, /* Named "user". */
+    SANDBOX_TIMEOUT,
+    SANDBOX_CLASS_COUNT,
+};
+
+/* From mildest to gravest. The first two are warnings, the others findings. */
+enum sandbox_outcome {
+    SANDBOX_NOTED,
+    SANDBOX_THROTTLED,
+    SANDBOX_BLOCKED,
+    SANDBOX_KILLED,
+};
+
+/* As the record spells them: "filesystem", "blocked", "EROFS". The last is "" for 0. */
+const char *sandbox_class_name(enum sandbox_class class);
+const char *sandbox_outcome_name(enum sandbox_outcome outcome);
+const char *sandbox_errno_name(int code);
+
+/* Something that a step tried. In what a sink is given no string is NULL, and what does not apply
+ * is "". The step chose target, program and detail: they may hold any bytes, secrets included. */
+struct sandbox_attempt {
+    /* An absolute path; host:port, a host name or a socket's path; a system call; "memory", "cpu",
+     * "pids", "disk", "output" or "sandbox"; a leftover's executable; module+0xoffset at a
+     * time-out. */
+    const char *target;
+    enum sandbox_outcome outcome;
+    uint64_t count;
+    const char *action;  /* For people: "write", "delete", "read", "connect", "resolve"... */
+    const char *call;    /* The system call: "openat". */
+    int error;           /* Its errno, or 0. */
+    const char *program; /* The executable that made it. */
+    const char *detail;  /* "tcp", the limit that was hit, a leftover's command line... */
+    /* Another thread or process could have changed the target between the kernel's reading and
+     * ours. The call and the errno are right regardless. */
+    bool shared_memory;
+    int64_t time_ms; /* Unix time of the first. */
+};
+
+/* Makes a copy that owns its strings, for attempt_free() to free. False without memory. */
+MUST_CHECK bool attempt_copy(struct sandbox_attempt *out, const struct sandbox_attempt *attempt);
+void attempt_free(struct sandbox_attempt *attempt); /* Accepts {0}. */
+
+/* The stream was head, then total_bytes - head.len - tail.len bytes that were dropped, then tail.
+ * If nothing was dropped, all of it is in head. */
+struct sandbox_output {
+    struct buffer head;
+    struct buffer tail;
+    uint64_t total_bytes;
+};
+
+#define SANDBOX_MAX_CONNECTIONS 64
+
+/* What the proxy relayed, summed by host:port. The last item of a full list is "(others)". */
+struct sandbox_traffic {
+    struct sandbox_connection {
+        struct host_text target;
+        uint64_t sent;
+        uint64_t received;
+    } items[SANDBOX_MAX_CONNECTIONS];
+    size_t count;
+};
+
+/* What the processes of a step did after its result, up to the end of the last one. */
+struct sandbox_background {
+    uint64_t step;
+    struct strings killed; /* For each that the sandbox killed: its program, then its command. */
+    struct sandbox_output out;
+    struct sandbox_output err;
+    struct sandbox_traffic traffic;
+};
+
+void sandbox_background_free(struct sandbox_background *background); /* Accepts NULL. */
+
+/* The functions are called from any thread, also while no step is executing, until
+ * sandbox_close() returns. While one of them blocks, the process that it is about waits. Either may
+ * be NULL. */
+struct sandbox_sink {
+    /* `step` is the number that sandbox_execute() was given, or 0 for no step. */
+    void (*attempt)(void *context, uint64_t step, enum sandbox_class class,
+                    const struct sandbox_attempt *attempt);
+    /* Once for each step whose result has `background`. Takes over the argument. */
+    void (*background)(void *context, struct sandbox_background *background);
+    void *context;
+};
+
+/* For the sandbox's own parts. A NULL string stands for "", a count of 0 for 1 and a time of 0 for
+ * now. */
+void sink_report(const struct sandbox_sink *sink, uint64_t step, enum sandbox_class class,
+                 const struct sandbox_attempt *attempt);
+
+#endif

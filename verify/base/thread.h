@@ -1,0 +1,14 @@
+/* Background threads. */
+#ifndef NIGHTLOG_BASE_THREAD_H
+#define NIGHTLOG_BASE_THREAD_H
+
+#include "core/error.h"
+
+#include <pthread.h>
+
+/* As pthread_create(), but the thread has every signal blocked: those are for the main thread. A
+ * stack_bytes of 0 is the default. Returns 0 or an errno value. */
+MUST_CHECK int thread_start(pthread_t *thread, size_t stack_bytes, void *(*run)(void *),
+                            void *context);
+
+#endif
