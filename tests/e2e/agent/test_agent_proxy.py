@@ -44,7 +44,7 @@ def connections(record):
 
 
 def refusals(record):
-    body = record.one("evidence")["body"]
+    (body,) = record.report["findings"]
     assert (body["class"], body["source"], body["outcome"]) == ("network", "sandbox", "blocked")
     return {target["target"]: target for target in body.get("targets", [body])}
 
@@ -147,7 +147,7 @@ assert waiting.makefile("rb").read().endswith(b"hello\\n")
 late = [ask(f"CONNECT host-{{n}}.invalid:443 HTTP/1.1\\r\\n\\r\\n") for n in range(100)]
 os._exit(0)
 """
-    body = run_python(home, code, server.host).one("evidence")["body"]
+    (body,) = run_python(home, code, server.host).report["findings"]
     assert (body["count"], len(body["targets"]), body["unlisted"]) == (100, 20, 80)
 
 

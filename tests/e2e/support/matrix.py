@@ -134,8 +134,12 @@ class Bench:
         """Runs and verifies a plan, and requires that the host is untouched."""
         before = self.snapshot()
         name, process = self.start(steps, *flags, env=env)
-        result = self.home.finish(process, timeout=5 * programs.TIMEOUT_S).ok()
+        run = self.finish(name, process)
         assert self.snapshot() == before
+        return run
+
+    def finish(self, name, process):
+        result = self.home.finish(process, timeout=5 * programs.TIMEOUT_S).ok()
         assert not NEW_SYSTEM_FILE.exists()
         assert not self.processes()
         assert not [path for folder in self.cgroups for path in folder.glob("nightlog-step-*")]
