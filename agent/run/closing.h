@@ -11,8 +11,9 @@ struct saved_patch {
 };
 
 /* Adds the `patch` commits, if the run has a workspace and it changed. With `unknown_secrets`, the
- * steps had secrets that cannot be looked for, so the patch stays local. If no patch can be made,
- * the copy is moved aside for the user, and the message says where. */
+ * steps had secrets that cannot be looked for, so the patch stays local. On a disk that something
+ * else has filled, it waits for room. A failure is for the seal's reason: the patch lacks changes
+ * that did not fit, or there is none and the copy is moved aside for the user. */
 MUST_CHECK enum status closing_add_patch(struct recorder *recorder, struct secrets *secrets,
                                          bool unknown_secrets, struct saved_patch *out,
                                          struct error *err);
@@ -20,9 +21,9 @@ MUST_CHECK enum status closing_add_patch(struct recorder *recorder, struct secre
 /* For a sealed run: makes the spool durable, and only then removes the workspace. */
 MUST_CHECK enum status closing_clear(struct recorder *recorder, struct error *err);
 
-/* Leaves word of why the process of a run died, for whichever process seals it. */
+/* The file `cause` in a run's folder tells whichever process seals the run why its own died. */
 void closing_note_cause(const char *run_folder, const char *cause);
-/* Appends that word. False if there is none. */
+/* Appends the cause. False if none was noted. */
 bool closing_read_cause(const char *run_folder, struct buffer *out);
 void closing_forget_cause(const char *run_folder);
 

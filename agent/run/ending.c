@@ -1,13 +1,15 @@
 /* Ends a run: the patch, the seal, their delivery and the wait for witnesses. */
 #include "run/state.h"
 
+#include "core/text.h"
 #include "run/cancel.h"
 #include "run/closing.h"
 #include "run/evidence.h"
+#include "run/room.h"
 
 #include <string.h>
 
-#define CANCELLED_PATIENCE_MS 3000
+#define CANCELLED_WAIT_MS 3000
 
 const char *run_status_name(enum run_status status)
 {
@@ -15,40 +17,43 @@ const char *run_status_name(enum run_status status)
     return names[status];
 }
 
-/* A run whose work is not in its record is not done. */
-static void save_patch(struct run *run)
+/* Adds to the reason, unless it says so already. A run whose record lacks something is not done. */
+static void add_failure(struct run *run, const struct error *err)
 {
-    struct saved_patch saved;
-    struct error err;
-    if (closing_add_patch(run->recorder, run->secrets, false, &saved, &err) != ST_OK) {
-        buffer_printf(&run->reason, "%s%s", run->reason.len > 0 ? "; " : "", err.message);
-        if (run->ending.status == RUN_DONE)
-            run->ending.status = RUN_FAILED;
-    }
-    run->ending.changed_files = saved.files;
-    run->ending.patch_withheld = saved.withheld;
-}
-
-/* Nor is one whose sandbox had to be halted, which the reason may say already. */
-static void close_sandbox(struct run *run)
-{
-    struct error err;
-    if (run_close_sandbox(run, &err) == ST_OK || strstr(buffer_str(&run->reason), err.message))
-        return;
-    buffer_printf(&run->reason, "%s%s", run->reason.len > 0 ? "; " : "", err.message);
+    if (strstr(buffer_str(&run->reason), err->message) == NULL)
+        buffer_printf(&run->reason, "%s%s", run->reason.len > 0 ? "; " : "", err->message);
     if (run->ending.status == RUN_DONE)
         run->ending.status = RUN_FAILED;
 }
 
+static void fit_answer(struct run *run)
+{
+    static const char mark[] = "\n[... cut, as the disk is full ...]\n";
+    struct error full;
+    if (recorder_reserve(run->recorder, run->answer.len, &full) != ST_FULL)
+        return;
+    run->answer.len = utf8_cut(buffer_view(&run->answer), recorder_room(run->recorder)).len;
+    buffer_append_str(&run->answer, mark); /* The seal's own room holds it. */
+}
+
 static enum status seal(struct run *run, struct bytes answer, struct error *err)
 {
-    close_sandbox(run);
+    struct error failure;
+    struct saved_patch saved = {0};
+    if (run_close_sandbox(run, &failure) != ST_OK)
+        add_failure(run, &failure);
+    room_release(recorder_folder(run->recorder));
     enum status st = run_mask(run, answer, &run->answer, err);
     run_fit_blob(&run->answer);
     if (st == ST_OK)
         st = evidence_of_secrets(run, 0, err);
-    if (st == ST_OK && run->start.workspace != NULL)
-        save_patch(run);
+    if (st == ST_OK && run->start.workspace != NULL &&
+        closing_add_patch(run->recorder, run->secrets, false, &saved, &failure) != ST_OK)
+        add_failure(run, &failure);
+    run->ending.changed_files = saved.files;
+    run->ending.patch_withheld = saved.withheld;
+    if (run->answer.len > 0)
+        fit_answer(run);
     if (st == ST_OK)
         st = recorder_seal(run->recorder, run_status_name(run->ending.status),
                            buffer_str(&run->reason), buffer_view(&run->answer), err);
@@ -61,14 +66,15 @@ static enum status seal(struct run *run, struct bytes answer, struct error *err)
 /* A signal ends the wait for a log that is down; the seal is safe in the spool by now. */
 static enum status deliver(struct run *run, struct error *err)
 {
-    const struct patience unhurried = {PATIENCE_FOREVER, false, cancel_requested};
-    const struct patience hurried = {CANCELLED_PATIENCE_MS, false, cancel_repeated};
+    const struct retry_policy unhurried = {RETRY_FOREVER, false, cancel_requested};
+    const struct retry_policy hurried = {CANCELLED_WAIT_MS, false, cancel_repeated};
     bool cancelled = cancel_requested();
     enum status st = run_deliver(run, cancelled ? &hurried : &unhurried, err);
     if (st != ST_OK)
         return st;
     run->ending.sealed = true;
-    return destination_await_witnesses(run->destination, &recorder_chain(run->recorder)->head,
+    const struct chain chain = recorder_totals(run->recorder);
+    return destination_await_witnesses(run->destination, &chain.head,
                                        cancelled ? cancel_repeated : cancel_requested, err);
 }
 
@@ -81,7 +87,9 @@ enum status run_end(struct run *run, enum run_status status, const char *reason,
         buffer_printf(&run->reason, "%s%s", cancel_cause_text(cancel_cause()),
                       given.len > 0 ? ", " : "");
     enum status st = run_mask(run, given, &run->reason, err);
-    if (st != ST_OK || run->rejected || recorder_chain(run->recorder)->commits == 0)
+    if (run->rejected)
+        room_release(recorder_folder(run->recorder));
+    if (st != ST_OK || run->rejected || recorder_totals(run->recorder).commits == 0)
         return st;
     st = seal(run, answer, err);
     if (st != ST_OK)

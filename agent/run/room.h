@@ -13,14 +13,12 @@
 
 struct run;
 
-#define ROOM_SANDBOX_FOLDER "sandbox" /* In the run's folder: a lasting HOME and /tmp. */
-
 /* What is said on stderr when a wait for room begins and ends. */
 #define ROOM_WAITING "waiting for room on the disk"
 #define ROOM_IS_BACK "the disk has room again"
 
 /* Call it once the step's commit is added, and before the wait for its receipt. Tops up the
- * reserve, and returns when the step can be recorded. ST_FULL: this run's own steps keep the disk
+ * reserve, and returns when the step can be recorded. ST_FULL: this run's own files keep the disk
  * full, so it must end. If something else does, this waits; ST_UNAVAILABLE: cancelled meanwhile. */
 MUST_CHECK enum status room_before_step(struct run *run, struct error *err);
 
@@ -34,6 +32,15 @@ void room_release(const char *run_folder);
 /* Frees what the runs of dead processes hold and no record needs. Call it before the log is
  * reached: on a full disk, the embedded one cannot even start. */
 void room_reclaim(const char *home);
+
+struct room_wait { /* Starts as {0}. */
+    uint64_t waited_ms;
+};
+
+/* Sleeps before another try, longer each time, and says why the first time. False: give up, as the
+ * run is cancelled and has waited a few seconds. Call room_wait_end() once a try has succeeded. */
+MUST_CHECK bool room_wait(struct room_wait *wait, const char *why);
+void room_wait_end(const struct room_wait *wait);
 
 bool room_run_is_live(const char *run_folder); /* A process holds its lock. */
 

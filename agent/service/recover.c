@@ -19,7 +19,7 @@
 
 #define PAUSE_MS 50
 
-static const struct patience patience = {PATIENCE_FOREVER, false, cancel_requested};
+static const struct retry_policy retry = {RETRY_FOREVER, false, cancel_requested};
 
 /* Returns once the run's spool is gone, or is left though no process holds it. */
 static enum status recover(struct destination *destination, struct secrets *secrets, const char *id,
@@ -27,14 +27,14 @@ static enum status recover(struct destination *destination, struct secrets *secr
 {
     const char *home = destination_home(destination);
     room_reclaim(home);
-    if (destination_check(destination, &patience, err) != ST_OK)
+    if (destination_check(destination, &retry, err) != ST_OK)
         return error_status(err);
     if (id == NULL)
-        return recovery_finish_runs(destination, secrets, &patience, err);
+        return recovery_finish_runs(destination, secrets, &retry, err);
     struct path folder = task_run_folder(home, id);
     for (bool held = true; held; clock_sleep_ms(held ? PAUSE_MS : 0)) {
         held = room_run_is_live(folder.text);
-        if (recovery_finish_runs(destination, secrets, &patience, err) != ST_OK)
+        if (recovery_finish_runs(destination, secrets, &retry, err) != ST_OK)
             return error_status(err);
         held |= room_run_is_live(folder.text);
         if (held && cancel_requested())
@@ -115,7 +115,7 @@ static enum worker_exit report_ending(struct destination *destination, const cha
     struct error err;
     enum status st;
     while ((st = fetch_ending(destination, id, report, &err)) == ST_UNAVAILABLE &&
-           destination_check(destination, &patience, &err) == ST_OK && !cancel_requested())
+           destination_check(destination, &retry, &err) == ST_OK && !cancel_requested())
         clock_sleep_ms(PAUSE_MS);
     bool began = st == ST_OK || path_exists(spool.text) ||
                  path_exists(path_join(folder.text, RECORDER_PROVENANCE_FILE).text);

@@ -24,7 +24,7 @@ struct report_queue {
     size_t first;
 };
 
-/* Changed under the mutex. They are here because struct patience carries no context. */
+/* Changed under the mutex. They are here because struct retry_policy carries no context. */
 static atomic_bool stopped;
 static atomic_size_t waiting_count;
 
@@ -65,13 +65,13 @@ static enum status read_seal(const struct request *request, bool *seal, struct e
 
 static void answer(struct report_queue *reports, struct request *request)
 {
-    const struct patience patience = {reports->log_wait_ms, true, is_stopped};
+    const struct retry_policy retry = {reports->log_wait_ms, true, is_stopped};
     struct post post = {request_tail(request), request_body(request),
                         request_header(request, "Idempotency-Key"), false};
     struct hash commit = {0};
     struct error err = {0};
     enum post_result result = read_seal(request, &post.seal, &err) == ST_OK
-                                  ? post_record(&reports->reporter, &post, &patience, &commit, &err)
+                                  ? post_record(&reports->reporter, &post, &retry, &commit, &err)
                                   : POST_FAILED;
     const struct log_receipt *receipt = destination_receipt(reports->reporter.destination);
     char id[sizeof "sha256:" + 2 * HASH_BYTES];

@@ -168,7 +168,7 @@ enum worker_exit worker_run(const struct options *options, const char *id)
     if (st == ST_OK && !withdrawn && !submission.has_plan)
         st = await_model(options, &planner, &err);
     submission.settings.name = id;
-    submission.settings.log_wait_ms = PATIENCE_FOREVER;
+    submission.settings.log_wait_ms = RETRY_FOREVER;
     submission.settings.watch = report_progress;
     enum worker_exit exit = st != ST_OK ? refuse(&err)
                             : withdrawn ? WORKER_UNFINISHED

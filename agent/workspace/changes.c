@@ -188,10 +188,7 @@ static void find_obstacles(struct changes *changes)
 static enum status open_copy(const char *run_folder, struct changes *changes, struct error *err)
 {
     struct path path = path_join(run_folder, buffer_str(&changes->start.copy));
-    const int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-    /* A step can change the mode of /workspace itself, though it cannot replace it. */
-    if (chmod(path.text, S_IRWXU) == 0)
-        changes->root = open(path.text, flags);
+    changes->root = open(path.text, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (changes->root < 0)
         return error_system(err, errno, "open %s", path.text);
     return tree_list(changes->root, ".", ".git", &changes->now, err);

@@ -56,12 +56,15 @@ static void screen(struct maker *maker, struct bytes text)
         withhold(maker->patch, secret);
 }
 
+static bool is_binary(struct bytes content)
+{
+    return content.len > 0 && memchr(content.ptr, 0, content.len) != NULL;
+}
+
 /* The diff holds all of a binary file, old and new, in a form that no search would recognise. */
 static void screen_contents(struct maker *maker, struct bytes before, struct bytes after)
 {
-    bool binary = (before.len > 0 && memchr(before.ptr, 0, before.len) != NULL) ||
-                  (after.len > 0 && memchr(after.ptr, 0, after.len) != NULL);
-    if (binary) {
+    if (is_binary(before) || is_binary(after)) {
         screen(maker, before);
         screen(maker, after);
     }
@@ -158,7 +161,7 @@ static uint64_t bytes_for_git(const struct changes *changes)
     return bytes;
 }
 
-static enum status make_diff(struct maker *maker, struct error *err)
+static enum status make_diff(struct maker *maker, uint64_t room, struct error *err)
 {
     static const char *const names[] = {"before", "after"};
     static const char *const import[] = {"fast-import", "--quiet", "--depth=0", NULL};
@@ -170,13 +173,20 @@ static enum status make_diff(struct maker *maker, struct error *err)
         buffer_printf(&maker->commits[i], "commit refs/%s\ncommitter agent <> 0 +0000\ndata 0\n",
                       names[i]);
     for (size_t i = 0; i < maker->changes.count; i++) {
-        const struct change *change = &maker->changes.items[i];
-        if (change->omitted != NULL)
-            continue;
-        if (read_contents(maker, change, err) != ST_OK)
-            return error_status(err);
+        struct change *change = &maker->changes.items[i];
+        enum status st = change->omitted == NULL ? read_contents(maker, change, err) : ST_OK;
+        if (st == ST_UNAVAILABLE)
+            change->omitted = "it changed while it was read";
+        else if (st != ST_OK)
+            return st;
         struct bytes before = buffer_view(&maker->contents[0]);
         struct bytes after = buffer_view(&maker->contents[1]);
+        /* Spares git a huge diff that is bound not to fit: text's is as long as what was added. */
+        if (change->omitted == NULL && after.len > before.len && after.len - before.len > room &&
+            !is_binary(before) && !is_binary(after))
+            change->omitted = no_room;
+        if (change->omitted != NULL)
+            continue;
         add_to_commit(&maker->commits[0], change->before, before);
         add_to_commit(&maker->commits[1], change->after, after);
         screen(maker, bytes_str(change->path));
@@ -200,7 +210,7 @@ static enum status make_diff(struct maker *maker, struct error *err)
     if (st == ST_OK)
         st = git_run(&git, diff, (struct bytes){0}, &maker->patch->diff, err);
     git_close(&git);
-    return st == ST_OK ? screen_diff(maker, err) : st;
+    return st;
 }
 
 static int compare_costs(const void *a, const void *b)
@@ -211,19 +221,16 @@ static int compare_costs(const void *a, const void *b)
     return first->change < second->change ? -1 : 1;
 }
 
-/* Omits the costliest changes until the rest fit, and tells whether there were any. Changes that
- * together take less than half the margin are not what fills a disk: for them it is better to wait
- * until there is room. */
+/* Omits the costliest changes until the rest fit, and tells whether there were any. */
 static bool omit_to_fit(struct maker *maker, uint64_t room)
 {
-    uint64_t least = disk_measure(maker->changes.run_folder).margin_bytes / 2;
     uint64_t total = 0;
     for (size_t i = 0; i < maker->changes.count; i++)
         total += maker->costs[i].bytes;
-    if (total <= room || total <= least)
+    if (total <= room)
         return false;
     qsort(maker->costs, maker->changes.count, sizeof *maker->costs, compare_costs);
-    for (struct cost *cost = maker->costs; total > room && total > least; cost++) {
+    for (struct cost *cost = maker->costs; total > room; cost++) {
         cost->change->omitted = no_room;
         total -= cost->bytes;
     }
@@ -335,19 +342,21 @@ static enum status make(struct maker *maker, struct error *err)
     if (disk.free_bytes < 4 * bytes + 2 * disk.margin_bytes)
         prune_copy(changes);
 
-    cost_in_git(maker);
-    omit_to_fit(maker, changes_room_for_git(changes, bytes));
-    if (make_diff(maker, err) != ST_OK)
-        return error_status(err);
-
+    /* Changes that together take less than half the margin are not what fills a disk. They are
+     * never omitted: the caller waits for room. An eighth is left for the list and the seal. */
     disk = disk_measure(changes->run_folder);
-    uint64_t for_the_rest = disk.margin_bytes / 8; /* The list of files, and the seal. */
+    uint64_t least = disk.margin_bytes / 2, rest = disk.margin_bytes / 8;
+    uint64_t room = disk.free_bytes > least + rest ? disk.free_bytes - rest : least;
+    uint64_t room_for_git = changes_room_for_git(changes, bytes);
+    cost_in_git(maker);
+    omit_to_fit(maker, room_for_git > least ? room_for_git : least);
+    if (make_diff(maker, room, err) != ST_OK)
+        return error_status(err);
     cost_in_record(maker);
-    if (omit_to_fit(maker, disk.free_bytes > for_the_rest ? disk.free_bytes - for_the_rest : 0) &&
-        make_diff(maker, err) != ST_OK)
+    if (omit_to_fit(maker, room) && make_diff(maker, room, err) != ST_OK)
         return error_status(err);
     keep_what_did_not_fit(maker);
-    return list_files(maker, err);
+    return screen_diff(maker, err) == ST_OK ? list_files(maker, err) : error_status(err);
 }
 
 enum status patch_make(const char *run_folder, struct secrets *secrets, struct patch *out,

@@ -88,7 +88,7 @@ struct patch {
 
 /* Compares the copy with the starting state, once the last step is over: on a disk that is short of
  * room, it prunes the copy (prune.h). It can be called again, and with as much room gives the same
- * result. ST_UNAVAILABLE: a process changed a file while it was read. ST_NOT_FOUND: this run has no
+ * result. ST_NOT_FOUND: this run has no
  * starting state, or no copy any more. Free *out in either case. */
 MUST_CHECK enum status patch_make(const char *run_folder, struct secrets *secrets,
                                   struct patch *out, struct error *err);

@@ -1,11 +1,9 @@
 """The service's queue: nothing is lost or run twice, whatever dies."""
 
-import contextlib
 import json
 import os
 import shutil
 import signal
-import subprocess
 import threading
 from pathlib import Path
 
@@ -15,6 +13,7 @@ from support.log_proxy import LogProxy
 from support.model_server import ModelServer, Raw, answer, shell
 from support.programs import TIMEOUT_S, is_running, wait_for
 from support.service import STUCK, Service, plan
+from support.small_disk import small_disk
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "serve" / "v1-queued.json"
 ONE_STEP = ["task", "plan", "step", "result", "seal"]
@@ -230,27 +229,22 @@ def test_a_task_waits_for_the_model_server(agent):
 
 
 @pytest.fixture
-def small_disk(home):
-    home.nightlog.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", home.nightlog]
-    if subprocess.run(mount, check=False).returncode != 0:
-        pytest.skip("a tmpfs cannot be mounted here")
-    yield home.nightlog
-    subprocess.run(["umount", "--lazy", home.nightlog], check=True)
+def disk(home):
+    with small_disk(home, "1m") as mounted:
+        yield mounted
 
 
-def test_a_full_disk_refuses_new_tasks_and_holds_the_queued_ones(agent, proxy, small_disk):
+def test_a_full_disk_refuses_new_tasks_and_holds_the_queued_ones(agent, proxy, disk):
     service = serve(agent)
     service.finished(service.submit(plan=plan("true")))
     proxy.alter = lambda *_: DOWN
     tasks = [service.submit(plan=plan("true")) for _ in range(2)]
     service.saying(tasks[0], "waiting for the log")
-    with contextlib.suppress(OSError):
-        (small_disk / "filler").write_bytes(bytes(1 << 20))
+    disk.fill()
     proxy.alter = None
     service.saying(tasks[0], "waiting for room")
     assert service.request("POST", "/submit", {"plan": plan("true")}).status == 507
-    (small_disk / "filler").unlink()
+    disk.filler.unlink()
     assert states(service, *tasks) == ["done", "done"]
     assert len(service.get("/tasks")["tasks"]) == 3
     service.stop()
