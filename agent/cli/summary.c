@@ -92,9 +92,7 @@ static void append_verdict(struct buffer *out, const struct run *run)
         text_escape(out, ending.reason);
         buffer_append_str(out, "\n");
     }
-    struct bytes row;
-    while (bytes_take_line(&ending.rows, &row))
-        buffer_printf(out, "  %.*s\n", (int)row.len, (const char *)row.ptr);
+    run_append_rows(run, out);
 }
 
 void summary_print(const struct run *run, const struct run_settings *settings)

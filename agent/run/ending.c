@@ -123,6 +123,14 @@ struct run_ending run_ending(const struct run *run)
     struct run_ending ending = run->ending;
     ending.reason = buffer_view(&run->reason);
     ending.answer = buffer_view(&run->answer);
-    ending.rows = buffer_view(recorder_rows(run->recorder));
     return ending;
+}
+
+void run_append_rows(const struct run *run, struct buffer *out)
+{
+    for (size_t i = 0; i < recorder_row_count(run->recorder); i++) {
+        buffer_append_str(out, "  ");
+        recorder_row(run->recorder, i, out);
+        buffer_append_str(out, "\n");
+    }
 }

@@ -137,12 +137,13 @@ struct run_ending { /* Lasts until run_close(). */
     enum run_status status;
     struct bytes reason;
     struct bytes answer;
-    struct bytes rows; /* The findings and warnings, one a line, safe for a terminal. */
     uint64_t changed_files;
     bool patch_withheld;
 };
 
 struct run_ending run_ending(const struct run *run); /* After run_end(). */
+/* The findings and warnings, one an indented line, safe for a terminal. */
+void run_append_rows(const struct run *run, struct buffer *out);
 
 void run_close(struct run *run); /* Accepts NULL. */
 

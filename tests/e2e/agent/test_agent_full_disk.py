@@ -96,6 +96,19 @@ def test_a_later_step_can_clean_up_again_and_again(service, disk):
     assert_given_back(service, disk)
 
 
+@pytest.mark.parametrize("file", ["~/cache", "/tmp/cache"])
+def test_a_lasting_home_or_tmp_that_fills_it_is_given_up_first(home, disk, file):
+    flags = ["--profile", "dev", "--disk", "1g", "--workspace-root", home.work]
+    service = Service(home, *flags).start()
+    task = service.submit(plan=plan(f"{DENIED}; {EDIT}; {FILL.format(file)}"), workspace="w")
+    assert service.finished(task)["reason"].startswith("step 1: ")
+    assert service.commits(task)[0].body["sandbox"]["profile"] == "dev"
+    assert "filesystem" in [row["class"] for row in report(home, task)["findings"]]
+    assert changes(service, task) == {"notes": "modified"}
+    assert_given_back(service, disk)
+    service.stop()
+
+
 def test_the_log_gets_room_for_much_output(service):
     steps = tolerant(f"head -c 2500000 /dev/urandom; {LOG_FILL}", "rm build.log")
     status = service.finished(service.submit(plan=steps, workspace="w"))
@@ -183,6 +196,53 @@ def test_recovery_on_a_full_disk(home, disk, has_reserve):
     assert (home.work / "w" / "notes").read_text() == "notes\nedited\n"
 
 
+@pytest.mark.parametrize("room_comes", [True, False])
+def test_a_small_change_waits_for_room_and_is_never_dropped(agent, disk, room_comes):
+    """A run with a secret, whose patch recovery has to write to a file."""
+    script = "seq 50000 > new; echo started; sleep 600"
+    flags = ["--workspace", "w", "--secret", "TOKEN"]
+    name, cut = agent.start("exec", *flags, "sh", "-c", script, env={"TOKEN": "a-long-secret"})
+    read_until(cut.stdout, "started")
+    cut.kill()
+    cut.wait()
+    folder = disk.path / "runs" / name
+    (folder / "reserve").unlink()
+    disk.fill()
+
+    _, following = agent.start("exec", "true")
+    read_until(following.stderr, "waiting for room on the disk")
+    if room_comes:
+        disk.filler.unlink()
+        agent.home.finish(following).ok()
+        assert "+50000" in (folder / "withheld.patch").read_text()
+        return
+    following.terminate()
+    agent.home.finish(following)
+    disk.filler.unlink()
+    agent.exec("true").done()
+    assert "in the run's folder, under unsaved" in agent.read(name).seal["reason"]
+    assert (folder / "unsaved" / "files" / "new").read_text().endswith("\n50000\n")
+
+
+def test_a_task_waits_while_another_holds_the_room_for_its_copy(home, disk):
+    (home.work / "large").mkdir()
+    (home.work / "large" / "data").write_bytes(bytes(12 * MIB))
+    service = Service(home, "--workspace-root", home.work).start()
+    first = service.submit(plan=plan("head -c 30M /dev/zero > build.log; sleep 600"), workspace="w")
+    service.stuck(first)
+    second = service.submit(plan=plan("true"), workspace="large")
+    wait_for(lambda: health(service) == "tasks are waiting for room on the disk", "the wait")
+    service.cancel(first)
+    assert service.finished(second)["state"] == "done"
+
+    (home.work / "large" / "data").write_bytes(bytes(40 * MIB))
+    status = service.finished(service.submit(plan=plan("true"), workspace="large"))
+    assert (status["state"], status["recorded"]) == ("failed", False)
+    assert "No space left on device" in status["reason"]
+    assert_given_back(service, disk)
+    service.stop()
+
+
 def test_a_pruned_copy_gives_the_same_patch_after_a_crash(home, disk):
     """The copy is as a process leaves it that dies while it prunes."""
     (home.work / "w" / "same").write_text("same\n")
@@ -251,6 +311,7 @@ def test_it_starts_on_a_full_disk_and_goes_on_when_there_is_room(service, disk):
     service.kill().home.stop_daemon(signal.SIGKILL)
     (disk.path / "runs" / cut / "reserve").unlink()
     disk.fill()
+    service.env = {"NIGHTLOG_IDLE_EXIT": 1}  # A daemon that cannot write its address is of no use.
     service.start()
 
     def stays_full():

@@ -2,6 +2,7 @@
 
 from selenium.webdriver.support.select import Select
 from support import model_server
+from support.programs import wait_for
 from support.service import STUCK, Service, plan
 
 
@@ -53,3 +54,13 @@ def test_a_task_for_the_model_in_a_workspace(viewer, home):
         viewer.click("button", "Submit").shows("Rewrote the notes.", ".prose")
         viewer.shows("-old", ".diff .removed").shows("+new", ".diff .added")
         service.stop()
+
+
+def test_the_console_opens_while_tasks_are_held(viewer, log):
+    flags = ["--log", log.url, "--policy", log.policy, "--key", log.writer_key_file]
+    service = Service(log.home, *flags).start()
+    log.stop()
+    service.submit(plan=plan("true", task="held"))
+    wait_for(lambda: service.request("GET", "/health").status == 503, "the stall")
+    viewer.open(service.link).shows("held", ".queue")
+    service.stop()
