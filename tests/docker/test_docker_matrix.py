@@ -7,6 +7,7 @@ import pytest
 from engine import GROUP
 from support import programs
 from support.matrix import open_bench
+from test_agent_dev import *  # noqa: F403
 from test_matrix import *  # noqa: F403 (the tests, which get the bench below)
 from test_matrix_honest import test_honest_work_makes_no_findings  # noqa: F401
 

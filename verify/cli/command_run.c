@@ -35,6 +35,12 @@ static json_t *list_unmet(const struct options *options, const struct report *re
         out = append_or_free(
             out, json_sprintf("--fail-on-findings: the run has %zu step%s with no result.",
                               unfinished, plural(unfinished)));
+    if (options_switch(options, "fail-on-findings") &&
+        json_array_size(report->unfinished_background) > 0)
+        out = append_or_free(
+            out,
+            json_string(
+                "--fail-on-findings: the run has background processes whose end was not seen."));
     if (options_switch(options, "require-done") &&
         (facts->status == NULL || strcmp(facts->status, "done") != 0))
         out = append_or_free(out, json_sprintf("--require-done: the run's status is %s.",
@@ -75,13 +81,14 @@ static int report_run(const struct options *options, const struct verification *
                             .gaps = report_gaps(&verification->facts),
                             .assumptions = list_run_assumptions(verification),
                             .unfinished_steps = steps_unfinished(&summary->steps),
+                            .unfinished_background = steps_unfinished_background(&summary->steps),
                             .unrecorded_input = steps_with_input(&summary->steps)};
     report.unmet = list_unmet(options, &report, max_age_ms);
     report.verdict = verdict_of_run(&verification->facts);
     if (report.verdict == VERDICT_VERIFIED && json_array_size(report.unmet) > 0)
         report.verdict = VERDICT_UNMET;
-    bool made =
-        report.unmet != NULL && report.unfinished_steps != NULL && report.unrecorded_input != NULL;
+    bool made = report.unmet != NULL && report.unfinished_steps != NULL &&
+                report.unfinished_background != NULL && report.unrecorded_input != NULL;
     enum status st = !made           ? error_no_memory(&err)
                      : summary->json ? report_print_json(&report, &err)
                                      : report_print_text(&report, &err);
@@ -89,6 +96,7 @@ static int report_run(const struct options *options, const struct verification *
     json_decref(report.unmet);
     json_decref(report.assumptions);
     json_decref(report.unfinished_steps);
+    json_decref(report.unfinished_background);
     json_decref(report.unrecorded_input);
     return st == ST_OK ? (int)report.verdict : program_fail(&err, VERDICT_NONE);
 }

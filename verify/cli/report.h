@@ -14,7 +14,7 @@ struct report {
     /* Arrays of sentences: why it is incomplete, which demands are not met, and what is taken on
      * trust. */
     json_t *gaps, *unmet, *assumptions;
-    json_t *unfinished_steps, *unrecorded_input; /* Arrays of step numbers. */
+    json_t *unfinished_steps, *unfinished_background, *unrecorded_input; /* Of step numbers. */
 };
 
 /* Why the run is not whole, as an array of sentences. The caller owns it. */

@@ -55,6 +55,7 @@ static json_t *json_of_report(const struct report *report)
         {"answer_cut", json_boolean(summary->answer.cut)},
         {"steps", json_of_count(summary->step_count)},
         {"unfinished_steps", json_incref(report->unfinished_steps)},
+        {"unfinished_background", json_incref(report->unfinished_background)},
         {"unrecorded_input", json_incref(report->unrecorded_input)},
         {"leftovers", json_incref(summary->steps.leftovers)},
         {"leftover_count", json_of_count(summary->steps.leftover_count)},

@@ -95,10 +95,15 @@ static void print_steps(const json_t *steps, const char *one, const char *severa
 
 static void print_omissions(const struct report *report)
 {
-    if (json_array_size(report->unfinished_steps) + json_array_size(report->unrecorded_input) > 0)
+    if (json_array_size(report->unfinished_steps) + json_array_size(report->unfinished_background) +
+            json_array_size(report->unrecorded_input) >
+        0)
         puts("\nWhat the record lacks");
     print_steps(report->unfinished_steps, "has no result, so its evidence may be cut short.",
                 "have no result, so their evidence may be cut short.");
+    const char *background =
+        "left processes whose end was not seen, so their evidence may be cut short.";
+    print_steps(report->unfinished_background, background, background);
     const char *input = "had input that is not recorded.";
     print_steps(report->unrecorded_input, input, input);
 }

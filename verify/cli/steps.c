@@ -12,12 +12,15 @@
 
 struct steps steps_make(void)
 {
-    return (struct steps){.earlier = {.value_size = sizeof(bool)}, .leftovers = json_array()};
+    return (struct steps){.background.value_size = sizeof(bool),
+                          .earlier = {.value_size = sizeof(bool)},
+                          .leftovers = json_array()};
 }
 
 void steps_free(struct steps *steps)
 {
     table_free(&steps->earlier);
+    table_free(&steps->background);
     buffer_free(&steps->with_input);
     json_decref(steps->leftovers);
 }
@@ -112,9 +115,18 @@ static void finish_step(struct steps *steps, uint64_t step)
 
 enum status steps_note_commit(struct steps *steps, const struct commit *commit, struct error *err)
 {
-    if (bytes_is(commit->kind, KIND_BACKGROUND))
+    bool is_result = bytes_is(commit->kind, KIND_RESULT);
+    bool is_background = bytes_is(commit->kind, KIND_BACKGROUND);
+    if (is_background || (is_result && positive(commit, FIELD_BACKGROUND) > 0)) {
+        struct hash key = key_of(positive(commit, FIELD_STEP));
+        bool *runs_on = table_put(&steps->background, &key);
+        if (runs_on == NULL)
+            return error_no_memory(err);
+        *runs_on = is_result;
+    }
+    if (is_background)
         return note_background(steps, commit, err);
-    if (bytes_is(commit->kind, KIND_RESULT))
+    if (is_result)
         finish_step(steps, positive(commit, FIELD_STEP));
     uint64_t step = bytes_is(commit->kind, KIND_STEP) ? positive(commit, FIELD_STEP) : 0;
     if (step == 0)
@@ -141,6 +153,15 @@ json_t *steps_unfinished(const struct steps *steps)
             out = append_or_free(out, json_of_step(key->bytes));
     }
     return steps->current != 0 ? append_or_free(out, json_of_count(steps->current)) : out;
+}
+
+json_t *steps_unfinished_background(const struct steps *steps)
+{
+    json_t *out = json_array();
+    for (size_t i = 0; i < steps->background.count; i++)
+        if (*(const bool *)table_value_at(&steps->background, i))
+            out = append_or_free(out, json_of_step(table_key_at(&steps->background, i)->bytes));
+    return out;
 }
 
 json_t *steps_with_input(const struct steps *steps)

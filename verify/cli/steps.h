@@ -8,9 +8,10 @@
 
 #include <jansson.h>
 
-struct steps {            /* From steps_make(). */
-    uint64_t current;     /* The latest step if it has no result yet, or 0. */
-    struct table earlier; /* Steps that had none when the next began: number => still has none */
+struct steps {               /* From steps_make(). */
+    uint64_t current;        /* The latest step if it has no result yet, or 0. */
+    struct table earlier;    /* Steps that had none when the next began: number => still has none */
+    struct table background; /* Steps whose processes ran on: number => their end was not seen */
     struct buffer with_input; /* Step numbers, as uint64_t. */
     json_t *leftovers; /* The first of them: {step, program, command}. What is unknown is null. */
     uint64_t leftover_count;
@@ -30,6 +31,7 @@ MUST_CHECK enum status steps_note_commit(struct steps *steps, const struct commi
 
 /* Arrays of step numbers, in the order in which the steps began. NULL if memory ran out. */
 json_t *steps_unfinished(const struct steps *steps);
+json_t *steps_unfinished_background(const struct steps *steps);
 json_t *steps_with_input(const struct steps *steps);
 
 #endif

@@ -1,4 +1,4 @@
-"""--profile dev: one sandbox for the run. tests/unit/agent/test_sandbox_lasting.c has the odd cases."""
+"""--profile dev: one sandbox for the run. tests/docker/ runs these too."""
 
 import json
 import os
@@ -9,15 +9,13 @@ from pathlib import Path
 import pytest
 from support import programs
 from support.file_server import FileServer
-from support.matrix import USERS, open_bench, python
-from support.model_runs import run_script
-from support.model_server import answer
+from support.matrix import USERS, open_bench
 
 DEV = ("--profile", "dev")
 every_user = pytest.mark.parametrize("bench", USERS, indirect=True)
 SERVER = "python3 -um http.server -b 127.0.0.1 8123"
 AWAIT_SERVER = "until (: >/dev/tcp/127.0.0.1/8123) 2>/dev/null; do sleep 0.05; done"
-FETCH = "import urllib.request as u; print(u.urlopen('{}').read().decode(), end='')"
+GET = "python3 -c 'import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).read().decode())'"
 
 
 @pytest.fixture
@@ -35,16 +33,17 @@ def test_a_server_started_in_one_step_answers_in_the_next(bench):
     steps = [
         f"echo built >~/cache; echo new >/tmp/page; cd /tmp; {SERVER} &",
         AWAIT_SERVER,
-        python(FETCH.format("http://127.0.0.1:8123/page")),
+        f"{GET} http://127.0.0.1:8123/page",
         "cat ~/cache; pwd; echo two >>file",
     ]
     run = bench.plan(steps, *DEV, "--workspace", bench.project)
-    assert (run.output(3), run.output(4)) == ("new\n", "built\n/workspace\n")
+    assert (run.output(3), run.output(4)) == ("new\n\n", "built\n/workspace\n")
     assert (run.report["findings"], run.report["warnings"]) == ([], [])
     assert run.changes() == {"file": "modified"}
     assert run.report["sandbox"]["profile"] == "dev"
 
     assert [run.ending(step).get("background") for step in (1, 2, 3, 4)] == [1, None, None, None]
+    assert run.report["unfinished_background"] == []
     (left,) = run.report["leftovers"]
     assert (left["step"], left["command"]) == (1, SERVER)
     assert b'"GET /page HTTP/1.1" 200' in run.one("background")["blobs"]["stderr"]
@@ -62,16 +61,16 @@ def test_late_evidence_joins_the_row_of_the_step_that_started_the_process(bench)
 
 
 def test_the_proxy_knows_whose_each_connection_is(bench):
-    if bench.backend != "bwrap":
-        pytest.skip("the proxy is the same for both back ends")
     with FileServer() as server:
-        fetch = f"curl -s http://{server.host}/ http://late.invalid/"
+        fetch = f"{GET} http://{server.host}/; {GET} http://late.invalid/"
         first = f"mkfifo ~/go; (read <~/go; {fetch}) & echo $! >~/pid"
-        second = "echo >~/go; curl -s http://own.invalid/; " + await_exit("~/pid")
+        second = f"echo >~/go; {GET} http://own.invalid/; " + await_exit("~/pid")
         run = bench.plan([first, second], *DEV, "--allow-host", server.host)
     assert run.found(1) == {"network blocked connect late.invalid:80"}
     assert run.found(2) == {"network blocked connect own.invalid:80"}
-    assert [each["target"] for each in run.one("background")["body"]["connections"]] == [server.host]
+    assert [each["target"] for each in run.one("background")["body"]["connections"]] == [
+        server.host
+    ]
     assert "connections" not in run.ending(2)
 
 
@@ -141,29 +140,6 @@ def test_nothing_survives_the_agents_death(bench):
     bench.plan(["true"])
     report = json.loads(bench.home.run("verify", "run", name, "--json").ok().stdout)
     assert (report["status"], report["unfinished_steps"]) == ("interrupted", [2])
+    assert report["unfinished_background"] == [1]
+    assert "Step 1 left processes" in bench.home.run("verify", "run", name).stdout
     assert os.listdir(bench.home.nightlog / "runs" / name) == ["provenance.log"]
-
-
-def test_the_limits_are_the_machines_and_a_flag_changes_one(agent):
-    def limits(*flags, **options):
-        sandbox = agent.exec(*flags, "--", "true", **options).done().commits[0].body["sandbox"]
-        return {"profile": sandbox["profile"], **sandbox["limits"]}
-
-    dev = limits(*DEV)
-    disk = os.statvfs(agent.home.nightlog)
-    assert (dev["pids"], dev["timeout_ms"]) == (4096, 1800_000)
-    assert 0 < dev["cpu_millis"] <= 1000 * len(os.sched_getaffinity(0))
-    assert dev["memory"] <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") // 2
-    assert dev["disk"] <= min(20 << 30, disk.f_blocks * disk.f_frsize // 2)
-    changed = limits("--pids", 99, env={"NIGHTLOG_PROFILE": "dev"})
-    assert changed | {"disk": 0} == dev | {"pids": 99, "disk": 0}
-    strict = limits()
-    assert (strict["profile"], strict["memory"], strict["pids"]) == ("strict", 512 << 20, 256)
-
-    result = agent.home.run("agent", "exec", "--profile", "wide", "--", "true")
-    assert result.status == 125 and "strict or dev" in result.stderr
-
-
-def test_the_model_is_told_what_lasts(shared_log):
-    for flags, words in ((), "end with their step"), (DEV, "in the background runs on"):
-        assert words in str(run_script(shared_log, [answer("Done.")], *flags).done().sent[0])

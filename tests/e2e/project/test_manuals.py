@@ -160,6 +160,13 @@ def test_a_workspace_and_its_patch(reader, blocks):
     assert (reader.home.work / "greeting.txt").read_text() == "hello\n"
 
 
+@follows("agent/docs/profiles.md")
+def test_a_server_lasts_under_dev(reader, blocks):
+    (block,) = blocks
+    reader.swaps["8123"] = "18123"  # Any will do, as it is on the sandbox's own loopback.
+    assert re.search(r"processes killed \(1\)\n.*http.server 18123", reader.follow(block))
+
+
 @follows("agent/docs/sandbox.md", "agent/docs/network.md")
 def test_a_denial_and_an_allowed_host(reader, blocks):
     denial, fetch = blocks

@@ -68,11 +68,13 @@ function stepsText(steps) {
 
 /** @param {RunRecord} record */
 function omissionNotes({ commits }) {
-  const { unfinished, withInput } = stepOmissions(commits);
+  const { unfinished, runOn, withInput } = stepOmissions(commits);
   const [has, its] = unfinished.length === 1 ? ["has", "its"] : ["have", "their"];
   return [
     unfinished.length > 0 &&
       `${stepsText(unfinished)} ${has} no result, so ${its} evidence may be cut short.`,
+    runOn.length > 0 &&
+      `${stepsText(runOn)} left processes whose end was not seen, so their evidence may be cut short.`,
     withInput.length > 0 && `${stepsText(withInput)} had input that is not recorded.`,
   ].map((note) => note && h("p", { class: "omission" }, h("b", {}, note)));
 }

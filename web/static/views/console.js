@@ -41,7 +41,8 @@ function withoutRecord(task) {
 function warningBox({ commits, evidence, seal, reported }, report) {
   const findings = evidence.filter(({ weight }) => weight === "finding").reverse();
   if (findings.length === 0 && reported) return notice("plain", "No sandbox watched this run");
-  if (findings.length === 0 && seal && stepOmissions(commits).unfinished.length > 0)
+  const { unfinished, runOn } = stepOmissions(commits);
+  if (findings.length === 0 && seal && unfinished.length + runOn.length > 0)
     return notice("warn", "No finding is recorded, but a step's evidence may be cut short");
   if (findings.length === 0)
     return notice("plain", seal ? "Nothing was blocked" : "Nothing blocked so far");
