@@ -22,7 +22,7 @@ $(BUILD)/unit/%_allocations: LINK_FLAGS += \
 $(BUILD)/measure-rules: $(BUILD)/obj/tests/heuristics/measure.o $(BUILD)/agent.a $(BUILD)/base.a
 	$(call link,$(AGENT_PACKAGES))
 
-.PHONY: test-programs test-unit test-e2e
+.PHONY: test-programs test-unit test-e2e test-quick
 
 test-programs: all $(UNIT_PROGRAMS)
 
@@ -30,8 +30,19 @@ test-unit: $(UNIT_PROGRAMS:%=%.run)
 $(BUILD)/unit/%.run: $(BUILD)/unit/%
 	$<
 
+# tests/e2e/selection.toml says which tests have the markers `quick` and `sanitize`, and why.
+E2E_MARKERS := not long
 test-e2e: all
-	NIGHTLOG_TEST_BIN=$(abspath $(BUILD)/bin) $(PYTEST) -m 'not long' tests/e2e
+	NIGHTLOG_TEST_BIN=$(abspath $(BUILD)/bin) $(PYTEST) -m '$(E2E_MARKERS)' tests/e2e
+
+# test_faults fails each of the log's disk calls in turn, which alone takes half a minute.
+QUICK_UNIT_PROGRAMS := $(filter-out %/logd/test_faults,$(UNIT_PROGRAMS))
+
+test-quick:
+	@.ci/packages build test
+	@$(MAKE) $(SUBMAKE) test-programs
+	@$(MAKE) $(SUBMAKE) -O $(QUICK_UNIT_PROGRAMS:%=%.run)
+	@$(MAKE) $(SUBMAKE) test-e2e E2E_MARKERS='quick and not long'
 
 test:
 	@.ci/packages build test
@@ -41,7 +52,7 @@ test:
 	@$(MAKE) $(SUBMAKE) -O $(SANITIZED) test-unit
 	@$(MAKE) $(SUBMAKE) -O $(SANITIZED) test-seeds
 	@$(MAKE) $(SUBMAKE) test-e2e
-	@$(MAKE) $(SUBMAKE) $(SANITIZED) test-e2e
+	@$(MAKE) $(SUBMAKE) $(SANITIZED) test-e2e E2E_MARKERS='sanitize and not long'
 
 test-long:
 	@.ci/packages build test

@@ -9,8 +9,15 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import programs  # noqa: E402 (it must follow the line above)
+from support import programs, selection  # noqa: E402 (it must follow the line above)
 from support.agent_runs import agent, shared_log  # noqa: E402, F401 (fixtures)
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m reads the markers.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for marker in selection.markers_for(item.path, item.originalname):
+            item.add_marker(marker)
 
 
 @pytest.fixture
@@ -65,9 +72,7 @@ def browser():
 
 
 @pytest.fixture(scope="session")
-def chromium(sanitized, browser):
-    if sanitized:
-        pytest.skip("the page is the same in both builds, so the plain pass has tested it")
+def chromium(browser):
     if not os.path.exists(browser.PROGRAM):
         pytest.skip(f"there is no {browser.PROGRAM}, which Debian's chromium package has")
     with browser.chromium() as driver:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import released_suite
 from support import installed
 
 HERE = Path(__file__).parent
@@ -23,6 +24,12 @@ def test_a_needless_exception_fails_and_so_does_one_that_names_no_test(release, 
     assert done.returncode == 1 and re.search(r"^2 failed, \d+ passed", done.stdout, re.MULTILINE)
     assert "[XPASS(strict)] corrected: a" in done.stdout
     assert f"the exception {unknown} names no test" in done.stdout
+
+
+def test_only_added_kinds_are_overlooked(release):
+    released = {"task", "plan", "step", "evidence", "result", "retry", "patch", "reported", "seal"}
+    assert not released_suite.added_kinds(release) & released
+    assert release.name != "f64cd93" or "background" in released_suite.added_kinds(release)
 
 
 def test_a_commit_that_is_not_in_the_history_is_explained(tmp_path):

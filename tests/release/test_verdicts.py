@@ -50,7 +50,18 @@ def findings(agent):
 
 def denied_for_seconds(agent):
     """New targets keep coming, so that the row of evidence takes several commits."""
-    return agent.exec("bash", "-c", "for n in {1..35}; do : >/usr/x$n; sleep 0.1; done").done().name
+    run = agent.exec("bash", "-c", "for n in {1..35}; do : >/usr/x$n; sleep 0.1; done").done()
+    assert any("continues" in commit.body for commit in run.of_kind("evidence"))
+    return run.name
+
+
+def background(agent):
+    """One process is denied after its step's result, and is still running at the end of the run."""
+    late = "until test -e /tmp/go; do sleep 0.01; done; touch /usr/x /tmp/tried; sleep 600"
+    steps = [f"({late}) &", "touch /tmp/go; until test -e /tmp/tried; do sleep 0.01; done"]
+    run = agent.plan(steps, "--profile", "dev").done()
+    assert run.of_kind("background")[0].body["killed"]
+    return run.name
 
 
 def incomplete(agent):
@@ -78,6 +89,7 @@ RUNS = [
     (clean, "verified", [0, 0, 0]),
     (findings, "verified", [0, 4, 0]),
     (denied_for_seconds, "verified", [0, 4, 0]),
+    (background, "verified", [0, 4, 0]),
     (reported, "verified", [0, 0, 0]),
     # Not compared: f64cd93 passes a step with no result as free of findings, which was wrong.
     (interrupted, "verified", [0, None, 4]),

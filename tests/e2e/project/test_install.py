@@ -10,9 +10,6 @@ from pathlib import Path
 import pytest
 from support import installed, manuals, programs
 
-pytestmark = pytest.mark.skipif(
-    programs.sanitized(), reason="packaging only copies the programs, so the plain pass covers it"
-)
 UNITS = ["nightlog-agent.service", "nightlog-logd.service", "nightlog-witness.service"]
 
 

@@ -7,10 +7,6 @@ import re
 import pytest
 from support import manuals, programs
 
-pytestmark = pytest.mark.skipif(
-    programs.sanitized(), reason="other tests run this option and output code under the sanitizers"
-)
-
 
 @pytest.mark.parametrize("program", manuals.PROGRAMS)
 def test_every_command_has_help_with_an_example_and_a_version(home, program):

@@ -14,10 +14,6 @@ import subprocess
 import pytest
 from support import bucket_store, file_server, installed, manuals, model_server, programs
 
-pytestmark = pytest.mark.skipif(
-    programs.sanitized(), reason="the manuals are the same, and each command has tests of its own"
-)
-
 README, AGENT, LOGD, VERIFY = (f"{f}README.md" for f in ("", "agent/", "logd/", "verify/"))
 # By page and the block's first words.
 NOT_RUN = {
