@@ -81,7 +81,7 @@ void command_reach(struct command *command, const char *path)
     strings_printf(&command->staged, STAGE "/%zu", command->staged.count / 2);
 }
 
-void command_io_closes(struct command *command)
+void command_close_fds(struct command *command)
 {
     while (command->fd_count > 0)
         io_close(&command->fds[--command->fd_count]);
@@ -89,7 +89,7 @@ void command_io_closes(struct command *command)
 
 void command_free(struct command *command)
 {
-    command_io_closes(command);
+    command_close_fds(command);
     strings_free(&command->argv);
     strings_free(&command->staged);
 }

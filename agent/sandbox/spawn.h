@@ -34,7 +34,7 @@ int command_pass_data(struct command *command, struct bytes data);
 /* Adds, as an argument, a name under which the command can reach this host path even though it
  * has left root and a folder on the way is root's alone. */
 void command_reach(struct command *command, const char *path);
-void command_io_closes(struct command *command);
+void command_close_fds(struct command *command);
 void command_free(struct command *command);
 
 /* The child belongs to the calling thread. If it cannot get as far as the program, it says why on

@@ -561,7 +561,7 @@ static void *run(void *context)
     const struct tracer_config *config = &tracer->config;
     struct error err;
     enum status st = spawn(config->command, config->cgroup, &tracer->launcher, &err);
-    command_io_closes(config->command);
+    command_close_fds(config->command);
     if (st == ST_OK && config->command->control_path)
         handshake_accept(config->control_fd, tracer->launcher);
     if (st == ST_OK && (tracer->init = await_init(config->control_fd)) != 0)
