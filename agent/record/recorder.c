@@ -17,11 +17,6 @@ const char *recorder_folder(const struct recorder *recorder)
     return recorder->folder.text;
 }
 
-const struct chain *recorder_chain(const struct recorder *recorder)
-{
-    return &recorder->chain;
-}
-
 struct chain recorder_totals(struct recorder *recorder)
 {
     pthread_mutex_lock(&recorder->chain_lock);
@@ -56,11 +51,6 @@ struct row_info recorder_row(struct recorder *recorder, size_t i, struct buffer 
         buffer_append(line, bytes_of(row->line.ptr, row->line.len - 1));
     pthread_mutex_unlock(&recorder->chain_lock);
     return info;
-}
-
-struct buffer *recorder_rows(struct recorder *recorder)
-{
-    return &recorder->first_lines;
 }
 
 static enum status sign(const struct recorder *recorder, const struct record *record,
@@ -98,7 +88,7 @@ static enum status extend_chain(struct recorder *recorder, const struct record *
     struct buffer entry = {0};
     struct spool_item item = {.blobs = buffer_view(&masked->blobs)};
     struct chain chain = recorder->chain;
-    size_t rows = recorder->provenance.rows.count;
+
     enum status st = sign(recorder, record, masked, &entry, err);
     if (st == ST_OK)
         st = commit_parse(buffer_view(&entry), &item.commit, err);
@@ -115,9 +105,6 @@ static enum status extend_chain(struct recorder *recorder, const struct record *
         buffer_append(&recorder->unspooled, buffer_view(&entry));
         buffer_append(&recorder->unspooled, item.blobs);
     }
-    if (recorder->provenance.rows.count > rows)
-        buffer_append(&recorder->first_lines,
-                      buffer_view(&provenance_row(&recorder->provenance, rows)->line));
     buffer_free(&entry);
     return st;
 }

@@ -54,8 +54,6 @@ const char *recorder_run(const struct recorder *recorder);
 const char *recorder_folder(const struct recorder *recorder); /* <home>/runs/<run> */
 /* Covers every commit added, also by earlier processes. */
 struct chain recorder_totals(struct recorder *recorder);
-/* The same, but only for as long as no other thread adds. */
-const struct chain *recorder_chain(const struct recorder *recorder);
 uint64_t recorder_delivered(struct recorder *recorder); /* How many the log acknowledged. */
 /* Of an adopted run: why its agent ended without a seal, or "" if it left no word. */
 const char *recorder_why_unsealed(const struct recorder *recorder);
@@ -78,8 +76,6 @@ struct row_info {
 size_t recorder_row_count(struct recorder *recorder);
 /* Appends the row's line as it stands now, with no line end, unless `line` is NULL. */
 struct row_info recorder_row(struct recorder *recorder, size_t i, struct buffer *line);
-/* Each row's line as it first stood, with line ends. Only while no other thread adds. */
-struct buffer *recorder_rows(struct recorder *recorder);
 
 /* A new sandboxed run's spool keeps RECORDER_RESERVE_BYTES, or a sixteenth of a smaller disk,
  * allocated ahead of its end while the disk allows, and some more that only the seal can use. This

@@ -102,7 +102,7 @@ static void free_recorder(struct recorder *recorder)
     provenance_free(&recorder->provenance);
     io_close(&recorder->folder_fd);
     buffer_free(&recorder->unspooled);
-    buffer_free(&recorder->first_lines);
+
     free(recorder);
 }
 

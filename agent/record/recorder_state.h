@@ -32,7 +32,6 @@ struct recorder {
     uint64_t delivered;
     struct provenance provenance;
     bool provenance_failed; /* The last attempt to write the file. */
-    struct buffer first_lines;
 };
 
 #endif

@@ -14,10 +14,6 @@ struct retry_policy { /* How long to keep trying a log that is down, before ST_U
     bool (*give_up)(void); /* Optional. Asked several times a second. */
 };
 
-/* The former names. */
-#define patience retry_policy
-#define PATIENCE_FOREVER RETRY_FOREVER
-
 struct retry { /* One wait. Set the policy, and any hooks; retry_begin() sets the rest. */
     const struct retry_policy *policy;
     bool (*stopped)(void *context);                      /* Like give_up. */

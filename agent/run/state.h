@@ -29,7 +29,7 @@ struct run {
     bool change_is_suspect;
     uint64_t turns;
     uint64_t first_step_ms; /* Unix time. Files that changed since then are the steps' doing. */
-    size_t rows_shown;      /* Bytes of recorder_rows(). */
+    size_t rows_shown;      /* On stderr. */
     bool rejected;          /* The log took none of it, so nothing ran and nothing is kept. */
     bool log_failed;        /* Nothing more is sent. */
     bool ended;             /* Its seal is in the spool. */
@@ -51,10 +51,10 @@ void run_release_workspace(struct run *run);
 MUST_CHECK enum status run_close_sandbox(struct run *run, struct error *err);
 
 /* As recorder_deliver(), with messages for the user, and setting `rejected` and `log_failed`. */
-MUST_CHECK enum status run_deliver(struct run *run, const struct patience *patience,
+MUST_CHECK enum status run_deliver(struct run *run, const struct retry_policy *policy,
                                    struct error *err);
 
-/* Spools what was added and shows its rows. It is synced too if a model's turn may come next. */
+/* Syncs what was added, which sends it on its way, and shows its rows. Any thread may call it. */
 MUST_CHECK enum status run_save(struct run *run, struct error *err);
 
 /* Each drops the middle of masked text that is too long; the second, too long for a blob. */

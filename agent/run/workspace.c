@@ -92,7 +92,7 @@ enum status run_copy_workspace(struct run *run, const struct sandbox_config *san
 void run_release_workspace(struct run *run)
 {
     struct error err;
-    bool began = recorder_chain(run->recorder)->commits > 0 && !run->rejected;
+    bool began = recorder_totals(run->recorder).commits > 0 && !run->rejected;
     if (began && !run->ended)
         return;
     if (patch_discard(recorder_folder(run->recorder), &err) != ST_OK ||

@@ -2,7 +2,6 @@
 
 #include "base/files.h"
 #include "base/path.h"
-#include "base/walk.h"
 #include "workspace/copy.h"
 
 #include <errno.h>
@@ -12,9 +11,6 @@
 
 /* In a range that Debian and systemd give to no account. `nobody` would not do: daemons run under
  * it, and could reach into the steps. */
-#define UNPRIVILEGED_ID 65530
-/* What an entry with no blocks counts as, so that empty files are not free. */
-#define SMALLEST_ENTRY_BYTES 512
 
 struct workspace {
     char source[PATH_MAX];
@@ -22,13 +18,6 @@ struct workspace {
     char path[PATH_MAX];
     struct workspace_totals totals;
 };
-
-struct workspace_owner workspace_owner(void)
-{
-    if (geteuid() == 0)
-        return (struct workspace_owner){UNPRIVILEGED_ID, UNPRIVILEGED_ID};
-    return (struct workspace_owner){geteuid(), getegid()};
-}
 
 static enum status find_source(const struct workspace_config *config, char source[PATH_MAX],
                                struct error *err)
@@ -57,10 +46,7 @@ static enum status fill(struct workspace *workspace, const struct workspace_conf
     memcpy(workspace->path, workspace->folder, sizeof workspace->path);
     if (!path_extend(workspace->path, "files"))
         return error_system(err, ENAMETOOLONG, "%s", config->folder);
-    struct workspace_config owned = *config;
-    if (owned.owner.uid == 0)
-        owned.owner = workspace_owner();
-    if (copy_tree(&owned, workspace->source, workspace->path, &workspace->totals, err) != ST_OK)
+    if (copy_tree(config, workspace->source, workspace->path, &workspace->totals, err) != ST_OK)
         return error_wrap(err, "copy workspace %s", config->source);
     return ST_OK;
 }
@@ -101,27 +87,6 @@ const char *workspace_source(const struct workspace *workspace)
 struct workspace_totals workspace_totals(const struct workspace *workspace)
 {
     return workspace->totals;
-}
-
-static int add_size(void *context, const struct walk_entry *entry)
-{
-    const struct stat *info = &entry->info;
-    uint64_t bytes = (uint64_t)info->st_blocks * 512;
-    if (!S_ISDIR(info->st_mode) && info->st_nlink > 1)
-        bytes /= info->st_nlink;
-    *(uint64_t *)context += bytes > SMALLEST_ENTRY_BYTES ? bytes : SMALLEST_ENTRY_BYTES;
-    return 0;
-}
-
-enum status workspace_measure(const struct workspace *workspace, uint64_t *bytes, struct error *err)
-{
-    *bytes = 0;
-    const struct walk_config config = {
-        .visit = add_size, .context = bytes, .unlock = S_IRUSR | S_IXUSR};
-    int code = walk_path(workspace->path, &config);
-    if (code == 0 || code == EACCES) /* A running step locked a folder again under the walk. */
-        return ST_OK;
-    return error_system(err, code, "measure %s", workspace->path);
 }
 
 enum status workspace_remove_folder(const char *folder, struct error *err)

@@ -24,8 +24,7 @@ struct workspace_config {
     /* Optional. Asked about every entry, by its path relative to source; true leaves it out. */
     bool (*skip)(void *context, const char *relative_path);
     void *context;
-    /* Who the steps are to the host. Root gives the copy to this user, or with {0} to
-     * workspace_owner(). Anyone else keeps it. */
+    /* Who the steps are to the host. Root gives the copy to this user. Anyone else keeps it. */
     struct workspace_owner owner;
 };
 
@@ -48,14 +47,6 @@ MUST_CHECK enum status workspace_create(const struct workspace_config *config,
 const char *workspace_path(const struct workspace *workspace);
 const char *workspace_source(const struct workspace *workspace);
 struct workspace_totals workspace_totals(const struct workspace *workspace);
-
-/* Who owns every copy, and so who the steps are to the host: the calling user, or an
- * unprivileged one in place of root. */
-struct workspace_owner workspace_owner(void);
-
-/* The disk space that the copy takes now. A step may be running; the figure is then approximate. */
-MUST_CHECK enum status workspace_measure(const struct workspace *workspace, uint64_t *bytes,
-                                         struct error *err);
 
 /* Removes the copy, whatever the steps made of it, and frees workspace even on failure. Close the
  * sandbox first. Accepts NULL. */

@@ -233,27 +233,3 @@ int walk_path(const char *path, const struct walk_config *config)
     close(top);
     return code;
 }
-
-struct adapter {
-    walk_visitor *visit;
-    void *context;
-};
-
-static int adapt(void *context, const struct walk_entry *entry)
-{
-    const struct adapter *adapter = context;
-    return adapter->visit(adapter->context, entry->folder, entry->name, &entry->info);
-}
-
-static int adapt_file(void *context, const struct walk_entry *entry)
-{
-    return S_ISDIR(entry->info.st_mode) ? 0 : adapt(context, entry);
-}
-
-int walk_tree(const char *path, walk_visitor *visit, void *context)
-{
-    struct adapter adapter = {visit, context};
-    const struct walk_config config = {
-        .visit = adapt_file, .leave = adapt, .context = &adapter, .unlock = S_IRUSR | S_IXUSR};
-    return walk_path(path, &config);
-}

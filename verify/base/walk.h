@@ -44,9 +44,4 @@ struct walk_config {
 int walk_path(const char *path, const struct walk_config *config);
 int walk_folder(int top, const struct walk_config *config); /* Borrows top, which may be O_PATH. */
 
-/* walk_path() with one callback, which gets a folder after its content, and with folders unlocked.
- */
-typedef int walk_visitor(void *context, int folder, const char *name, const struct stat *info);
-int walk_tree(const char *path, walk_visitor *visit, void *context);
-
 #endif

@@ -41,7 +41,7 @@ static void a_reported_run_goes_on_until_it_is_sealed(void **state)
     struct error err;
     for (uint64_t i = 0; i < 3; i++) {
         struct recorder *recorder = must_open(&rig, RECORDER_REPORT);
-        assert_int_equal(recorder_chain(recorder)->commits, i);
+        assert_int_equal(recorder_totals(recorder).commits, i);
         if (i < 2)
             add(recorder, i == 0 ? "task" : "reported", true);
         else

@@ -1,6 +1,7 @@
 #include "unit/sandbox_rig.h"
 
 #include "base/path.h"
+#include "sandbox/limits/meter.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -11,16 +12,20 @@
 static void create(struct rig *rig, struct workspace_config config)
 {
     struct error err;
+    config.owner = (struct workspace_owner){sandbox_owner().uid, sandbox_owner().gid};
     REQUIRE_OK(workspace_create(&config, &rig->workspace, &err), err);
     REQUIRE(setenv("COPY", workspace_path(rig->workspace), 1) == 0, "setenv");
 }
 
+/* As the sandbox holds it against the disk limit. */
 static uint64_t measure(const struct rig *rig)
 {
     struct error err;
-    uint64_t bytes;
-    REQUIRE_OK(workspace_measure(rig->workspace, &bytes, &err), err);
-    return bytes;
+    struct settings settings = {0};
+    struct disk_account account;
+    snprintf(settings.workspace, sizeof settings.workspace, "%s", workspace_path(rig->workspace));
+    REQUIRE_OK(disk_account_open(&settings, &account, &err), err);
+    return account.measured_bytes;
 }
 
 static void copy_keeps_content_modes_times_and_links(void **state)
@@ -37,7 +42,7 @@ static void copy_keeps_content_modes_times_and_links(void **state)
              "test $(stat -c %a locked) = 555");
     struct stat info;
     assert_int_equal(lstat("copy/files/out", &info), 0);
-    assert_int_equal(info.st_uid, workspace_owner().uid);
+    assert_int_equal(info.st_uid, sandbox_owner().uid);
     assert_int_not_equal(info.st_uid, 0);
     assert_int_equal(workspace_totals(rig->workspace).files, 7);
     assert_int_equal(workspace_totals(rig->workspace).left_out, 1);
