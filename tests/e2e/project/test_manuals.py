@@ -1,7 +1,7 @@
 """Runs the commands of the manuals, so that they cannot go stale.
 
-Every `sh` block is on a page or in a section that a test @follows, or in NOT_RUN. A test unpacks its
-blocks, so a new one there fails it too.
+Every `sh` block is on a page or in a section that a test @follows, or in NOT_RUN. A test unpacks
+its blocks, so a new one there fails it too.
 """
 
 import contextlib
