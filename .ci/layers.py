@@ -13,7 +13,8 @@ from pathlib import Path
 
 def stack(top: str, rows: list[str], shared: str = "") -> dict[str, str]:
     """A folder of `top` may use those in the rows below its own, and the `shared` ones."""
-    may_use, below = {}, shared
+    may_use: dict[str, str] = {}
+    below = shared
     for row in reversed(rows):
         folders = [os.path.normpath(f"{top}/{name}") for name in row.split()]
         may_use |= dict.fromkeys(folders, below)
