@@ -126,16 +126,17 @@ def test_steps_that_keep_filling_it_end_the_run(service, disk):
     assert_given_back(service, disk)
 
 
-def test_unchanged_files_make_way_for_the_patch(service, disk):
-    (service.home.work / "w" / "data").write_bytes(os.urandom(20 * MIB))
-    (service.home.work / "w" / "gone").write_text("gone\n")
-    script = f"{EDIT}; rm gone; head -c 10000000 /dev/urandom > new"
-    task = service.submit(plan=plan(script), workspace="w")
-    assert service.finished(task)["state"] == "done"
-    assert changes(service, task) == {"gone": "deleted", "new": "added", "notes": "modified"}
-    assert " notes\n+edited\n" in "".join(
-        service.blob(task, "patch", name) for name in ("patch", "patch.01")
-    )
+def test_unchanged_files_make_way_for_the_patch(home):
+    """It fits only once `data` is gone from both the copy and the starting state."""
+    make_project(home)
+    (home.work / "w" / "data").write_bytes(os.urandom(7 * MIB // 2))
+    (home.work / "w" / "gone").write_text("gone\n")
+    script = f"{EDIT}; rm gone; head -c 4600K /dev/urandom > new"
+    with small_disk(home, "16m"):
+        home.run("agent", "exec", "--run-id", "r", "--workspace", "w", "sh", "-c", script).ok()
+        home.run("agent", "apply", "r", "--workspace", "w").ok()
+    assert sorted(os.listdir(home.work / "w")) == [".gitignore", "data", "new", "notes"]
+    assert (home.work / "w" / "notes").read_text() == "notes\nedited\n"
 
 
 @pytest.mark.parametrize(("script", "kept"), [("yes | head -c 30M", True), ("yes", False)])
