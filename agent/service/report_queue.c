@@ -1,7 +1,7 @@
 #include "service/report_queue.h"
 
 #include "base/json_text.h"
-#include "drivers/reported/courier.h"
+#include "drivers/reported/forwarder.h"
 #include "drivers/reported/post.h"
 
 #include <pthread.h>
@@ -103,7 +103,7 @@ static void *work(void *context)
         if (request != NULL)
             answer(reports, request);
         else if (!stopped)
-            reports->has_backlog = !courier_sweep(&reports->reporter, is_wanted);
+            reports->has_backlog = !forwarder_sweep(&reports->reporter, is_wanted);
         else if (waiting_count == 0)
             return NULL;
     }
