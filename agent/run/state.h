@@ -8,6 +8,18 @@
 #include "sandbox/sandbox.h"
 #include "workspace/patch.h"
 
+struct confinement { /* Starts as {0}. A sandbox_config, and the lists that it points to. */
+    struct strings hidden;
+    struct strings variables;
+    struct extras extras;
+    struct sandbox_config config; /* Strict, and with no workspace or sink. */
+};
+
+/* Borrows the settings. Free *out in either case. */
+MUST_CHECK enum status confinement_load(const struct run_settings *settings,
+                                        struct confinement *out, struct error *err);
+void confinement_free(struct confinement *confinement);
+
 struct run {
     const struct run_settings *settings;
     struct tools *tools;
@@ -17,6 +29,7 @@ struct run {
     struct secrets *secrets;
     struct recorder *recorder;
     struct patch_start start;
+    struct confinement confinement;
     struct sandbox *sandbox;
     struct events *events;
     /* In a sandbox that lasts, the programs of every pinned tool, as they are mounted at its start.
@@ -46,6 +59,8 @@ MUST_CHECK enum status run_copy_workspace(struct run *run, const struct sandbox_
                                           struct error *err);
 void run_release_workspace(struct run *run);
 
+/* Opens one with a fresh HOME, /tmp and caches. None may be open. */
+MUST_CHECK enum status run_open_sandbox(struct run *run, struct error *err);
 /* Kills what still runs, and records the rest of what the sandbox saw. Fails if some of that could
  * not be recorded, now or earlier. It can be called again. */
 MUST_CHECK enum status run_close_sandbox(struct run *run, struct error *err);

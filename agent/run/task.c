@@ -1,6 +1,7 @@
 /* What a run was asked and how it is set up, for the record and for a model; and its plans. */
 #include "run/state.h"
 
+#include "base/json_text.h"
 #include "base/program.h"
 #include "core/dcbor.h"
 #include "core/text.h"
@@ -50,6 +51,8 @@ static void put_controls(const struct run *run, struct buffer *out)
     fields_str(&map, FIELD_CPU, controls->cpu);
     fields_str(&map, FIELD_PIDS, controls->pids);
     fields_str(&map, FIELD_DISK, controls->disk);
+    if (controls->caches != NULL)
+        fields_str(&map, FIELD_CACHES, controls->caches);
     fields_finish(&limits, fields_add(&map, bytes_str(FIELD_LIMITS)));
     add_shared_limits(&map, &controls->shared);
     fields_finish(&map, out);
@@ -83,6 +86,23 @@ static void add_list(struct fields *body, const char *key, const char *const *va
     buffer_free(&text);
 }
 
+static void append_extras(const struct extras *extras, struct buffer *out)
+{
+    json_t *list = json_array();
+    for (const struct extra *extra = extras->items; extra < extras->items + extras->count;
+         extra++) {
+        bool is_file = extra->kind == EXTRA_FILE;
+        json_t *item = json_pack(
+            "{so ss so}", "path", json_text_of(bytes_str(extra->path)), "kind",
+            extra_kind_name(extra->kind), is_file ? "content" : "source",
+            json_text_of(is_file ? buffer_view(&extra->content) : bytes_str(extra->source)));
+        out->failed |= json_array_append_new(list, item) != 0;
+    }
+    if (extras->count > 0)
+        json_text_append(out, list);
+    json_decref(list);
+}
+
 static enum status record_task(struct run *run, const char *model, struct hash *id,
                                struct error *err)
 {
@@ -109,7 +129,13 @@ static enum status record_task(struct run *run, const char *model, struct hash *
         fields_str(body, FIELD_HEAD, run->start.head);
     record_attach_verbatim(&record, BLOB_NAME_TASK, run_task(run));
     record_attach(&record, BLOB_NAME_WORKSPACE, buffer_view(&run->start.description));
-    return recorder_add(run->recorder, &record, id, err);
+    struct buffer mounted = {0};
+    append_extras(sandbox_controls(run->sandbox)->extras, &mounted);
+    body->pairs.failed |= mounted.failed;
+    record_attach(&record, BLOB_NAME_MOUNTED, buffer_view(&mounted));
+    enum status st = recorder_add(run->recorder, &record, id, err);
+    buffer_free(&mounted);
+    return st;
 }
 
 /* The change to review is as much a stranger's text as a tool's output is. Its tag has no step. */

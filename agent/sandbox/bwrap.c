@@ -81,6 +81,14 @@ static void add_item(void *context, const struct view_item *item)
         add_bind(command, item->kind == VIEW_SHOW ? "--ro-bind" : "--bind", item->source,
                  item->path);
         break;
+    case VIEW_OVERLAY:
+        COMMAND_ADD(command, "--bind");
+        command_overlay(command, item->source, item->own_folder);
+        COMMAND_ADD(command, item->path);
+        break;
+    case VIEW_LINK:
+        COMMAND_ADD(command, "--symlink", item->source, item->path);
+        break;
     case VIEW_IN_MEMORY:
         COMMAND_ADD(command, "--size");
         strings_printf(&command->argv, "%" PRIu64, settings_scratch_bytes(layout->settings));

@@ -25,10 +25,39 @@ struct path folders_script(const struct settings *settings)
     return path_join(settings->folder, "script");
 }
 
+struct path folders_cache(const struct settings *settings, size_t extra)
+{
+    return path_format("%s/cache-%zu", settings->folder, extra);
+}
+
 static bool give_to_steps(int folder, const char *name)
 {
     struct sandbox_owner owner = sandbox_owner();
     return geteuid() != 0 || fchownat(folder, name, owner.uid, owner.gid, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static bool make_cache(const struct settings *settings, size_t extra)
+{
+    struct path folder = folders_cache(settings, extra);
+    struct path files = path_join(folder.text, "files");
+    return mkdir(folder.text, 0700) == 0 && mkdir(files.text, 0755) == 0 &&
+           give_to_steps(AT_FDCWD, files.text) &&
+           mkdir(path_join(folder.text, "work").text, 0700) == 0;
+}
+
+/* No step has run yet, so the path holds no link. */
+static bool seed_home(const struct settings *settings, const struct extra *file)
+{
+    struct path home;
+    const char *rest = path_below(file->path, SANDBOX_HOME);
+    if (!rest || !folders_source(settings, SCRATCH_HOME, &home))
+        return true;
+    if (!folders_clear_way(settings, file->path, S_IFREG))
+        return false;
+    int fd = open(path_format("%s%s", home.text, rest).text, O_WRONLY | O_CLOEXEC);
+    errno = fd < 0 ? errno : io_write_stream(fd, buffer_view(&file->content));
+    io_close(&fd);
+    return errno == 0;
 }
 
 enum status folders_make(const struct settings *settings, struct error *err)
@@ -42,6 +71,12 @@ enum status folders_make(const struct settings *settings, struct error *err)
         if (folders_source(settings, i, &path) &&
             (mkdir(path.text, 0755) != 0 || !give_to_steps(AT_FDCWD, path.text)))
             return error_system(err, errno, "make %s", path.text);
+    for (size_t i = 0; i < settings->extras.count; i++) {
+        const struct extra *extra = &settings->extras.items[i];
+        if ((extra->kind == EXTRA_CACHE && !make_cache(settings, i)) ||
+            (extra->kind == EXTRA_FILE && !seed_home(settings, extra)))
+            return error_system(err, errno, "make %s for the steps", extra->path);
+    }
     return folders_set_script(settings, bytes_str(""), err);
 }
 

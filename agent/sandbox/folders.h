@@ -1,5 +1,6 @@
-/* What a lasting sandbox keeps on the host's disk: its HOME, its /tmp and the file behind
- * SANDBOX_SCRIPT. With no settings->folder, there is nothing to do for any of these. */
+/* What a lasting sandbox keeps on the host's disk: its HOME, its /tmp, what steps write to
+ * caches, and the file behind SANDBOX_SCRIPT. With no settings->folder, there is nothing to do for
+ * any of these. */
 #ifndef NIGHTLOG_SANDBOX_FOLDERS_H
 #define NIGHTLOG_SANDBOX_FOLDERS_H
 
@@ -12,6 +13,9 @@ void folders_remove(const struct settings *settings); /* Once nothing runs. */
 /* Where that scratch folder is on the host. False if it is in memory. */
 MUST_CHECK bool folders_source(const struct settings *settings, enum scratch_folder folder,
                                struct path *out);
+
+/* The folder of the cache that is that extra. It holds "files", and for an overlay "work" too. */
+struct path folders_cache(const struct settings *settings, size_t extra);
 
 struct path folders_script(const struct settings *settings);
 MUST_CHECK enum status folders_set_script(const struct settings *settings, struct bytes script,

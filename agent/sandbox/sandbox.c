@@ -1,5 +1,6 @@
 #include "sandbox/sandbox.h"
 
+#include "sandbox/caches.h"
 #include "sandbox/folders.h"
 #include "sandbox/observe/calls.h"
 #include "sandbox/supervise.h"
@@ -222,6 +223,26 @@ void sandbox_claim_cgroup(const char *backend)
         hierarchy_acquire(&hierarchy);
 }
 
+static enum status try_out(struct sandbox *sandbox, const struct sandbox_config *config,
+                           struct error *err)
+{
+    struct settings *settings = &sandbox->shared.settings;
+    const char *caches = caches_exist(settings) ? "overlay" : NULL;
+    enum status st = disk_account_open(settings, &sandbox->shared.disk, err);
+    if (st == ST_OK)
+        st = try_empty_step(sandbox, err);
+    if (st != ST_OK && strstr(err->message, STAGING_OVERLAY_FAILED)) {
+        caches = caches_copy(settings, config->copy_cache) ? "copy" : "empty";
+        st = disk_account_open(settings, &sandbox->shared.disk, err);
+        if (st == ST_OK)
+            st = try_empty_step(sandbox, err);
+    }
+    describe_controls(sandbox);
+    sandbox->controls.caches = caches;
+    sandbox->controls.extras = &settings->extras;
+    return st;
+}
+
 /* Each step that leaves a process behind keeps two pipes open here. */
 static void allow_many_descriptors(void)
 {
@@ -256,11 +277,7 @@ enum status sandbox_open(const struct sandbox_config *config, struct sandbox **o
         st = folders_make(&sandbox->shared.settings, err);
     }
     if (st == ST_OK)
-        st = disk_account_open(&sandbox->shared.settings, &sandbox->shared.disk, err);
-    if (st == ST_OK) {
-        st = try_empty_step(sandbox, err);
-        describe_controls(sandbox);
-    }
+        st = try_out(sandbox, config, err);
     if (st == ST_OK)
         *out = sandbox;
     else

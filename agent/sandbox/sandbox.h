@@ -16,6 +16,7 @@
 #define NIGHTLOG_SANDBOX_SANDBOX_H
 
 #include "sandbox/events.h"
+#include "sandbox/extras.h"
 
 #include <sys/types.h>
 
@@ -91,6 +92,11 @@ struct sandbox_config {
     /* Each HOST or HOST:PORT that steps may reach through a proxy. Ends with NULL, or is NULL. */
     const char *const *allow_hosts;
 
+    const struct extras *extras; /* May be NULL. */
+    /* Optional. Where the system cannot lay a step's writes over a cache, this copies the cache to
+     * the new folder `to`, for sandbox_owner(). */
+    enum status (*copy_cache)(const char *from, const char *to, struct error *err);
+
     struct sandbox_sink sink;
 };
 
@@ -104,6 +110,8 @@ struct sandbox_controls {
     const char *pids;    /* "cgroup-v2", "cgroup-v1" or "rlimit" */
     const char *disk;    /* "polling" */
     const char *warning; /* One line for the user on what is reduced and the fix; NULL if full. */
+    const char *caches;  /* "overlay", "copy" or "empty"; NULL if there are none. */
+    const struct extras *extras; /* Those that are shown. */
     struct sandbox_limits limits;
     /* If reduced: the memory, CPU and processes of the caller's own cgroup, such as a container's,
      * which its steps share with it. 0 where there is no limit. */

@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -148,6 +149,64 @@ static enum status add_mount(struct settings *settings, const char *given, struc
     return ST_OK;
 }
 
+static bool in_any(const char *path, const struct strings *folders)
+{
+    for (size_t i = 0; i < folders->count; i++)
+        if (path_below(path, folders->items[i]))
+            return true;
+    return false;
+}
+
+/* Sets `source`, without links. */
+static bool can_show(const struct settings *settings, const struct extra *extra,
+                     char source[PATH_MAX])
+{
+    struct stat info;
+    snprintf(source, PATH_MAX, "%s", extra->source);
+    if (extra->path[0] != '/' || settings_is_reserved(extra->path) ||
+        (settings->workspace_source[0] && path_overlaps(extra->path, settings->workspace_source)))
+        return false;
+    if (extra->kind != EXTRA_CACHE && in_any(extra->path, &settings->mounts))
+        return false;
+    for (size_t i = 0; i < settings->extras.count; i++) { /* Nothing can be made in those. */
+        const struct extra *outer = &settings->extras.items[i];
+        const char *rest = path_below(extra->path, outer->path);
+        if (rest && (extra->kind != EXTRA_CACHE ||
+                     !path_exists(path_format("%s%s", outer->source, rest).text)))
+            return false;
+    }
+    if (extra->kind == EXTRA_FILE || extra->kind == EXTRA_LINK)
+        return true;
+    if (!realpath(extra->source, source) || stat(source, &info) != 0 ||
+        settings_is_reserved(source) || in_any(source, &settings->hidden) ||
+        path_below(settings->user_home, source) ||
+        (settings->workspace_source[0] && path_overlaps(source, settings->workspace_source)))
+        return false;
+    if (extra->kind == EXTRA_CACHE)
+        return S_ISDIR(info.st_mode) && settings->folder[0];
+    return S_ISDIR(info.st_mode) || S_ISREG(info.st_mode);
+}
+
+/* Shorter paths first, so that a folder comes before what lies in it. */
+static void add_extras(struct settings *settings, const struct sandbox_config *config)
+{
+    const struct extras *extras = config->extras;
+    bool has_image = config->image != NULL;
+    for (size_t len = 1; extras && len < PATH_MAX; len++) {
+        for (const struct extra *extra = extras->items; extra < extras->items + extras->count;
+             extra++) {
+            char source[PATH_MAX];
+            if (strlen(extra->path) != len || (has_image && extra->kind != EXTRA_FILE) ||
+                !can_show(settings, extra, source))
+                continue;
+            if (extra->kind == EXTRA_FILE)
+                extras_add_file(&settings->extras, extra->path, buffer_view(&extra->content));
+            else
+                extras_add(&settings->extras, extra->kind, source, extra->path);
+        }
+    }
+}
+
 static void set_variable(struct strings *variables, const char *assignment)
 {
     size_t prefix_len = strcspn(assignment, "=") + 1;
@@ -182,7 +241,7 @@ void settings_adopt_variable(struct settings *settings, const char *assignment)
     }
 }
 
-static void set_search_path(struct settings *settings)
+static void set_search_path(struct settings *settings, const struct extras *extras)
 {
     struct buffer search = {0};
     buffer_append_str(&search, "PATH=");
@@ -196,6 +255,9 @@ static void set_search_path(struct settings *settings)
         if (stat(bin, &info) == 0 && S_ISDIR(info.st_mode) && !strchr(bin, ':'))
             buffer_printf(&search, "%s:", bin);
     }
+    for (size_t i = 0; extras && i < extras->search_path.count; i++)
+        if (!strchr(extras->search_path.items[i], ':'))
+            buffer_printf(&search, "%s:", extras->search_path.items[i]);
     buffer_append_str(&search, SYSTEM_PATH);
     strings_add(&settings->variables, buffer_str(&search));
     settings->variables.failed |= search.failed;
@@ -217,10 +279,12 @@ static enum status set_variables(struct settings *settings, const struct sandbox
         "NPM_CONFIG_UPDATE_NOTIFIER=false",
         "LSAN_OPTIONS=detect_leaks=0", /* The leak check needs ptrace, which is taken. */
     };
-    set_search_path(settings);
+    set_search_path(settings, config->extras);
     for (size_t i = 0; i < COUNT_OF(defaults); i++)
         strings_add(&settings->variables, defaults[i]);
     proxy_add_variables(&settings->allowed, &settings->variables);
+    for (size_t i = 0; config->extras && i < config->extras->variables.count; i++)
+        set_variable(&settings->variables, config->extras->variables.items[i]);
     for (size_t i = 0; i < config->variable_count; i++) {
         const char *assignment = config->variables[i];
         if (assignment[0] == '=' || !strchr(assignment, '='))
@@ -256,10 +320,11 @@ enum status settings_load(const struct sandbox_config *config, struct settings *
     for (size_t i = 0; st == ST_OK && i < config->mount_count; i++)
         if (add_mount(out, config->mounts[i], err) != ST_OK)
             st = error_wrap(err, "mount %s", config->mounts[i]);
+    add_extras(out, config);
     if (st == ST_OK)
         st = set_variables(out, config, err);
     if (out->mounts.failed || out->mount_sources.failed || out->hidden.failed ||
-        out->channels.failed || out->variables.failed)
+        out->channels.failed || out->variables.failed || out->extras.failed)
         return error_no_memory(err);
     return st;
 }
@@ -267,6 +332,7 @@ enum status settings_load(const struct sandbox_config *config, struct settings *
 void settings_free(struct settings *settings)
 {
     free(settings->allowed.items);
+    extras_free(&settings->extras);
     strings_free(&settings->mounts);
     strings_free(&settings->mount_sources);
     strings_free(&settings->channels);
@@ -281,6 +347,11 @@ uint64_t settings_scratch_bytes(const struct settings *settings)
 
 bool settings_is_writable(const struct settings *settings, const char *path)
 {
+    for (size_t i = settings->extras.count; i-- > 0;) { /* The innermost decides. */
+        const struct extra *extra = &settings->extras.items[i];
+        if (extra->kind <= EXTRA_CACHE && path_below(path, extra->path))
+            return extra->kind == EXTRA_CACHE;
+    }
     for (size_t i = 0; i < settings->mounts.count; i++)
         if (path_below(path, settings->mounts.items[i]))
             return false;

@@ -5,18 +5,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/mount.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-/* Covered in the child's own mount namespace. Every system has it, and no step is shown it. */
-#define STAGE "/sys"
 
 void command_add(struct command *command, const char *const *arguments)
 {
@@ -72,13 +66,12 @@ int command_pass_data(struct command *command, struct bytes data)
 
 void command_reach(struct command *command, const char *path)
 {
-    if (geteuid() != 0) {
-        strings_add(&command->argv, path);
-        return;
-    }
-    strings_printf(&command->argv, STAGE "/%zu", command->staged.count / 2);
-    strings_add(&command->staged, path);
-    strings_printf(&command->staged, STAGE "/%zu", command->staged.count / 2);
+    strings_add(&command->argv, geteuid() == 0 ? staging_add_bind(&command->staging, path) : path);
+}
+
+void command_overlay(struct command *command, const char *lower, const char *own_folder)
+{
+    strings_add(&command->argv, staging_add_overlay(&command->staging, lower, own_folder));
 }
 
 void command_close_fds(struct command *command)
@@ -91,7 +84,7 @@ void command_free(struct command *command)
 {
     command_close_fds(command);
     strings_free(&command->argv);
-    strings_free(&command->staged);
+    staging_free(&command->staging);
 }
 
 /* From here to become(), the code runs in the child of a threaded process: it must not allocate
@@ -104,24 +97,6 @@ static _Noreturn void die(int fd, const char *what)
         if (parts[i] && write(fd, parts[i], strlen(parts[i])) < 0)
             break;
     _exit(125);
-}
-
-/* `staged` holds pairs: a path, and its name on the stage. */
-static bool stage(const struct strings *staged)
-{
-    if (unshare(CLONE_NEWNS) != 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
-        mount("tmpfs", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0755") != 0)
-        return false;
-    for (size_t i = 0; i + 1 < staged->count; i += 2) {
-        const char *source = staged->items[i];
-        const char *name = staged->items[i + 1];
-        struct stat info;
-        if (stat(source, &info) != 0 ||
-            (S_ISDIR(info.st_mode) ? mkdir(name, 0700) : mknod(name, S_IFREG | 0600, 0)) != 0 ||
-            mount(source, name, NULL, MS_BIND | MS_REC, NULL) != 0)
-            return false;
-    }
-    return true;
 }
 
 static bool leave_root(void)
@@ -165,8 +140,9 @@ static _Noreturn void become(struct command *command, const struct cgroup *cgrou
         die(command->fds[STDERR_FILENO], "enter the step's cgroup");
     if (!arrange_fds(command))
         die(command->fds[STDERR_FILENO], "pass descriptors");
-    if (command->staged.count > 0 && !stage(&command->staged))
-        die(STDERR_FILENO, "mount as root");
+    const char *failed = staging_mount(&command->staging);
+    if (failed)
+        die(STDERR_FILENO, failed);
     if (geteuid() == 0 && !command->control_path && !leave_root())
         die(STDERR_FILENO, "leave root");
     reset_signals();
@@ -180,7 +156,7 @@ static _Noreturn void become(struct command *command, const struct cgroup *cgrou
 enum status spawn(struct command *command, const struct cgroup *cgroup, pid_t *pid,
                   struct error *err)
 {
-    if (command->argv.failed || command->staged.failed)
+    if (command->argv.failed || command->staging.mounts.failed)
         return error_no_memory(err);
     if (command->failure != 0)
         return error_system(err, command->failure, "prepare the sandbox's files");

@@ -4,6 +4,7 @@
 
 #include "base/strings.h"
 #include "sandbox/limits/cgroup.h"
+#include "sandbox/staging.h"
 
 #include <sys/types.h>
 
@@ -14,7 +15,7 @@ struct command {
     struct strings argv;
     int fds[COMMAND_MAX_FDS]; /* Owned. The command gets fds[n] as its descriptor n. */
     int fd_count;
-    struct strings staged; /* Host paths that command_reach() gave other names. */
+    struct staging staging;
     /* Borrowed; NULL unless the command is an engine's client. It then runs as the caller, with the
      * caller's variables, and process 1 connects to a socket at this path on the host. */
     const char *control_path;
@@ -34,6 +35,9 @@ int command_pass_data(struct command *command, struct bytes data);
 /* Adds, as an argument, a name under which the command can reach this host path even though it
  * has left root and a folder on the way is root's alone. */
 void command_reach(struct command *command, const char *path);
+/* The same for an overlay of that folder, as staging_add_overlay() has it. */
+void command_overlay(struct command *command, const char *lower, const char *own_folder);
+
 void command_close_fds(struct command *command);
 void command_free(struct command *command);
 

@@ -35,7 +35,7 @@ static void list_secrets(const struct settings *settings, struct strings *out)
         strings_add(&names, settings->hidden.items[i]);
     for (size_t i = 0; i < settings->channels.count; i++)
         strings_add(&names, settings->channels.items[i]);
-    if (settings->user_home[0] && settings->mounts.count > 0)
+    if (settings->user_home[0] && settings->mounts.count + settings->extras.count > 0)
         credentials_list(settings->user_home, &names);
     char real[PATH_MAX];
     for (size_t i = 0; i < names.count; i++)
@@ -55,6 +55,9 @@ struct hash view_secrets_hash(const struct settings *settings)
         bool shown = path_below(path, "/usr") || path_below(path, "/etc");
         for (size_t k = 0; k < settings->mount_sources.count; k++)
             shown |= path_below(path, settings->mount_sources.items[k]) != NULL;
+        for (size_t k = 0; k < settings->extras.count; k++)
+            shown |= settings->extras.items[k].kind <= EXTRA_CACHE &&
+                     path_below(path, settings->extras.items[k].source);
         struct stat info;
         if (shown && stat(path, &info) == 0)
             buffer_printf(&text, "%s %" PRIu64 "\n", path, (uint64_t)info.st_ino);
@@ -109,13 +112,15 @@ static void add_own_parts(const struct view *view, const struct sandbox_step *st
     add_file(view, "/etc/host.conf", 0644, "multi on\n");
     add_file(view, "/etc/resolv.conf", 0644,
              "nameserver " DNS_SERVER "\noptions attempts:1 timeout:1\n");
-    add(view, (struct view_item){VIEW_NEW_FILE, INIT_PATH, NULL, payload_init(), 0555});
+    add(view,
+        (struct view_item){VIEW_NEW_FILE, INIT_PATH, .content = payload_init(), .mode = 0555});
 
     struct path source = folders_script(settings);
     if (settings->folder[0])
         add(view, (struct view_item){VIEW_SHOW, SANDBOX_SCRIPT, .source = source.text});
     else if (step->script.ptr)
-        add(view, (struct view_item){VIEW_NEW_FILE, SANDBOX_SCRIPT, NULL, step->script, 0644});
+        add(view, (struct view_item){VIEW_NEW_FILE, SANDBOX_SCRIPT, .content = step->script,
+                                     .mode = 0644});
     for (enum scratch_folder i = 0; i < SCRATCH_FOLDER_COUNT; i++) {
         enum view_kind kind = folders_source(settings, i, &source) ? VIEW_SHARE : VIEW_IN_MEMORY;
         add(view, (struct view_item){kind, scratch_folders[i], .source = source.text});
@@ -177,6 +182,51 @@ static bool is_redundant(const struct view *view, size_t index)
     return view_in_system(view, mounts->items[index]);
 }
 
+/* Sets errno. */
+static bool add_extra(const struct view *view, size_t index, struct strings *secrets)
+{
+    const struct settings *settings = view->settings;
+    const struct extra *extra = &settings->extras.items[index];
+    struct view_item item = {.path = extra->path, .source = extra->source};
+    struct path own = folders_cache(settings, index);
+    struct path files = path_join(own.text, "files");
+    struct stat info = {.st_mode = S_IFDIR};
+    bool is_covered = view_in_system(view, extra->path);
+    if (extra->kind == EXTRA_FILE) {
+        if (settings->folder[0] && path_below(extra->path, SANDBOX_HOME))
+            return true; /* folders_make() has put it there. */
+        item = (struct view_item){is_covered ? VIEW_REPLACE_FILE : VIEW_NEW_FILE, extra->path,
+                                  .content = buffer_view(&extra->content), .mode = 0644};
+        info.st_mode = S_IFREG;
+    } else if (extra->kind == EXTRA_LINK) {
+        item.kind = VIEW_LINK;
+        info.st_mode = S_IFLNK;
+    } else if (extra->kind == EXTRA_READ_ONLY) {
+        item.kind = VIEW_SHOW;
+        if (stat(extra->source, &info) != 0)
+            return errno == ENOENT; /* An upgrade may have removed it since the run began. */
+    } else if (settings->cache_method == CACHES_OVERLAY && path_exists(extra->source)) {
+        item.kind = VIEW_OVERLAY;
+        item.own_folder = own.text;
+    } else {
+        item.kind = VIEW_SHARE;
+        item.source = files.text;
+    }
+    /* The system shows what is there already, and has no room for anything new. */
+    if (is_covered && (extra->kind == EXTRA_LINK || !path_exists(extra->path) ||
+                       (extra->kind == EXTRA_READ_ONLY && view_in_system(view, extra->source))))
+        return true;
+    if (!folders_clear_way(settings, extra->path, info.st_mode & S_IFMT))
+        return false;
+    if (is_covered && extra->kind == EXTRA_READ_ONLY)
+        item.path =
+            extra->source; /* Its name is a link that is visible, and must lead somewhere. */
+    add(view, item);
+    if (extra->kind <= EXTRA_CACHE)
+        add_covers(view, secrets, extra->source, item.path);
+    return true;
+}
+
 enum status view_build(const struct view *view, const struct sandbox_step *step, struct error *err)
 {
     const struct settings *settings = view->settings;
@@ -201,6 +251,9 @@ enum status view_build(const struct view *view, const struct sandbox_step *step,
         add(view, (struct view_item){VIEW_SHOW, path, .source = source});
         add_covers(view, &secrets, source, path);
     }
+    for (size_t i = 0; i < settings->extras.count; i++)
+        if (!add_extra(view, i, &secrets))
+            st = error_system(err, errno, "mount %s", settings->extras.items[i].path);
     if (secrets.failed)
         st = error_no_memory(err);
     strings_free(&secrets);
@@ -214,7 +267,8 @@ enum status view_add_files(const struct view *view, const struct sandbox_step *s
         const struct sandbox_file *file = &step->files[i];
         if (!folders_clear_way(view->settings, file->path, S_IFREG))
             return error_system(err, errno, "mount %s", file->path);
-        add(view, (struct view_item){VIEW_REPLACE_FILE, file->path, NULL, file->content, 0555});
+        add(view, (struct view_item){VIEW_REPLACE_FILE, file->path, .content = file->content,
+                                     .mode = 0555});
     }
     return ST_OK;
 }

@@ -8,9 +8,12 @@
 #include <sys/types.h>
 
 enum view_kind {
-    VIEW_SHOW,         /* `source`, read-only. */
-    VIEW_SHARE,        /* The folder `source`, writable. */
-    VIEW_IN_MEMORY,    /* A new, writable folder. */
+    VIEW_SHOW,      /* `source`, read-only. */
+    VIEW_SHARE,     /* The folder `source`, writable. */
+    VIEW_OVERLAY,   /* The folder `source`, with the writes going to `own_folder` (folders_cache()).
+                     */
+    VIEW_LINK,      /* To `source`. */
+    VIEW_IN_MEMORY, /* A new, writable folder. */
     VIEW_COVER_FOLDER, /* With one that cannot be opened. There is no source. */
     VIEW_COVER_FILE,
     VIEW_NEW_FILE,     /* `content`, at a place of the sandbox's own. */
@@ -23,6 +26,7 @@ struct view_item {
     const char *source;
     struct bytes content;
     mode_t mode; /* Of the content. */
+    const char *own_folder;
 };
 
 struct view {
@@ -34,8 +38,8 @@ struct view {
 };
 
 /* Calls add() for everything but the system, outermost first: the files of /etc that are made up,
- * the writable folders, the mounts and what is secret in them or in the system. Call it while
- * nothing runs. */
+ * the writable folders, the mounts, the extras and what is secret in them or in the system. Call it
+ * while nothing runs. */
 MUST_CHECK enum status view_build(const struct view *view, const struct sandbox_step *step,
                                   struct error *err);
 

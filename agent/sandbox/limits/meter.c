@@ -26,14 +26,14 @@ static int add_size(void *context, const struct walk_entry *entry)
     return 0;
 }
 
-static enum status add_folder(const char *path, uint64_t *bytes, struct error *err)
+static enum status add_folder(const char *folder, uint64_t *bytes, struct error *err)
 {
     const struct walk_config config = {
         .visit = add_size, .context = bytes, .unlock = S_IRUSR | S_IXUSR};
-    int code = path[0] ? walk_path(path, &config) : 0;
+    int code = folder[0] ? walk_path(folder, &config) : 0;
     if (code == 0 || code == EACCES) /* A running step locked a folder again under the walk. */
         return ST_OK;
-    return error_system(err, code, "measure %s", path);
+    return error_system(err, code, "measure %s", folder);
 }
 
 static enum status add_files(const struct settings *settings, uint64_t *bytes, struct error *err)

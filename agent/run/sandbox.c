@@ -1,0 +1,127 @@
+/* Decides what a run's sandbox shows, and opens and closes it. */
+#include "run/state.h"
+
+#include "base/program.h"
+#include "run/events.h"
+#include "sandbox/survey.h"
+#include "workspace/copy.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void add_variables(struct strings *variables, const struct options *options,
+                          const char *flag)
+{
+    for (const char *const *name = options_list(options, flag, NULL); *name != NULL; name++)
+        strings_printf(variables, "%s=%s", *name, options_variable(options, *name));
+}
+
+static enum status check_hosts(const struct run_settings *settings, struct error *err)
+{
+    struct host_list hosts;
+    enum status st = hosts_parse(settings->allow_hosts, &hosts, err);
+    free(hosts.items);
+    return st;
+}
+
+static enum status copy_cache(const char *from, const char *to, struct error *err)
+{
+    const struct workspace_config config = {from, to,
+                                            .owner = {sandbox_owner().uid, sandbox_owner().gid}};
+    return copy_tree(&config, from, to, &(struct workspace_totals){0}, err);
+}
+
+enum status confinement_load(const struct run_settings *settings, struct confinement *out,
+                             struct error *err)
+{
+    const struct options *options = settings->options;
+    const char *const hidden[] = {options_home(options), options_env_file(options),
+                                  options_get(options, "key"),
+                                  options_get(options, "read-token-file")};
+    for (size_t i = 0; i < COUNT_OF(hidden); i++)
+        if (hidden[i] != NULL)
+            strings_add(&out->hidden, hidden[i]);
+    if (options_home(options) != NULL)
+        survey_linked_files(options_home(options), &out->hidden);
+    add_variables(&out->variables, options, "env");
+    add_variables(&out->variables, options, "secret");
+    out->config = (struct sandbox_config){
+        .backend = settings->backend,
+        .image = options_get(options, "image"),
+        .limits = settings->limits,
+        .allow_hosts = settings->allow_hosts,
+        .variables = strings_view(&out->variables),
+        .variable_count = out->variables.count,
+        .hidden = strings_view(&out->hidden),
+        .hidden_count = out->hidden.count,
+        .extras = &out->extras,
+        .copy_cache = copy_cache,
+    };
+    out->config.mounts = options_list(options, "mount", &out->config.mount_count);
+    if (out->hidden.failed || out->variables.failed)
+        return error_no_memory(err);
+    return check_hosts(settings, err) == ST_OK ? extras_check(&out->extras, err)
+                                               : error_status(err);
+}
+
+void confinement_free(struct confinement *confinement)
+{
+    strings_free(&confinement->hidden);
+    strings_free(&confinement->variables);
+    extras_free(&confinement->extras);
+}
+
+static enum status open_and_warn(const struct sandbox_config *config, struct sandbox **out,
+                                 struct error *err)
+{
+    if (sandbox_open(config, out, err) != ST_OK)
+        return error_status(err);
+    const struct sandbox_controls *controls = sandbox_controls(*out);
+    if (controls->warning != NULL)
+        program_say("warning: %s", controls->warning);
+    if (controls->caches != NULL && strcmp(controls->caches, "empty") == 0)
+        program_say("warning: a package cache starts empty: no overlay can be mounted here, and it "
+                    "was too large to copy or could not be");
+    return ST_OK;
+}
+
+enum status run_open_sandbox(struct run *run, struct error *err)
+{
+    struct path folder = path_join(recorder_folder(run->recorder), PATCH_SANDBOX_FOLDER);
+    if (events_open(run, &run->events, err) != ST_OK)
+        return error_status(err);
+    struct sandbox_config config = run->confinement.config;
+    config.profile = run->settings->profile;
+    config.folder = folder.text;
+    config.sink = events_sink(run->events);
+    if (run->start.workspace != NULL) {
+        config.workspace = workspace_path(run->start.workspace);
+        config.workspace_source = workspace_source(run->start.workspace);
+    }
+    enum status st = open_and_warn(&config, &run->sandbox, err);
+    events_set_sandbox(run->events, run->sandbox);
+    return st;
+}
+
+enum status run_close_sandbox(struct run *run, struct error *err)
+{
+    if (run->events != NULL)
+        events_set_sandbox(run->events, NULL);
+    sandbox_close(run->sandbox);
+    enum status st = events_close(run->events, err);
+    run->sandbox = NULL;
+    run->events = NULL;
+    return st;
+}
+
+enum status run_try_sandbox(const struct run_settings *settings, struct error *err)
+{
+    struct confinement confinement = {0};
+    struct sandbox *sandbox = NULL;
+    enum status st = confinement_load(settings, &confinement, err);
+    if (st == ST_OK)
+        st = open_and_warn(&confinement.config, &sandbox, err);
+    sandbox_close(sandbox);
+    confinement_free(&confinement);
+    return st;
+}

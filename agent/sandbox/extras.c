@@ -1,0 +1,64 @@
+#include "sandbox/extras.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* NULL if the path has one already, or memory ran out. */
+static struct extra *add(struct extras *extras, enum extra_kind kind, const char *source,
+                         const char *path)
+{
+    for (size_t i = 0; i < extras->count; i++)
+        if (strcmp(extras->items[i].path, path) == 0)
+            return NULL;
+    struct extra extra = {kind, strdup(path), .source = strdup(source)};
+    struct extra *grown = reallocarray(extras->items, extras->count + 1, sizeof *grown);
+    if (grown)
+        extras->items = grown;
+    if (!grown || !extra.path || !extra.source) {
+        free(extra.path);
+        free(extra.source);
+        extras->failed = true;
+        return NULL;
+    }
+    extras->items[extras->count] = extra;
+    return &extras->items[extras->count++];
+}
+
+void extras_add(struct extras *extras, enum extra_kind kind, const char *source, const char *path)
+{
+    add(extras, kind, source, path);
+}
+
+void extras_add_file(struct extras *extras, const char *path, struct bytes content)
+{
+    struct extra *extra = add(extras, EXTRA_FILE, "", path);
+    if (!extra)
+        return;
+    buffer_append(&extra->content, content);
+    extras->failed |= extra->content.failed;
+}
+
+enum status extras_check(const struct extras *extras, struct error *err)
+{
+    bool failed = extras->failed || extras->variables.failed || extras->search_path.failed;
+    return failed ? error_no_memory(err) : ST_OK;
+}
+
+void extras_free(struct extras *extras)
+{
+    for (size_t i = 0; i < extras->count; i++) {
+        free(extras->items[i].path);
+        free(extras->items[i].source);
+        buffer_free(&extras->items[i].content);
+    }
+    free(extras->items);
+    strings_free(&extras->variables);
+    strings_free(&extras->search_path);
+    *extras = (struct extras){0};
+}
+
+const char *extra_kind_name(enum extra_kind kind)
+{
+    static const char *const names[] = {"read-only", "cache", "link", "file"};
+    return names[kind];
+}
