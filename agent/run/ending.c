@@ -43,6 +43,11 @@ static enum status seal(struct run *run, struct bytes answer, struct error *err)
     if (run_close_sandbox(run, &failure) != ST_OK)
         add_failure(run, &failure);
     room_release(recorder_folder(run->recorder));
+    /* The patch may take long, and the last result must not wait for it. On a full disk it has to.
+     */
+    if (run->start.workspace != NULL && run_save(run, &failure) != ST_OK &&
+        failure.status != ST_FULL)
+        add_failure(run, &failure);
     enum status st = run_mask(run, answer, &run->answer, err);
     run_fit_blob(&run->answer);
     if (st == ST_OK)

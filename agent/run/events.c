@@ -14,6 +14,7 @@
 #include <sys/param.h>
 
 #define QUEUE_BYTES (1U << 20)
+#define RESULT_DELAY_MS 300
 #define FULL_DISK_WAIT_MS 5000
 #define FULL_DISK_PAUSE_MS 100
 
@@ -54,7 +55,7 @@ struct events {
     struct step_tallies *steps; /* Of those that may have more to report. */
     uint64_t last_ended_step;
     struct sandbox_background *early; /* Came before its step's result, which it must follow. */
-    bool unsaved;
+    uint64_t save_due_ms;             /* UINT64_MAX while nothing waits to be synced. */
 };
 
 static void fail(struct events *events, const struct error *err)
@@ -88,9 +89,9 @@ enum status events_failure(struct events *events, struct error *err)
  * stay in memory even if it gives up, and are spooled with the seal. */
 static void save(struct events *events)
 {
-    if (!events->unsaved)
+    if (clock_steady_ms() < events->save_due_ms)
         return;
-    events->unsaved = false;
+    events->save_due_ms = UINT64_MAX;
     struct error err;
     bool patient = events_failure(events, &err) == ST_OK;
     uint64_t deadline_ms = clock_steady_ms() + FULL_DISK_WAIT_MS;
@@ -117,7 +118,7 @@ static void record_pending(struct events *events, struct step_tallies *tallies, 
         struct error err;
         if (evidence_of_tally(events->run, tally, &id, &err) == ST_OK) {
             tally_mark_recorded(tally, &id, now);
-            events->unsaved = true;
+            events->save_due_ms = 0;
         } else {
             tally->due_ms = UINT64_MAX; /* It is tried again when the step ends. */
             fail(events, &err);
@@ -144,7 +145,7 @@ static uint64_t record_due(struct events *events)
         next_ms = MIN(next_ms, due_ms(tallies));
     }
     save(events);
-    return next_ms;
+    return MIN(next_ms, events->save_due_ms);
 }
 
 static struct step_tallies **find_step(struct events *events, uint64_t step)
@@ -188,7 +189,7 @@ static void record_background(struct events *events, struct sandbox_background *
     finish_step(events, background->step);
     if (outcome_record_background(events->run, background, &err) != ST_OK)
         fail(events, &err);
-    events->unsaved = true;
+    events->save_due_ms = 0;
     sandbox_background_free(background);
 }
 
@@ -213,6 +214,8 @@ static void handle_request(struct events *events, const struct event *event)
         return;
     }
     events->last_ended_step = event->step;
+    if (events->save_due_ms != 0)
+        events->save_due_ms = clock_steady_ms() + RESULT_DELAY_MS;
     if (events->early != NULL)
         record_background(events, events->early);
     events->early = NULL;
@@ -293,6 +296,7 @@ enum status events_open(struct run *run, struct events **out, struct error *err)
     if (events == NULL)
         return error_no_memory(err);
     events->run = run;
+    events->save_due_ms = UINT64_MAX;
     event_queue_init(&events->queue, QUEUE_BYTES);
     sem_init(&events->handled, 0, 0);
     pthread_mutex_init(&events->lock, NULL);

@@ -21,7 +21,8 @@ void events_set_sandbox(struct events *events, struct sandbox *sandbox);
 /* Returns once all that was reported of the step so far is recorded, and adds the targets that it
  * was stopped from reaching to *stopped. */
 void events_flush_step(struct events *events, uint64_t step, struct strings *stopped);
-/* The step has its `result`. Unless it `runs_on`, nothing more is expected of it. */
+/* The step has its `result`. Unless it `runs_on`, nothing more is expected of it. The result
+ * is synced in a moment, if the caller has not done that by then. */
 void events_end_step(struct events *events, uint64_t step, bool runs_on);
 /* Why the sandbox was halted, or ST_OK. */
 MUST_CHECK enum status events_failure(struct events *events, struct error *err);

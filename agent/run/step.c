@@ -281,8 +281,10 @@ static enum status conclude(struct run *run, struct step *step, const char *own_
         st = taint_add_output(run->taint, &tag, buffer_view(&result->out), err);
     if (st == ST_OK && run->taint != NULL)
         st = taint_add_output(run->taint, &tag, buffer_view(&result->err), err);
+    /* A script's next step follows at once, and a plain result travels with it. */
+    bool has_rows = recorder_row_count(run->recorder) > step->first_row;
     if (st == ST_OK)
-        st = run_save(run, err);
+        st = run->scripted && !has_rows ? recorder_spool(run->recorder, err) : run_save(run, err);
     if (st == ST_OK && result->why.len > 0 && own_failure == NULL)
         run_say(run, "step %" PRIu64 ": %s", result->step, buffer_str(&result->why));
     return st;

@@ -96,7 +96,7 @@ static enum status refuse_key(const struct public_key *key, const char *why, str
 static enum status apply_root(struct admin *admin, const struct commit *commit, struct link *link,
                               struct error *err)
 {
-    enum status st = read_key(commit, "root", &link->root, err);
+    enum status st = read_key(commit, ADMIN_FIELD_ROOT, &link->root, err);
     if (st != ST_OK)
         return st;
     struct hash key = key_of(link->root.bytes);
@@ -109,7 +109,7 @@ static enum status apply_grant(struct admin *admin, const struct commit *commit,
                                struct error *err)
 {
     struct public_key granted;
-    enum status st = read_key(commit, "key", &granted, err);
+    enum status st = read_key(commit, ADMIN_FIELD_KEY, &granted, err);
     if (st != ST_OK)
         return st;
     struct hash key = key_of(granted.bytes);
@@ -132,7 +132,7 @@ static enum status apply_revoke(struct admin *admin, const struct commit *commit
                                 struct error *err)
 {
     struct public_key revoked;
-    enum status st = read_key(commit, "key", &revoked, err);
+    enum status st = read_key(commit, ADMIN_FIELD_KEY, &revoked, err);
     if (st != ST_OK)
         return st;
     link->revoked = key_of(revoked.bytes);
@@ -150,9 +150,9 @@ static enum status apply_erase(struct admin *admin, const struct commit *commit,
 {
     struct bytes list, value, reason;
     struct dcbor_cursor cursor;
-    if (!has_fields(commit->body, 2) || !dcbor_get_text(commit->body, "reason", &reason) ||
-        !dcbor_find(commit->body, "blobs", &list) || !dcbor_open(list, DCBOR_ARRAY, &cursor) ||
-        cursor.left == 0)
+    if (!has_fields(commit->body, 2) || !dcbor_get_text(commit->body, FIELD_REASON, &reason) ||
+        !dcbor_find(commit->body, ADMIN_FIELD_BLOBS, &list) ||
+        !dcbor_open(list, DCBOR_ARRAY, &cursor) || cursor.left == 0)
         return error_set(err, ST_MALFORMED,
                          "its body must be exactly {\"blobs\": [+ hash], \"reason\": text}");
     link->erasure = (struct admin_erasure){link->index, commit->id, commit->time_ms,
@@ -185,7 +185,7 @@ static enum status check_signer(const struct commit *commit, const struct public
 static enum status apply_kind(struct admin *admin, const struct commit *commit, struct link *link,
                               struct error *err)
 {
-    bool is_genesis = bytes_is(commit->kind, "genesis");
+    bool is_genesis = bytes_is(commit->kind, ADMIN_KIND_GENESIS);
     if (commit->blob_count > 0)
         return error_set(err, ST_MALFORMED, "it may have no blobs");
     if (is_genesis != (link->index == 0) || is_genesis != (link->previous == NULL))
@@ -195,13 +195,13 @@ static enum status apply_kind(struct admin *admin, const struct commit *commit, 
         admin->genesis = link->root;
         return st == ST_OK ? check_signer(commit, &link->root, err) : st;
     }
-    if (bytes_is(commit->kind, "grant"))
+    if (bytes_is(commit->kind, ADMIN_KIND_GRANT))
         return apply_grant(admin, commit, link, err);
-    if (bytes_is(commit->kind, "revoke"))
+    if (bytes_is(commit->kind, ADMIN_KIND_REVOKE))
         return apply_revoke(admin, commit, link, err);
-    if (bytes_is(commit->kind, "erase"))
+    if (bytes_is(commit->kind, ADMIN_KIND_ERASE))
         return apply_erase(admin, commit, link, err);
-    if (bytes_is(commit->kind, "root"))
+    if (bytes_is(commit->kind, ADMIN_KIND_ROOT))
         return apply_root(admin, commit, link, err);
     return error_set(err, ST_MALFORMED, "the kinds are genesis, grant, revoke, erase and root");
 }
@@ -222,7 +222,7 @@ enum status admin_apply(struct admin *admin, const struct commit *commit, uint64
     if (admin_check_signer(admin, commit, err) != ST_OK)
         return error_status(err);
     struct bytes reason = {0};
-    dcbor_get_text(commit->body, "reason", &reason);
+    dcbor_get_text(commit->body, FIELD_REASON, &reason);
     struct link *link = calloc(1, sizeof *link + reason.len);
     if (link == NULL)
         return error_no_memory(err);

@@ -13,6 +13,7 @@
 #define POLL_MS 100
 #define MEMORY_POLL_MS 10
 #define REST_PER_WALK 4 /* A large workspace is walked for at most a fifth of the time. */
+#define FEW_BYTES (64 * 1024)
 #define SUSTAINED_THROTTLE_MS 1000
 #define SMALLEST_ENTRY_BYTES 512 /* So that empty files count too. */
 
@@ -51,6 +52,14 @@ enum status disk_account_open(const struct settings *settings, struct disk_accou
     return st;
 }
 
+/* A run that has taken next to nothing is not why the disk is full. */
+static bool fills_disk(const struct meter *meter, const char *place, uint64_t bytes)
+{
+    struct disk disk = disk_measure(place);
+    uint64_t first_bytes = meter->disk->allowed_bytes - meter->settings->limits.disk_bytes;
+    return disk_is_full(disk) && bytes >= first_bytes + MIN(disk.margin_bytes / 8, FEW_BYTES);
+}
+
 /* Only growth is an excess. Files that are over their limit may stay so, or no later step could
  * clean them up. */
 static enum status measure_disk(struct meter *meter, struct reading *out, struct error *err)
@@ -74,7 +83,7 @@ static enum status measure_disk(struct meter *meter, struct reading *out, struct
     else if (bytes > MAX(disk->allowed_bytes, disk->accepted_bytes))
         snprintf(out->detail, sizeof out->detail, "limit of %" PRIu64 " bytes",
                  settings->limits.disk_bytes);
-    else if (out->growth_bytes > 0 && disk_is_full(disk_measure(place)))
+    else if (out->growth_bytes > 0 && fills_disk(meter, place, bytes))
         snprintf(out->detail, sizeof out->detail, "the disk is full");
     out->excess = out->detail[0] ? EXCESS_DISK : EXCESS_NONE;
     meter->disk_reported |= out->excess == EXCESS_DISK;

@@ -29,11 +29,11 @@ def kill_in_step(agent, *flags, **options):
     return name
 
 
-def test_a_step_costs_at_most_two_requests(agent, proxy):
+def test_a_scripted_step_costs_at_most_two_requests(agent, proxy):
     agent.plan(["true"] * 5).done()
     proofs = proxy.requests.count("GET /v1/proof/consistency")
     assert (proofs, len(proxy.requests) - proxy.appends) == (1, 3)
-    assert 6 <= proxy.appends <= 12  # A result goes by itself unless the next step catches it up.
+    assert 6 <= proxy.appends <= 12  # Six, unless a result had to wait long for the next step.
 
 
 @pytest.mark.parametrize("spoil", ["signature", "index", "other commit"])
