@@ -137,6 +137,8 @@ struct run_ending { /* Lasts until run_close(). */
     enum run_status status;
     struct bytes reason;
     struct bytes answer;
+    bool checked;     /* The check was tried, */
+    int check_status; /* and this is the exit status of its last try. */
     uint64_t changed_files;
     bool patch_withheld;
 };

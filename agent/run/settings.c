@@ -172,6 +172,7 @@ enum status run_settings_read(const struct options *options, const char *command
         .workspace = options_get(options, "workspace"),
         .base = options_get(options, "base"),
         .tools = options_get(options, "tools"),
+        .check = options_get(options, "check"),
         .backend = options_get(options, "sandbox"),
 
         .allow_hosts = options_list(options, "allow-host", NULL),

@@ -23,6 +23,7 @@ struct run_settings {
     const char *workspace; /* NULL: none. */
     const char *base;      /* A git revision to review the workspace against, or NULL. */
     const char *tools;     /* The folder of the user's tools, or NULL. */
+    const char *check;     /* A shell command that the agent runs as the last step, or NULL. */
     const char *backend;
     enum sandbox_profile profile;
     struct sandbox_limits limits;
