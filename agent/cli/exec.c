@@ -2,6 +2,7 @@
 
 #include "record/destination.h"
 #include "run/cancel.h"
+#include "run/check.h"
 #include "run/words.h"
 #include "summary.h"
 
@@ -38,6 +39,14 @@ static int exit_status_of(const struct run_result *result)
     return result->timed_out ? EXIT_TIMED_OUT : result->exit_status;
 }
 
+/* For a run that is not done, although its command succeeded. */
+static int exit_status_after_success(const struct run_ending *ending)
+{
+    if (ending->status == RUN_CANCELLED)
+        return EXIT_SIGNAL_BASE + cancel_signal();
+    return ending->checked && ending->check_status != 0 ? ending->check_status : EXIT_OWN_FAILURE;
+}
+
 static int exec_and_seal(struct run *run, const struct run_settings *settings)
 {
     struct run_result result = {0};
@@ -53,9 +62,10 @@ static int exec_and_seal(struct run *run, const struct run_settings *settings)
         exit_status = program_fail(&late, EXIT_OWN_FAILURE);
     if (run_ending(run).sealed)
         summary_print_brief(run, settings);
-    if (exit_status == 0 && run_ending(run).status != RUN_DONE) {
-        program_say("%.*s", BYTES_ARG(run_ending(run).reason));
-        exit_status = EXIT_OWN_FAILURE;
+    const struct run_ending ending = run_ending(run);
+    if (exit_status == 0 && ending.status != RUN_DONE) {
+        program_say("%.*s", BYTES_ARG(ending.reason));
+        exit_status = exit_status_after_success(&ending);
     }
     run_result_free(&result);
     return exit_status;
@@ -91,9 +101,10 @@ const struct command exec_command = {
     .summary = "Run one command in the sandbox, as a run of its own.",
     .details =
         "Input, output and exit status pass through. Exits 124 at a time-out, 125 for wrong\n"
-        "usage or a failure of the agent, and 126 if a rule refuses the command.",
+        "usage or a failure of the agent, and 126 if a rule refuses the command. If the\n"
+        "command succeeds and --check fails, it exits with the check's status.",
     .example = "nightlog-agent exec --workspace . -- make test",
-    .syntax = {{run_options, sandbox_options, heuristics_options, log_client_options,
+    .syntax = {{run_options, check_options, sandbox_options, heuristics_options, log_client_options,
                 destination_options},
                .wraps_command = true},
     .min_arguments = 1,

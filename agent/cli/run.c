@@ -4,6 +4,7 @@
 #include "drivers/loop/planner.h"
 #include "drivers/plan.h"
 #include "record/destination.h"
+#include "run/check.h"
 #include "summary.h"
 
 #include <string.h>
@@ -83,8 +84,8 @@ const struct command run_command = {
         "Inference if VULTR_INFERENCE_API_KEY is set. Exits 0 if the run is sealed as done,\n"
         "1 if not, and 2 for wrong usage.",
     .example = "nightlog-agent run --workspace . \"Find out why the tests fail, and fix it\"",
-    .syntax.lists = {own_options, run_options, planner_options, sandbox_options, heuristics_options,
-                     log_client_options, destination_options},
+    .syntax.lists = {own_options, run_options, check_options, planner_options, sandbox_options,
+                     heuristics_options, log_client_options, destination_options},
     .max_arguments = 1,
     .run = run_task_or_plan,
 };

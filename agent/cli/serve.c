@@ -6,6 +6,7 @@
 #include "core/key.h"
 #include "drivers/loop/planner.h"
 #include "record/destination.h"
+#include "run/check.h"
 #include "service/routes.h"
 #include "service/worker.h"
 
@@ -43,8 +44,8 @@ static const struct option_spec own_options[] = {
 };
 
 #define OPTION_LISTS                                                                               \
-    own_options, planner_options, sandbox_options, heuristics_options, log_client_options,         \
-        destination_options
+    own_options, check_options, planner_options, sandbox_options, heuristics_options,              \
+        log_client_options, destination_options
 
 struct daemon {
     struct service service;

@@ -1,8 +1,9 @@
-/* Ends a run: the patch, the seal, their delivery and the wait for witnesses. */
+/* Ends a run: the check, the patch, the seal, their delivery and the wait for witnesses. */
 #include "run/state.h"
 
 #include "core/text.h"
 #include "run/cancel.h"
+#include "run/check.h"
 #include "run/closing.h"
 #include "run/evidence.h"
 #include "run/room.h"
@@ -83,15 +84,54 @@ static enum status deliver(struct run *run, struct error *err)
                                        cancelled ? cancel_repeated : cancel_requested, err);
 }
 
-enum status run_end(struct run *run, enum run_status status, const char *reason,
-                    struct bytes answer, struct error *err)
+/* Appends to the reason, masked. For RUN_CANCELLED, `reason` only says when. */
+static enum status set_status(struct run *run, enum run_status status, const char *reason,
+                              struct error *err)
 {
-    run->ending.status = status;
     struct bytes given = bytes_str(reason != NULL ? reason : "");
+    run->ending.status = status;
+    buffer_append_str(&run->reason, run->reason.len > 0 ? "; " : "");
     if (status == RUN_CANCELLED)
         buffer_printf(&run->reason, "%s%s", cancel_cause_text(cancel_cause()),
                       given.len > 0 ? ", " : "");
-    enum status st = run_mask(run, given, &run->reason, err);
+    return run_mask(run, given, &run->reason, err);
+}
+
+/* Work that failed is checked too: its patch is kept, and the user wants to know its worth. */
+static bool check_is_due(const struct run *run)
+{
+    enum run_status status = run->ending.status;
+    if (run_check_command(run).len == 0 || run->ending.checked || run->own_failure)
+        return false;
+    return status == RUN_DONE || (status == RUN_FAILED && run_totals(run).steps > 0);
+}
+
+/* A run that has a check is done only if that has passed. */
+static enum status finish_check(struct run *run, struct error *err)
+{
+    struct run_result result = {0};
+    struct error failure;
+    enum status st = ST_OK;
+    if (check_is_due(run) && run_check(run, &result, &failure) != ST_OK) {
+        st = set_status(run, RUN_FAILED, failure.message, err);
+    } else if (result.cancelled) {
+        st = set_status(run, RUN_CANCELLED, result.refused ? "before the check" : "in the check",
+                        err);
+    } else if (run->ending.checked && run->ending.check_status != 0) {
+        run_say_check_output(run, &result);
+        error_format(&failure, ST_INVALID, "the check failed: %s", buffer_str(&run->check.why));
+        add_failure(run, &failure);
+    }
+    run_result_free(&result);
+    return st;
+}
+
+enum status run_end(struct run *run, enum run_status status, const char *reason,
+                    struct bytes answer, struct error *err)
+{
+    enum status st = set_status(run, status, reason, err);
+    if (st == ST_OK)
+        st = finish_check(run, err);
     if (run->rejected)
         room_release(recorder_folder(run->recorder));
     if (st != ST_OK || run->rejected || recorder_totals(run->recorder).commits == 0)
@@ -113,6 +153,7 @@ enum status run_end_in_failure(struct run *run, struct bytes answer, struct erro
 {
     /* A wait that a signal cut short fails with ST_UNAVAILABLE. Any other failure is the reason. */
     const struct error failure = *err;
+    run->own_failure = true;
     bool cancelled = run_cancelled(run) && failure.status == ST_UNAVAILABLE;
     enum status st =
         run_end(run, cancelled ? RUN_CANCELLED : RUN_FAILED, failure.message, answer, err);

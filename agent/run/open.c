@@ -71,6 +71,7 @@ void run_close(struct run *run)
         tool_check_free(&run->pinned[i]);
     free(run->pinned);
     tools_close(run->tools);
+    run_free_check(run);
     buffer_free(&run->task);
     buffer_free(&run->reason);
     buffer_free(&run->answer);

@@ -121,7 +121,8 @@ enum run_status {
 
 const char *run_status_name(enum run_status status); /* As the seal spells it. */
 
-/* Saves the patch so far, seals the run and delivers it. Call it once, however the run went.
+/* Runs the check if it is due (check.h), which may turn RUN_DONE into another status.
+ * Saves the patch so far, seals the run and delivers it. Call it once, however the run went.
  * `reason` is one line, and may be NULL; for RUN_CANCELLED it says only when ("in step 2"), and
  * follows the cause. `answer` may be empty. On failure what is not delivered
  * stays in the spool, for the next start. */
@@ -137,8 +138,10 @@ struct run_ending { /* Lasts until run_close(). */
     enum run_status status;
     struct bytes reason;
     struct bytes answer;
-    bool checked;     /* The check was tried, */
-    int check_status; /* and this is the exit status of its last try. */
+    bool checked;                 /* The check was tried, and no step came after it. Then: */
+    int check_status;             /* 0 if it passed, 124 after a time-out. */
+    uint64_t check_outside_patch; /* Files that earlier steps changed and no patch carries. */
+    uint64_t check_written;       /* Files of the patch that the check itself wrote. */
     uint64_t changed_files;
     bool patch_withheld;
 };

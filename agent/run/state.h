@@ -7,6 +7,7 @@
 #include "run/run.h"
 #include "sandbox/sandbox.h"
 #include "workspace/patch.h"
+#include "workspace/tree.h"
 
 struct confinement { /* Starts as {0}. A sandbox_config, and the lists that it points to. */
     struct strings hidden;
@@ -46,6 +47,14 @@ struct run {
     bool rejected;          /* The log took none of it, so nothing ran and nothing is kept. */
     bool log_failed;        /* Nothing more is sent. */
     bool ended;             /* Its seal is in the spool. */
+    bool own_failure;       /* The agent itself has failed, so it tries no check. */
+    bool shows_output;      /* Of `exec`: the check's output goes to stderr as it comes. */
+
+    struct {
+        struct buffer command; /* Masked. Empty if there is none. */
+        struct tree start;     /* The workspace before the first step. */
+        struct buffer why;     /* The latest try failed. */
+    } check;
 
     struct run_ending ending;
     struct buffer reason;
@@ -58,6 +67,12 @@ MUST_CHECK enum status run_claim_name(struct run *run, struct error *err);
 MUST_CHECK enum status run_copy_workspace(struct run *run, const struct sandbox_config *sandbox,
                                           struct error *err);
 void run_release_workspace(struct run *run);
+
+/* For the check: the parts of run_begin() and run_close(), and the step itself. */
+MUST_CHECK enum status run_prepare_check(struct run *run, struct error *err);
+void run_free_check(struct run *run);
+MUST_CHECK enum status run_check_step(struct run *run, struct run_result *result,
+                                      struct error *err);
 
 /* Opens one with a fresh HOME, /tmp and caches. None may be open. */
 MUST_CHECK enum status run_open_sandbox(struct run *run, struct error *err);

@@ -24,6 +24,7 @@
 struct step {
     const struct tool *tool; /* NULL for `exec`, whose streams are this process's. */
     enum tool_kind kind;
+    bool is_check;          /* Only run_check_step() sets it: no call can. */
     struct buffer command;  /* The blob. */
     struct strings words;   /* Of TOOL_ARGV. */
     struct buffer readable; /* The command, or the words with spaces between. */
@@ -79,17 +80,20 @@ static enum status record_step(struct run *run, struct step *step, struct error 
     fields_str(&record.body, FIELD_TOOL, tool_name(step));
     if (step->tool == NULL && has_input())
         fields_bool(&record.body, FIELD_STDIN, true);
+    if (step->is_check)
+        fields_bool(&record.body, FIELD_CHECK, true);
     record_attach_verbatim(&record, BLOB_NAME_COMMAND, buffer_view(&step->command));
     enum status st = recorder_add(run->recorder, &record, NULL, err);
     if (st != ST_OK)
         return st;
+    run->ending.checked = false; /* An outcome holds only for the workspace that was checked. */
     step->result->step = number;
     step->first_row = recorder_row_count(run->recorder);
     struct bytes rest = bytes_trim(buffer_view(&step->readable));
     struct bytes line = {0};
     bool more = bytes_take_line(&rest, &line) && (rest.len > 0 || line.len > SHOWN_MAX_BYTES);
-    run_say(run, "step %" PRIu64 ": %s: %.*s%s", number, tool_name(step),
-            BYTES_ARG(utf8_cut(line, SHOWN_MAX_BYTES)), more ? " …" : "");
+    run_say(run, "step %" PRIu64 "%s: %s: %.*s%s", number, step->is_check ? " (the check)" : "",
+            tool_name(step), BYTES_ARG(utf8_cut(line, SHOWN_MAX_BYTES)), more ? " …" : "");
     return evidence_of_secrets(run, step->result->step, err);
 }
 
@@ -162,8 +166,8 @@ static enum status launch(struct run *run, struct step *step, struct error *err)
         .number = step->result->step,
         .relay_stdin = step->tool == NULL,
         .stdin_fd = STDIN_FILENO,
-        .relay_output = step->tool == NULL,
-        .stdout_fd = STDOUT_FILENO,
+        .relay_output = step->is_check ? run->shows_output : step->tool == NULL,
+        .stdout_fd = step->is_check ? STDERR_FILENO : STDOUT_FILENO,
         .stderr_fd = STDERR_FILENO,
         .cancellable = true,
         .cancel_fd = cancel_fd(),
@@ -311,7 +315,7 @@ static enum status launch_once_logged(struct run *run, struct step *step, struct
     return ST_OK;
 }
 
-static enum status perform(struct run *run, struct step *step, struct error *err)
+static enum status record_and_run(struct run *run, struct step *step, struct error *err)
 {
     enum status st = record_step(run, step, err);
     if (st == ST_OK && step->tool != NULL)
@@ -327,6 +331,16 @@ static enum status perform(struct run *run, struct step *step, struct error *err
     struct error later;
     if (!run->rejected && conclude(run, step, err->message, &later) != ST_OK)
         error_prefix(err, "%s, after", later.message);
+    return st;
+}
+
+static enum status perform(struct run *run, struct step *step, struct error *err)
+{
+    /* A check closes the sandbox before and after itself. */
+    enum status st = run->sandbox == NULL ? run_open_sandbox(run, err) : ST_OK;
+    if (st == ST_OK)
+        st = record_and_run(run, step, err);
+    run->own_failure |= st != ST_OK;
     return st;
 }
 
@@ -385,11 +399,24 @@ enum status run_exec(struct run *run, const char *const *argv, struct run_result
 {
     *result = (struct run_result){0};
     struct step step = {.kind = TOOL_ARGV, .result = result};
+    run->shows_output = true;
     enum status st = argv[0] != NULL ? ST_OK : error_set(err, ST_USAGE, "there is no command");
     for (size_t i = 0; st == ST_OK && argv[i] != NULL; i++)
         st = add_word(run, &step, bytes_str(argv[i]), err);
     if (st == ST_OK)
         st = perform(run, &step, err);
+    step_free(&step);
+    return st;
+}
+
+enum status run_check_step(struct run *run, struct run_result *result, struct error *err)
+{
+    struct step step = {.tool = tools_find(run->tools, "shell"),
+                        .kind = TOOL_SHELL,
+                        .is_check = true,
+                        .result = result};
+    buffer_append(&step.command, buffer_view(&run->check.command));
+    enum status st = perform(run, &step, err);
     step_free(&step);
     return st;
 }

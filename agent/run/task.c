@@ -128,6 +128,7 @@ static enum status record_task(struct run *run, const char *model, struct hash *
     if (run->start.head[0] != '\0')
         fields_str(body, FIELD_HEAD, run->start.head);
     record_attach_verbatim(&record, BLOB_NAME_TASK, run_task(run));
+    record_attach_verbatim(&record, BLOB_NAME_CHECK, buffer_view(&run->check.command));
     record_attach(&record, BLOB_NAME_WORKSPACE, buffer_view(&run->start.description));
     struct buffer mounted = {0};
     append_extras(sandbox_controls(run->sandbox)->extras, &mounted);
@@ -192,6 +193,8 @@ enum status run_begin(struct run *run, struct bytes task, const char *model, str
     run_fit_blob(&run->task);
     if (st == ST_OK && run->taint != NULL)
         st = taint_add_own(run->taint, run_task(run), err);
+    if (st == ST_OK)
+        st = run_prepare_check(run, err);
     if (st == ST_OK)
         st = record_task(run, model, &origin.commit, err);
     if (st == ST_OK && !run->scripted && run->rules != NULL && run_change(run).len > 0)

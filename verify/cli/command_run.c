@@ -14,6 +14,7 @@ static const struct option_spec run_options[] = {
     {"signer", "VKEY", "demand that this key signed the run", OPTION_LASTING},
     {"fail-on-findings", NULL, "exit 4 if the run has findings, or a step with no result", 0},
     {"require-done", NULL, "exit 4 unless the run is sealed \"done\"", 0},
+    {"require-check", NULL, "exit 4 unless the run's --check passed", 0},
     {"max-age", "HOURS", "exit 4 if the run's last commit is older than this", 0},
     {"steps", NULL, "also show the whole timeline", 0},
     {0},
@@ -45,6 +46,12 @@ static json_t *list_unmet(const struct options *options, const struct report *re
         (facts->status == NULL || strcmp(facts->status, "done") != 0))
         out = append_or_free(out, json_sprintf("--require-done: the run's status is %s.",
                                                facts->status != NULL ? facts->status : "open"));
+    const struct check_outcome *check = &report->summary->check;
+    if (options_switch(options, "require-check") && !check_outcome_passed(check))
+        out = append_or_free(
+            out, json_sprintf("--require-check: %s.", check->stands     ? "the check failed"
+                                                      : check->demanded ? "the check has no outcome"
+                                                                        : "the run has no check"));
     /* A date in the future would otherwise stay fresh for as many nights as it is ahead. */
     bool ahead = facts->last_time_ms > report->now_ms + MAX_CLOCK_SKEW_MS;
     if (max_age != NULL && (ahead || facts->last_time_ms + max_age_ms < report->now_ms))

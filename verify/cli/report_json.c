@@ -40,6 +40,7 @@ static json_t *json_of_report(const struct report *report)
         {"signer", json_string(vkey_text(&facts->signer).text)},
         {"status", facts->status != NULL ? json_string(facts->status) : json_null()},
         {"reason", json_of_field(&summary->seal_body, FIELD_REASON)},
+        {"check", check_outcome_json(&summary->check)},
         {"commits", json_of_count(facts->commits)},
         {"erased", json_of_count(summary->erased.count)},
         {"missing", json_of_count(facts->missing_blobs)},

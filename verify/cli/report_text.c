@@ -49,6 +49,10 @@ static void print_headline(const struct report *report)
     print_duration(past ? report->now_ms - facts->last_time_ms
                         : facts->last_time_ms - report->now_ms);
     printf(" %s: %s", past ? "ago" : "from now", facts->status != NULL ? facts->status : "no seal");
+    fputs(check_outcome_words(&summary->check), stdout);
+    if (summary->check.stands && summary->check.outside_patch > 0)
+        printf(" (%" PRId64 " file%s changed outside the patch)", summary->check.outside_patch,
+               plural((uint64_t)summary->check.outside_patch));
     printf(", %" PRIu64 " finding%s, %" PRIu64 " warning%s\n", summary->evidence.totals.findings,
            plural(summary->evidence.totals.findings), summary->evidence.totals.warnings,
            plural(summary->evidence.totals.warnings));
@@ -202,6 +206,7 @@ enum status report_print_text(const struct report *report, struct error *err)
     print_list("Demands not met", report->unmet);
     print_omissions(report);
     print_passage("Task", BLOB_NAME_TASK, &summary->task, TASK_LINES);
+    check_outcome_print(&summary->check);
     print_passage("Answer", BLOB_NAME_ANSWER, &summary->answer, ANSWER_LINES);
     print_heading("Findings", summary->evidence.totals.findings);
     if (evidence_rows_print(&summary->evidence, EVIDENCE_FINDING, false, err) != ST_OK)

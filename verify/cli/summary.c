@@ -69,6 +69,8 @@ static enum status see_blob(void *context, const struct checked_commit *checked,
     struct bytes name = blob->ref.name;
     if (blob->state == BLOB_ERASED && note_erasure(summary, blob, err) != ST_OK)
         return error_status(err);
+    if (check_outcome_note_blob(&summary->check, commit, blob, err) != ST_OK)
+        return error_status(err);
     if (bytes_is(commit->kind, KIND_BACKGROUND) && bytes_is(name, BLOB_NAME_PROCESSES))
         return steps_note_processes(&summary->steps, commit, blob->content, &summary->excerpt, err);
     if (bytes_is(name, timeline_excerpt_name(commit)))
@@ -121,6 +123,7 @@ static enum status see_commit(void *context, const struct checked_commit *checke
     if (checked->is_admin)
         return ST_OK;
     note_commit(summary, commit);
+    check_outcome_note_commit(&summary->check, checked);
     if (summary->task_body.failed || summary->seal_body.failed || summary->excerpt.failed)
         return error_no_memory(err);
     struct bytes excerpt = buffer_view(&summary->excerpt);
@@ -153,6 +156,7 @@ void summary_free(struct summary *summary)
     json_decref(summary->files);
     evidence_rows_free(&summary->evidence);
     spill_buffer_free(&summary->timeline.text);
+    check_outcome_free(&summary->check);
     steps_free(&summary->steps);
     buffer_free(&summary->task_body);
     buffer_free(&summary->seal_body);

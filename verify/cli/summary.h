@@ -2,6 +2,7 @@
 #ifndef NIGHTLOG_CLI_SUMMARY_H
 #define NIGHTLOG_CLI_SUMMARY_H
 
+#include "cli/check_outcome.h"
 #include "cli/evidence_rows.h"
 #include "cli/steps.h"
 #include "cli/timeline.h"
@@ -24,6 +25,7 @@ struct summary {
     struct evidence_rows evidence;
     struct timeline timeline;
     struct steps steps;
+    struct check_outcome check;
     uint64_t step_count, retries, reported_events;
     uint64_t prompt_tokens, completion_tokens;
 

@@ -30,9 +30,10 @@ const char *timeline_excerpt_name(const struct commit *commit)
 static void append_fields(struct buffer *out, struct bytes body)
 {
     static const char *const names[] = {
-        FIELD_MODEL,   FIELD_TURN,   FIELD_TOOL,      FIELD_KIND,       FIELD_ATTEMPT,
-        FIELD_EXIT,    FIELD_SIGNAL, FIELD_TIMED_OUT, FIELD_CANCELLED,  FIELD_REFUSED,
-        FIELD_WALL_MS, FIELD_FILES,  FIELD_STATUS,    FIELD_BACKGROUND, FIELD_KILLED};
+        FIELD_MODEL,   FIELD_TURN,          FIELD_TOOL,      FIELD_KIND,       FIELD_ATTEMPT,
+        FIELD_EXIT,    FIELD_SIGNAL,        FIELD_TIMED_OUT, FIELD_CANCELLED,  FIELD_REFUSED,
+        FIELD_WALL_MS, FIELD_FILES,         FIELD_STATUS,    FIELD_BACKGROUND, FIELD_KILLED,
+        FIELD_CHECK,   FIELD_OUTSIDE_PATCH, FIELD_WRITTEN};
     const char *separator = "  ";
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         struct bytes text;

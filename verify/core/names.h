@@ -13,6 +13,7 @@
 #define KIND_REPORTED "reported"
 #define KIND_SEAL "seal"
 #define KIND_BACKGROUND "background"
+#define KIND_CHECK "check"
 
 /* Fields of a body. Some stand in several kinds. */
 #define FIELD_ACTION "action"
@@ -28,6 +29,7 @@
 #define FIELD_CALL "call"
 #define FIELD_CANCELLED "cancelled"
 #define FIELD_CAPPED "capped"
+#define FIELD_CHECK "check"
 #define FIELD_CLASS "class"
 #define FIELD_COMMAND "command"
 #define FIELD_COMPLETION_TOKENS "completion_tokens"
@@ -64,6 +66,7 @@
 #define FIELD_OMITTED "omitted"
 #define FIELD_OUTCOME "outcome"
 #define FIELD_OUTPUT "output"
+#define FIELD_OUTSIDE_PATCH "outside_patch"
 #define FIELD_PART "part"
 #define FIELD_PARTS "parts"
 #define FIELD_PEAK_MEMORY "peak_memory"
@@ -104,9 +107,11 @@
 #define FIELD_WALL_MS "wall_ms"
 #define FIELD_WARNINGS "warnings"
 #define FIELD_WITHHELD "withheld"
+#define FIELD_WRITTEN "written"
 
 /* Names of blobs. */
 #define BLOB_NAME_ANSWER "answer"
+#define BLOB_NAME_CHECK "check"
 #define BLOB_NAME_COMMAND "command"
 #define BLOB_NAME_DETAIL "detail"
 #define BLOB_NAME_EVENT "event"

@@ -3,6 +3,7 @@
 #include "core/text.h"
 #include "drivers/loop/attempts.h"
 #include "model/calls.h"
+#include "run/check.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -15,7 +16,9 @@ struct loop {
     struct run *run;
     struct attempts attempts;
     struct run_result last; /* What a retry links to. */
-    uint64_t steps;
+    uint64_t steps;         /* Tries of the check are among them. */
+    uint64_t check_tries;
+    uint64_t checked_step; /* The latest of those. */
     bool ended;
     bool wants_summary; /* It was stopped, with time and tokens left to say how far it got. */
     struct loop_ending *ending;
@@ -51,6 +54,13 @@ static bool end_if_interrupted(struct loop *loop, const char *trouble)
 static bool has_tokens(const struct loop *loop)
 {
     return loop->chat->spent_tokens < loop->chat->budget.tokens;
+}
+
+/* Replaces an earlier one, after which the check failed. */
+static void set_answer(struct loop *loop, const struct reply *reply)
+{
+    buffer_clear(&loop->ending->answer);
+    buffer_append(&loop->ending->answer, buffer_view(&reply->text));
 }
 
 static struct hash call_hash(const json_t *call, struct bytes expanded)
@@ -111,7 +121,7 @@ static enum status ask_again(struct loop *loop, const struct reply *reply, struc
                 : "--max-repeats, or try --text-calls or another --model",
         reply->why);
     if (readable || cut_off)
-        buffer_append(&loop->ending->answer, buffer_view(&reply->text));
+        set_answer(loop, reply);
     return ST_OK;
 }
 
@@ -198,6 +208,59 @@ static enum status run_calls(struct loop *loop, const struct reply *reply,
     return ST_OK;
 }
 
+/* Whether a failure of the next try could be put right. The last try is left to run_end(), and so
+ * is a model that has done nothing since the one before: it has given up. */
+static bool may_go_on_after_check(const struct loop *loop)
+{
+    return run_check_command(loop->run).len > 0 && loop->check_tries + 1 < PROMPT_CHECK_TRIES &&
+           (loop->check_tries == 0 || loop->checked_step < loop->steps) &&
+           loop->steps + 1 < loop->chat->budget.steps && has_tokens(loop) &&
+           !chat_out_of_time(loop->chat);
+}
+
+static enum status show_failed_check(struct loop *loop, const struct reply *reply,
+                                     const struct run_result *check, struct error *err)
+{
+    struct turn *turn = history_add(&loop->chat->history, buffer_view(&reply->text), NULL);
+    if (!turn)
+        return error_no_memory(err);
+    buffer_append_str(&turn->check.headline, "The user's check failed. ");
+    outcome_of_step(&turn->check, check, &loop->chat->budget);
+    buffer_printf(&turn->note,
+                  "That was try %" PRIu64 " of %d. The workspace is as the check left it; /tmp and "
+                  "$HOME are fresh, and your processes have ended. Fix the cause and give your "
+                  "final answer again. If you cannot, say so in your final answer.",
+                  loop->check_tries, PROMPT_CHECK_TRIES);
+    return ST_OK;
+}
+
+/* RUN_DONE is only the model's word: run_end() makes it RUN_FAILED unless the check has passed. */
+static enum status conclude(struct loop *loop, const struct reply *reply, struct error *err)
+{
+    if (loop->steps == 0)
+        run_say(loop->run, "the model answered without running a step, so it has checked nothing");
+    set_answer(loop, reply);
+    struct run_result check = {0};
+    enum status st = ST_OK;
+    if (may_go_on_after_check(loop)) {
+        st = run_check(loop->run, &check, err);
+        loop->steps += check.step > 0;
+        loop->checked_step = loop->steps;
+        loop->check_tries++;
+    }
+    if (st == ST_OK && check.cancelled) {
+        end(loop, RUN_CANCELLED, "%s the check", check.refused ? "before" : "in");
+    } else if (st == ST_OK && check.failed && !check.refused) {
+        run_say_check_output(loop->run, &check);
+        st = show_failed_check(loop, reply, &check, err);
+    } else {
+        loop->ended = true;
+        loop->ending->status = RUN_DONE;
+    }
+    run_result_free(&check);
+    return st;
+}
+
 static enum status act_on(struct loop *loop, struct reply *reply, struct error *err)
 {
     struct hash hashes[REPLY_MAX_CALLS] = {0};
@@ -206,12 +269,7 @@ static enum status act_on(struct loop *loop, struct reply *reply, struct error *
         return ask_again(loop, reply, err);
     if (json_array_size(reply->calls) > 0)
         return run_calls(loop, reply, hashes, err);
-    if (loop->steps == 0)
-        run_say(loop->run, "the model answered without running a step, so it has checked nothing");
-    loop->ended = true;
-    loop->ending->status = RUN_DONE;
-    buffer_append(&loop->ending->answer, buffer_view(&reply->text));
-    return ST_OK;
+    return conclude(loop, reply, err);
 }
 
 static enum status take_turn(struct loop *loop, struct error *err)
@@ -244,7 +302,7 @@ static enum status ask_for_summary(struct loop *loop, struct error *err)
                       "answer now: what you found and changed, and what is left to do.");
     enum status st = chat_next(loop->chat, false, &reply, &trouble, err);
     if (st == ST_OK && reply.flaw == REPLY_SOUND)
-        buffer_append(&loop->ending->answer, buffer_view(&reply.text));
+        set_answer(loop, &reply);
     reply_free(&reply);
     return st;
 }

@@ -1,7 +1,7 @@
 #include "drivers/loop/prompt.h"
 
 #include "base/json_text.h"
-#include "run/run.h"
+#include "run/check.h"
 
 #include <inttypes.h>
 
@@ -44,6 +44,18 @@ static enum status gather_tools(struct run *run, struct prompt *out, struct erro
     return st;
 }
 
+static void describe_check(struct bytes command, struct buffer *out)
+{
+    if (command.len == 0)
+        return;
+    buffer_printf(out,
+                  "\nAfter your final answer, the user's check is run for you: in a new sandbox, "
+                  "with the same workspace, a fresh /tmp and $HOME, and none of your processes. "
+                  "The run fails unless it passes. If it fails you are shown why and may go on, "
+                  "for %d tries in all. Do not weaken it to make it pass. The check is:\n%.*s",
+                  PROMPT_CHECK_TRIES, BYTES_ARG(command));
+}
+
 enum status prompt_gather(struct run *run, const struct budget *budget, struct prompt *out,
                           struct error *err)
 {
@@ -53,6 +65,7 @@ enum status prompt_gather(struct run *run, const struct budget *budget, struct p
     run_describe(run, &setting);
     buffer_printf(&setting, "\nThe run stops after %" PRIu64 " steps or %g hours.", budget->steps,
                   (double)budget->millihours / 1000);
+    describe_check(run_check_command(run), &setting);
     enum status st = buffer_check(&setting, err);
     if (st == ST_OK)
         st = run_mask(run, buffer_view(&setting), &out->setting, err);

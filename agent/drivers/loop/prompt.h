@@ -7,6 +7,8 @@
 #include "drivers/loop/excerpt.h"
 #include "tools/tools.h"
 
+#define PROMPT_CHECK_TRIES 3 /* How often the check runs at most. */
+
 struct run;
 
 struct prompt { /* All of it is masked. */

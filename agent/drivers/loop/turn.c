@@ -110,6 +110,8 @@ static bool add_results(struct turn *turn, const struct layout *layout)
             buffer_append_str(&content, content.len ? "\n\n" : "");
             outcome_append(&content, &turn->outcomes[i], max_bytes);
         }
+        if (turn->check.headline.len > 0)
+            outcome_append(&content, &turn->check, max_bytes);
         if (last && turn->note.len > 0) {
             buffer_append_str(&content, content.len ? "\n\n" : "");
             buffer_append(&content, bytes_trim(buffer_view(&turn->note)));
@@ -155,6 +157,7 @@ void turn_free(struct turn *turn)
         return;
     for (size_t i = 0; i < json_array_size(turn->calls); i++)
         outcome_free(&turn->outcomes[i]);
+    outcome_free(&turn->check);
     buffer_free(&turn->text);
     buffer_free(&turn->note);
     json_decref(turn->calls);

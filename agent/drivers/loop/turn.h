@@ -16,6 +16,7 @@ struct turn {
     json_t *messages;          /* As last laid out. */
     size_t bytes;              /* Their size. */
     json_t *recorded;          /* As last recorded. */
+    struct outcome check;      /* Of a check that failed after this reply, or empty. */
     struct outcome outcomes[]; /* One for each call. */
 };
 
