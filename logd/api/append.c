@@ -21,7 +21,7 @@ static void finish(struct submission *submission)
         reply_problem(request, 409, submission->error.message, describe_head(submission));
     else
         reply_error(request, &submission->error);
-    submission_free(submission);
+    log_submission_free(submission);
     free(submission);
 }
 

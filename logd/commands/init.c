@@ -146,7 +146,7 @@ static enum status write_log(const struct setup *setup, struct error *err)
     }
     if (st == ST_OK)
         st = log_flush(log, err);
-    submission_free(&submission);
+    log_submission_free(&submission);
     log_close(log);
     return st;
 }

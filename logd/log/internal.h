@@ -60,7 +60,7 @@ struct replay { /* What the segments end with. */
  * `limit` commits. With `admin`, replays the admin chain into it too. */
 MUST_CHECK enum status replay_segments(struct log *log, bool fresh, uint64_t limit,
                                        struct admin *admin, struct replay *out, struct error *err);
-void replay_free(struct replay *replay);
+void log_replay_free(struct replay *replay);
 MUST_CHECK enum status replay_admin_commit(const struct log *log, struct admin *admin,
                                            const struct commit *commit, uint64_t index,
                                            struct error *err);

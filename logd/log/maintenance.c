@@ -99,7 +99,7 @@ static enum status rebuild(struct log *log, struct error *err)
     struct replay replay = {0};
     log->last_rebuild_ms = clock_steady_ms();
     enum status st = replay_segments(log, true, log->tree.size, NULL, &replay, err);
-    replay_free(&replay);
+    log_replay_free(&replay);
     struct tree_head tree = st == ST_OK ? index_state(log->index).tree : log->tree;
     if (tree.size != log->tree.size || !hash_equal(&tree.root, &log->tree.root))
         st = error_set(err, ST_INVALID, "the segments no longer hold the tree that was signed");

@@ -113,7 +113,7 @@ static enum status recover(struct log *log, struct error *err)
     }
     if (st == ST_OK)
         st = store_open(&log->config.store, &replay.tail, &log->store, err);
-    replay_free(&replay);
+    log_replay_free(&replay);
     return st;
 }
 

@@ -133,7 +133,7 @@ enum status replay_segments(struct log *log, bool fresh, uint64_t limit, struct 
                             struct replay *out, struct error *err)
 {
     const struct store_config *store = &log->config.store;
-    replay_free(out);
+    log_replay_free(out);
     bundles_free(log);
     index_close(log->index);
     enum status st = index_open(store->io, store->folder, fresh, &log->index, err);
@@ -145,7 +145,7 @@ enum status replay_segments(struct log *log, bool fresh, uint64_t limit, struct 
     return st == ST_OK ? read_segments(log, limit, admin, out, err) : st;
 }
 
-void replay_free(struct replay *replay)
+void log_replay_free(struct replay *replay)
 {
     buffer_free(&replay->note);
     buffer_free(&replay->head);

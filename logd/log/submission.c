@@ -61,7 +61,7 @@ bool log_prepare(struct log *log, struct bytes request, struct submission *out)
            check_signatures(&out->request, err) == ST_OK && compress_blobs(out, err) == ST_OK;
 }
 
-void submission_free(struct submission *submission)
+void log_submission_free(struct submission *submission)
 {
     append_free(&submission->request);
     buffer_free(&submission->frames);

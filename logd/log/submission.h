@@ -29,6 +29,6 @@ struct frame_span {
     size_t length;
 };
 
-void submission_free(struct submission *submission);
+void log_submission_free(struct submission *submission);
 
 #endif

@@ -53,7 +53,7 @@ static void commit_group(struct fill *fill, struct lane *lanes, size_t count, si
     pthread_mutex_unlock(&fill->sequencing);
     for (size_t i = 0; i < count; i++) {
         must(lanes[i].submission.error.status, &lanes[i].submission.error);
-        submission_free(&lanes[i].submission);
+        log_submission_free(&lanes[i].submission);
         buffer_free(&lanes[i].request);
     }
 }

@@ -189,7 +189,7 @@ static void send_step(struct trial *trial, struct log *log, enum step step)
             trial->indexes[step] = receipt.index;
             note_signed(trial, receipt.checkpoint);
         }
-        submission_free(&submission);
+        log_submission_free(&submission);
         if (st == ST_OK)
             return;
     }
@@ -380,9 +380,9 @@ static void a_full_disk_passes_and_a_failed_sync_does_not(void **state)
         assert_int_equal(submit(log, &genesis, &receipt, &resent), ST_OK);
         log_status(log, &status);
         assert_int_equal(status.ready, call % 2);
-        submission_free(&failed);
-        submission_free(&again);
-        submission_free(&resent);
+        log_submission_free(&failed);
+        log_submission_free(&again);
+        log_submission_free(&resent);
         log_close(log);
     }
 }
@@ -406,8 +406,8 @@ static int set_up(void **state)
     REQUIRE_OK(submit(log, &genesis, &receipt, &first), first.error);
     REQUIRE_OK(submit(log, &requests[FILLER], &receipt, &second), second.error);
     REQUIRE_OK(log_flush(log, &err), err);
-    submission_free(&first);
-    submission_free(&second);
+    log_submission_free(&first);
+    log_submission_free(&second);
     log_close(log);
     return 0;
 }
