@@ -1,6 +1,6 @@
 #include "record/queue.h"
 
-#include <time.h>
+#include "base/thread.h"
 
 void event_queue_init(struct event_queue *queue, size_t max_bytes)
 {
@@ -25,13 +25,9 @@ void event_queue_put(struct event_queue *queue, struct queue_item *item)
 
 struct queue_item *event_queue_take(struct event_queue *queue, uint64_t deadline_ms)
 {
-    const struct timespec deadline = {(time_t)(deadline_ms / 1000),
-                                      (long)(deadline_ms % 1000) * 1000000};
     pthread_mutex_lock(&queue->lock);
-    for (int code = 0; queue->first == NULL && code == 0;)
-        code = deadline_ms == UINT64_MAX ? pthread_cond_wait(&queue->has_item, &queue->lock)
-                                         : pthread_cond_clockwait(&queue->has_item, &queue->lock,
-                                                                  CLOCK_MONOTONIC, &deadline);
+    while (queue->first == NULL && thread_wait_until(&queue->has_item, &queue->lock, deadline_ms))
+        continue;
     struct queue_item *item = queue->first;
     if (item != NULL) {
         queue->first = item->next;

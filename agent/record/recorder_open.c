@@ -102,7 +102,6 @@ static void free_recorder(struct recorder *recorder)
     provenance_free(&recorder->provenance);
     io_close(&recorder->folder_fd);
     buffer_free(&recorder->unspooled);
-
     free(recorder);
 }
 

@@ -1,11 +1,9 @@
 #include "record/sender.h"
 
 #include "base/clock.h"
+#include "base/thread.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum status send_batches(const struct send_job *job, struct retry retry, struct error *err)
 {
@@ -121,11 +119,7 @@ enum status sender_start(const struct sender_config *config, struct sender **out
         .has_work = true,
         .delivered = config->delivered,
     };
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int code = pthread_create(&sender->thread, NULL, run_thread, sender);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int code = thread_start(&sender->thread, 0, run_thread, sender);
     if (code != 0) {
         free(sender);
         return error_system(err, code, "start a thread to send commits");
@@ -146,11 +140,9 @@ void sender_wake(struct sender *sender)
  * the failure, or else to the outage, either of which may be ST_OK. */
 static uint64_t poll_progress(struct sender *sender, uint64_t count, struct error *state)
 {
-    uint64_t until_ms = clock_steady_ms() + RETRY_POLL_MS;
-    const struct timespec until = {(time_t)(until_ms / 1000), (long)(until_ms % 1000) * 1000000};
     pthread_mutex_lock(&sender->lock);
     if (sender->delivered < count && sender->failure.status == ST_OK)
-        pthread_cond_clockwait(&sender->progressed, &sender->lock, CLOCK_MONOTONIC, &until);
+        thread_wait_until(&sender->progressed, &sender->lock, clock_steady_ms() + RETRY_POLL_MS);
     uint64_t delivered = sender->delivered;
     *state = sender->failure.status != ST_OK ? sender->failure : sender->outage;
     pthread_mutex_unlock(&sender->lock);

@@ -11,7 +11,6 @@
 static enum status allocate(const struct log_config *config, struct log **out, struct error *err)
 {
     struct log *log = *out = calloc(1, sizeof *log);
-    pthread_condattr_t steady;
     if (log == NULL)
         return error_no_memory(err);
     log->config = *config;
@@ -19,9 +18,7 @@ static enum status allocate(const struct log_config *config, struct log **out, s
     pthread_mutex_init(&log->admin_lock, NULL);
     pthread_mutex_init(&log->lock, NULL);
     pthread_mutex_init(&log->bundles_lock, NULL);
-    pthread_condattr_init(&steady);
-    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-    pthread_cond_init(&log->changed, &steady);
+    pthread_cond_init(&log->changed, NULL);
     log->admin = admin_create();
     log->entries = malloc(GROUP_MAX_ENTRIES * sizeof *log->entries);
     return log->admin != NULL && log->entries != NULL ? ST_OK : error_no_memory(err);

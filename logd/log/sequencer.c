@@ -1,6 +1,7 @@
 #include "log/sequencer.h"
 
 #include "base/clock.h"
+#include "base/thread.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -55,9 +56,8 @@ static void *sequence(void *context)
     pthread_mutex_lock(&sequencer->lock);
     for (bool done = false; !done;) {
         uint64_t until_ms = clock_steady_ms() + LOG_MAINTAIN_MS;
-        struct timespec until = {(time_t)(until_ms / 1000), (long)(until_ms % 1000) * 1000000};
         if (sequencer->busy || (sequencer->first == NULL && !sequencer->stopping))
-            pthread_cond_clockwait(&sequencer->filled, &sequencer->lock, CLOCK_MONOTONIC, &until);
+            thread_wait_until(&sequencer->filled, &sequencer->lock, until_ms);
         if (sequencer->busy)
             continue;
         done = sequencer->stopping && sequencer->first == NULL;

@@ -1,5 +1,6 @@
 /* Reading the log while it grows. */
 #include "base/packs.h"
+#include "base/thread.h"
 #include "core/receipt.h"
 #include "log/internal.h"
 
@@ -40,9 +41,8 @@ uint64_t log_latest(struct log *log, struct buffer *note)
 static bool enter(struct log *log, struct buffer *note, struct log_view *out)
 {
     pthread_mutex_lock(&log->lock);
-    struct timespec until = {(time_t)(log->rebuild_deadline_ms / 1000),
-                             (long)(log->rebuild_deadline_ms % 1000) * 1000000};
-    while (log->index_down && pthread_cond_timedwait(&log->changed, &log->lock, &until) == 0)
+    uint64_t until_ms = log->rebuild_deadline_ms;
+    while (log->index_down && thread_wait_until(&log->changed, &log->lock, until_ms))
         continue;
     bool entered = !log->index_down;
     if (entered) {

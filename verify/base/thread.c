@@ -1,6 +1,7 @@
 #include "base/thread.h"
 
 #include <signal.h>
+#include <time.h>
 
 int thread_start(pthread_t *thread, size_t stack_bytes, void *(*run)(void *), void *context)
 {
@@ -17,4 +18,13 @@ int thread_start(pthread_t *thread, size_t stack_bytes, void *(*run)(void *), vo
         code = pthread_create(thread, &attributes, run, context);
     pthread_attr_destroy(&attributes);
     return code;
+}
+
+bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadline_ms)
+{
+    if (deadline_ms == UINT64_MAX)
+        return pthread_cond_wait(condition, lock) == 0;
+    const struct timespec deadline = {(time_t)(deadline_ms / 1000),
+                                      (long)(deadline_ms % 1000) * 1000000};
+    return pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &deadline) == 0;
 }

@@ -5,10 +5,16 @@
 #include "core/error.h"
 
 #include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 /* As pthread_create(), but the thread has every signal blocked: those are for the main thread. A
  * stack_bytes of 0 is the default. Returns 0 or an errno value. */
 MUST_CHECK int thread_start(pthread_t *thread, size_t stack_bytes, void *(*run)(void *),
                             void *context);
+
+/* As pthread_cond_wait(), but returns false once clock_steady_ms() reaches the deadline, which
+ * UINT64_MAX never does. */
+bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadline_ms);
 
 #endif
