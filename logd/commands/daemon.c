@@ -103,15 +103,11 @@ static void list_control(void *lists, const char *name, bool in_force)
 static void announce(const struct daemon *daemon, const char *what, const char *url)
 {
     struct buffer lists[2] = {{0}};
-    struct error err;
     confinement_each(&daemon->confinement, list_control, lists);
     program_say("serving %s at %s; in force: %s%s%s", what, url, buffer_str(&lists[1]),
                 lists[0].len > 0 ? "; NOT in force: " : "", buffer_str(&lists[0]));
     buffer_free(&lists[0]);
     buffer_free(&lists[1]);
-    if (file_replace(&io_system, path_join(daemon->folder, FOLDER_URL).text,
-                     bytes_str(path_format("%s\n", url).text), 0600, &err) != ST_OK)
-        program_say("%s", err.message);
 }
 
 enum status daemon_serve(struct daemon *daemon, const char *what, const char *result,
@@ -119,6 +115,7 @@ enum status daemon_serve(struct daemon *daemon, const char *what, const char *re
 {
     struct path url = path_format("http%s://%s", daemon->config.tls_key != NULL ? "s" : "",
                                   daemon->listener.address);
+    struct path url_file = path_join(daemon->folder, FOLDER_URL);
     struct server *server;
     enum status st = server_open(&daemon->config, &daemon->listener, &server, err);
     if (st != ST_OK)
@@ -128,14 +125,22 @@ enum status daemon_serve(struct daemon *daemon, const char *what, const char *re
     sigaction(SIGTERM, &action, NULL);
     sigaction(SIGINT, &action, NULL);
     announce(daemon, what, url.text);
-    puts(result != NULL ? result : url.text);
-    fflush(stdout);
-    server_run(server);
+    st = file_replace(&io_system, url_file.text, bytes_str(path_format("%s\n", url.text).text),
+                      0600, err);
+    if (st != ST_OK && !daemon->requires_url_file) {
+        program_say("%s", err->message);
+        st = ST_OK;
+    }
+    if (st == ST_OK) {
+        puts(result != NULL ? result : url.text);
+        fflush(stdout);
+        server_run(server);
+    }
     running = NULL;
     /* Remove the address before the port is free for another program to take. */
-    unlink(path_join(daemon->folder, FOLDER_URL).text);
+    unlink(url_file.text);
     server_close(server);
-    return ST_OK;
+    return st;
 }
 
 void daemon_close(struct daemon *daemon)

@@ -12,6 +12,7 @@ struct daemon { /* Starts as DAEMON_INITIALIZER. */
     struct listener listener;
     int lock_fd;
     const char *folder;
+    bool requires_url_file; /* Its clients have no other way to find it. */
     struct buffer certificate, key;
     struct confinement confinement;
     struct server_config config; /* The caller adds the routes. */

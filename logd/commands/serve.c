@@ -93,6 +93,7 @@ static enum status read_settings(struct service *service, const struct options *
         folder_keys_load(folder, &service->keys, err) != ST_OK)
         return error_status(err);
     service->config = folder_log_config(folder, &service->keys);
+    service->daemon.requires_url_file = options_switch(options, "require-url-file");
     if (options_size(options, "segment-size", (struct option_range){1, 1024 * 1024 * 1024},
                      &service->config.store.segment_bytes, err) != ST_OK ||
         options_thousandths(options, "idle-exit", (struct option_range){0, UINT32_MAX},
@@ -205,6 +206,7 @@ static const struct option_spec serve_options[] = {
     {"segment-size", "BYTES", "close a segment or a pack at this size (default 64m)",
      OPTION_LASTING},
     {"idle-exit", "SECONDS", "exit after so long with no request", 0},
+    {"require-url-file", NULL, "exit if the address cannot be written to DIR/url", 0},
     {0},
 };
 

@@ -1,6 +1,7 @@
 #include "base/embedded.h"
 
 #include "base/clock.h"
+#include "base/disk.h"
 #include "base/keyfile.h"
 #include "base/process.h"
 #include "base/scan.h"
@@ -63,7 +64,9 @@ static void pick_variables(char **out)
     *out = NULL;
 }
 
-static enum status last_message(int messages, off_t from, struct error *err)
+/* On a full disk the daemon's last message may be cut short or missing. ST_UNAVAILABLE tells the
+ * caller that a later start may succeed. */
+static enum status explain_exit(const char *home, int messages, off_t from, struct error *err)
 {
     char text[2048];
     size_t len = 0;
@@ -72,7 +75,10 @@ static enum status last_message(int messages, off_t from, struct error *err)
         for (struct bytes rest = bytes_of(text, len); bytes_take_line(&rest, &line);)
             continue;
     }
-    if (line.len == 0) /* Killed, most likely. */
+    const char *no_space = strerror(ENOSPC);
+    if (disk_is_full(disk_measure(home)) || memmem(text, len, no_space, strlen(no_space)) != NULL)
+        return error_set(err, ST_UNAVAILABLE, "its disk is full");
+    if (line.len == 0 || (len < sizeof text && text[len - 1] != '\n')) /* Killed, most likely. */
         return error_set(err, ST_UNAVAILABLE, "nightlog-logd ended without a word");
     return error_set(err, ST_IO, "%.*s", (int)line.len, (const char *)line.ptr);
 }
@@ -102,7 +108,7 @@ static enum status run_logd(const char *home, const char *const *argv, struct er
     struct process daemon;
     enum status st = process_start(&config, &daemon, err);
     if (st == ST_OK && TEMP_FAILURE_RETRY(read(daemon.pipes[1], printed, sizeof printed)) <= 0)
-        st = last_message(messages, from, err);
+        st = explain_exit(home, messages, from, err);
     io_close(&daemon.pipes[1]);
     close(messages);
     return st;
@@ -193,6 +199,7 @@ static enum status start_daemon(const char *home, const char *folder, struct err
                           policy.text,
                           "--read-token-file",
                           token.text,
+                          "--require-url-file",
                           "--idle-exit",
                           idle != NULL && idle[0] != '\0' ? idle : "30",
                           NULL};

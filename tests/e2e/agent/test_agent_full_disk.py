@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from support.agent_runs import read_until
-from support.programs import wait_for
+from support.programs import is_locked, wait_for
 from support.service import Service, plan
 from support.small_disk import MIB, small_disk
 
@@ -312,7 +312,6 @@ def test_it_starts_on_a_full_disk_and_goes_on_when_there_is_room(service, disk):
     service.kill().home.stop_daemon(signal.SIGKILL)
     (disk.path / "runs" / cut / "reserve").unlink()
     disk.fill()
-    service.env = {"NIGHTLOG_IDLE_EXIT": 1}  # A daemon that cannot write its address is of no use.
     service.start()
 
     def stays_full():
@@ -325,3 +324,28 @@ def test_it_starts_on_a_full_disk_and_goes_on_when_there_is_room(service, disk):
     assert [service.finished(task)["state"] for task in (cut, queued)] == ["interrupted", "done"]
     assert changes(service, cut) == {"notes": "modified"}
     assert_given_back(service, disk)
+
+
+def test_an_embedded_log_that_cannot_say_where_it_is_does_not_stay(home, disk):
+    home.run("agent", "exec", "true").ok()
+    home.stop_daemon()
+    disk.fill()
+    refused = home.run("agent", "exec", "--log-wait", 1, "true")
+    assert refused.status != 0 and "its disk is full" in refused.stderr
+    wait_for(lambda: not is_locked(disk.path / "log" / "lock"), "the daemon's exit", timeout=20)
+
+    waiting = home.spawn("agent", "exec", "--run-id", "r", "--log-wait", 600, "true")
+    assert "its disk is full" in read_until(waiting.stderr, "waiting for the log")
+    disk.filler.unlink()
+    home.finish(waiting).ok()
+    assert report(home, "r")["status"] == "done"
+
+
+def test_a_daemon_of_its_own_serves_on_a_full_disk(home, disk):
+    home.run("agent", "exec", "--run-id", "r", "true").ok()
+    home.stop_daemon()
+    disk.fill()
+    flags = ["--dir", disk.path / "log", "--listen", "127.0.0.1:0", "--idle-exit", 600]
+    url = home.spawn("logd", "serve", *flags).stdout.readline().strip()
+    assert not (disk.path / "log" / "url").exists()
+    home.run("verify", "run", "r", "--log", url, "--policy", disk.path / "log" / "policy").ok()
