@@ -335,7 +335,7 @@ components:
       type: object
       required:
         [task_id, state, task, workspace, submitted, started, finished, recorded, steps, findings,
-         warnings, progress, reason, answer]
+         warnings, progress, check, reason, answer]
       properties:
         task_id: {$ref: "#/components/schemas/TaskId"}
         state:
@@ -357,5 +357,10 @@ components:
         progress:
           description: While it runs, the last thing said, such as that it is waiting for the log
           type: [string, "null"]
+        check:
+          description: |
+            The outcome of the service's `--check`, once the task has ended. Null if there is no
+            check, or no outcome follows the last step. A request cannot remove or replace the check.
+          enum: [passed, failed, null]
         reason: {type: [string, "null"], description: "Why it did not end `done`, as in the seal"}
         answer: {type: [string, "null"], description: "The model's last words, up to 16 KiB"}

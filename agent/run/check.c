@@ -82,7 +82,6 @@ static enum status record_outcome(struct run *run, const struct run_result *resu
     fields_int(&record.body, FIELD_OUTSIDE_PATCH, (int64_t)outside->count);
     fields_int(&record.body, FIELD_WRITTEN, (int64_t)written->count);
     record.body.pairs.failed |= files.failed;
-    record_attach_verbatim(&record, BLOB_NAME_COMMAND, run_check_command(run));
     /* The names are not worth a commit that would not fit on the disk, and hold up the seal. */
     struct error full;
     if (recorder_reserve(run->recorder, files.len, &full) == ST_OK)

@@ -98,7 +98,9 @@ enum status run_open_sandbox(struct run *run, struct error *err)
         config.workspace = workspace_path(run->start.workspace);
         config.workspace_source = workspace_source(run->start.workspace);
     }
-    enum status st = open_and_warn(&config, &run->sandbox, err);
+    bool has_warned = recorder_totals(run->recorder).commits > 0; /* It is opened again. */
+    enum status st = has_warned ? sandbox_open(&config, &run->sandbox, err)
+                                : open_and_warn(&config, &run->sandbox, err);
     events_set_sandbox(run->events, run->sandbox);
     return st;
 }

@@ -8,6 +8,7 @@
 #include "base/signer.h"
 #include "core/dcbor.h"
 #include "core/names.h"
+#include "core/receipt.h"
 #include "run/cancel.h"
 #include "run/closing.h"
 #include "run/masking.h"
@@ -15,6 +16,7 @@
 #include "run/room.h"
 #include "run/run.h"
 
+#include <inttypes.h>
 #include <unistd.h>
 
 #define PAUSE_MS 50
@@ -84,6 +86,45 @@ static enum status read_seal(const struct commit *seal, const struct destination
     return ST_OK;
 }
 
+/* Replaces *commit, which points into *entry, by the commit before it. */
+static enum status fetch_parent(struct log_client *log, struct buffer *entry, struct commit *commit,
+                                struct error *err)
+{
+    const struct hash id = commit_parent(commit, 0);
+    struct receipt receipt;
+    buffer_clear(entry);
+    enum status st = log_get(log, path_format("/v1/receipts/%s", hash_hex(&id).text).text,
+                             RECEIPT_MAX_BYTES, entry, err);
+    if (st == ST_OK)
+        st = receipt_parse(buffer_view(entry), &receipt, err);
+    buffer_clear(entry);
+    if (st == ST_OK)
+        st = log_get(log, path_format("/v1/entries/%" PRIu64, receipt.index).text, COMMIT_MAX_BYTES,
+                     entry, err);
+    if (st == ST_OK)
+        st = commit_parse(buffer_view(entry), commit, err);
+    if (st == ST_OK && !hash_equal(&commit->id, &id))
+        return error_set(err, ST_MALFORMED, "the log gave another commit than was asked for");
+    return st;
+}
+
+/* Walks back from the seal. An outcome counts only if no step came after it. */
+static enum status read_check(struct log_client *log, struct commit commit, json_t *report,
+                              struct error *err)
+{
+    struct buffer entry = {0};
+    enum status st = ST_OK;
+    int64_t exit_status;
+    while (st == ST_OK && commit.seq > 0 && !bytes_is(commit.kind, KIND_CHECK) &&
+           !bytes_is(commit.kind, KIND_STEP) && !bytes_is(commit.kind, KIND_RESULT))
+        st = fetch_parent(log, &entry, &commit, err);
+    if (st == ST_OK && bytes_is(commit.kind, KIND_CHECK) &&
+        dcbor_get_int(commit.body, FIELD_EXIT, &exit_status))
+        task_status_set_check(report, exit_status);
+    buffer_free(&entry);
+    return st;
+}
+
 static enum status fetch_ending(struct destination *destination, const char *id, json_t *report,
                                 struct error *err)
 {
@@ -103,6 +144,8 @@ static enum status fetch_ending(struct destination *destination, const char *id,
         st = read_seal(&seal, destination, id, report, err);
     if (st == ST_OK)
         st = read_answer(log, &seal, report, err);
+    if (st == ST_OK)
+        st = read_check(log, seal, report, err);
     buffer_free(&entry);
     return st;
 }

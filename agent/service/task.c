@@ -29,6 +29,7 @@ static const struct member {
     {"findings", JSON_INTEGER, false, 0},
     {"warnings", JSON_INTEGER, false, 0},
     {"progress", JSON_STRING, true, 512},
+    {"check", JSON_STRING, true, 16},
     {"reason", JSON_STRING, true, 1024},
     {"answer", JSON_STRING, true, 16384},
 };
@@ -86,12 +87,18 @@ void task_status_set_text(json_t *status, const char *key, struct bytes text)
     buffer_free(&kept);
 }
 
+void task_status_set_check(json_t *status, int64_t exit_status)
+{
+    task_status_set_text(status, "check", bytes_str(exit_status == 0 ? "passed" : "failed"));
+}
+
 json_t *task_status_new(const char *id, struct bytes masked_task, const char *workspace)
 {
-    json_t *status = json_pack(
-        "{ss ss ss sn sI sn sn sb si si si sn sn sn}", "task_id", id, "state", "queued", "task", "",
-        "workspace", "submitted", (json_int_t)clock_unix_ms(), "started", "finished", "recorded",
-        false, "steps", 0, "findings", 0, "warnings", 0, "progress", "reason", "answer");
+    json_t *status =
+        json_pack("{ss ss ss sn sI sn sn sb si si si sn sn sn sn}", "task_id", id, "state",
+                  "queued", "task", "", "workspace", "submitted", (json_int_t)clock_unix_ms(),
+                  "started", "finished", "recorded", false, "steps", 0, "findings", 0, "warnings",
+                  0, "progress", "check", "reason", "answer");
     task_status_set_text(status, "task", masked_task);
     task_status_set_text(status, "workspace", bytes_str(workspace != NULL ? workspace : ""));
     return status;
@@ -139,6 +146,8 @@ enum status task_file_parse(struct bytes in, struct task_file *out, struct error
                          version, FORMAT_VERSION);
     if (version < 1 || number < 1 || (out->request != NULL && !json_is_object(out->request)))
         return error_set(err, ST_MALFORMED, "it is not a task's file");
+    if (json_object_get(out->status, "check") == NULL) /* Earlier releases had no such member. */
+        json_object_set_new(out->status, "check", json_null());
     enum status st = check_status(out->status, err);
     if (st == ST_OK && task_state_is(out->status, "queued") && out->request == NULL)
         return error_set(err, ST_MALFORMED, "it is queued, but has no request");

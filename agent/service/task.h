@@ -18,6 +18,7 @@ bool task_status_update(json_t *status, json_t *report);
 
 /* Sets a member to the start of the text, as much of it as a status keeps. */
 void task_status_set_text(json_t *status, const char *key, struct bytes text);
+void task_status_set_check(json_t *status, int64_t exit_status); /* The outcome of --check. */
 
 const char *task_status_text(const json_t *status, const char *key); /* NULL if it is null. */
 bool task_state_is(const json_t *status, const char *state);

@@ -50,6 +50,8 @@ static void report_ending(const struct run *run)
     struct run_ending ending = run_ending(run);
     json_t *report = progress_of(run);
     task_status_set_text(report, "state", bytes_str(run_status_name(ending.status)));
+    if (ending.checked)
+        task_status_set_check(report, ending.check_status);
     task_status_set_text(report, "reason", ending.reason);
     task_status_set_text(report, "answer", ending.answer);
     worker_report(report);

@@ -137,6 +137,12 @@ def test_a_model_and_a_budget(reader, model, blocks):
     assert "Fixed it." in reader.follow(budget)
 
 
+@follows("agent/docs/check.md")
+def test_a_check(reader, blocks):
+    (block,) = blocks
+    assert "done, check passed, 0 findings" in reader.follow(block)
+
+
 @follows("agent/docs/plans.md", "agent/docs/tools.md")
 def test_a_plan_and_a_tool(reader, blocks):
     plan, tool = blocks

@@ -4,7 +4,7 @@ not recorded, or leaving processes behind."""
 import json
 
 import pytest
-from support import client
+from support import checks, client
 from support.auditor import SOURCES, auditor_fixture  # noqa: F401
 from support.dishonest_log import History
 
@@ -182,3 +182,15 @@ def test_killed_background_processes_are_listed(auditor):
     assert "  | step 5  (program unknown)\n  3 not listed here\n" in text
     assert "step 1  [background]  killed 2  node app.js; y\\nverified" in text
     assert text.replace("\n", "").isprintable() and "\nverified  run z" not in text
+
+
+@pytest.mark.parametrize("commits, word", checks.CASES.values(), ids=checks.CASES)
+def test_only_the_outcome_of_the_last_step_is_the_checks(auditor, commits, word):
+    history = History()
+    run = history.run("night")
+    source = auditor.source("dir", history.add(*(run.commit(*c) for c in commits), run.seal()))
+    status = 0 if word == "passed" else 4
+    check = auditor.json("run", "night", *source, "--require-check", status=status)["check"]
+    assert (check and (check["command"], check["passed"])) == (word and ("make test", not status))
+    first = auditor.text("run", "night", *source).splitlines()[0]
+    assert f"check {word}" in first if word else "check" not in first

@@ -47,12 +47,14 @@ def test_a_task_for_the_model_in_a_workspace(viewer, home):
     (home.work / "project" / "notes").write_text("old\n")
     script = [model_server.shell("echo new > notes"), model_server.answer("Rewrote the notes.")]
     with model_server.ModelServer(script) as model:
-        service = Service(home, "--workspace-root", home.work, env=model.env).start()
+        flags = ["--workspace-root", home.work, "--check", "grep new notes"]
+        service = Service(home, *flags, env=model.env).start()
         viewer.open(service.link).find("[name=task]").send_keys("Rewrite the notes")
         assert "No model" not in viewer.text()
         Select(viewer.find("[name=workspace]")).select_by_value("project")
         viewer.click("button", "Submit").shows("Rewrote the notes.", ".prose")
         viewer.shows("-old", ".diff .removed").shows("+new", ".diff .added")
+        viewer.shows("check passed", ".subject").shows("check passed", ".queue")
         service.stop()
 
 

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from support import client
+from support import checks, client
 
 HOSTILE = '<img src=x onerror="document.title=1"><b>bold</b>\x1b[31m\u202egpj.exe\r\x00'
 SHOWN = '<img src=x onerror="document.title=1"><b>bold</b>\\x1b[31m\\u{202e}gpj.exe\\x0d\\x00'
@@ -257,3 +257,17 @@ def test_a_run_of_ten_thousand_commits(viewer, log):
     assert {"Checking signatures", "Checking content"} <= set(viewer.script("return [...stages]"))
     assert len(viewer.texts(".timeline > li")) == 200
     viewer.click(".evidence button").find("[data-seq='10000'] details[open]")
+
+
+def test_the_first_line_has_the_outcome_of_the_check(viewer, log):
+    counted = [checks.TASK, *checks.attempt(1, 0, outside_patch=3, written=1)]
+    cases = checks.CASES | {"counted": (counted, "passed")}
+    for name, (commits, _) in cases.items():
+        run = log.run(name)
+        log.client.append(*(run.commit(*commit) for commit in commits), run.seal())
+    for name, (_, word) in cases.items():
+        assert viewer.open(f"{log.url}/#/run/{name}").verdict() == "verified"
+        wanted = [f"check {word}"] if word else []
+        assert viewer.texts("[role=status] .notice-title .badge") == wanted, name
+    viewer.shows("3 files changed outside the patch", ".notice-title")
+    viewer.shows("make test", ".columns").shows("wrote 1 file of the patch", ".columns")

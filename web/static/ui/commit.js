@@ -94,7 +94,7 @@ export function commitLine(record, commit) {
     case "step":
       return [
         body.get("stdin") === true && [badge("warn", "input not recorded"), " "],
-        muted(text("tool")),
+        muted(body.get("check") === true && !record.reported ? "the check" : text("tool")),
         " ",
         code(blobPreview(record, blobs.get("command"))),
       ];
@@ -102,6 +102,8 @@ export function commitLine(record, commit) {
       return backgroundLine(record, commit);
     case "result":
       return resultLine(commit);
+    case "check":
+      return [outcomeBadge(body), " ", muted(`of step ${numberField(body, "step") ?? "?"}`)];
     case "retry":
       return `Attempt ${numberField(body, "attempt") ?? "?"}, after step ${numberField(body, "step") ?? "?"} failed`;
     case "patch":

@@ -2,8 +2,9 @@
 import { ADMIN_RUN } from "../verify/admission.js";
 import { numberField, textField } from "../verify/commit.js";
 import { tally } from "../verify/evidence.js";
-import { stepOmissions } from "../verify/steps.js";
+import { checkOutcome, stepOmissions } from "../verify/steps.js";
 import { leftoverList } from "./background.js";
+import { checkHeadline, checkSection } from "./check.js";
 import { reportedNote } from "./commit.js";
 import { blobBlock } from "./content.js";
 import { fillOnChange, h } from "./dom.js";
@@ -93,7 +94,10 @@ function verdictNotice(record, provenance) {
       : "this record is authentic and whole";
   return notice(
     VERDICT_TONES[verdict],
-    verdict === "verified" ? `Verified: ${claim}` : "Incomplete: authentic so far, but not whole",
+    [
+      verdict === "verified" ? `Verified: ${claim}` : "Incomplete: authentic so far, but not whole",
+      checkHeadline(record),
+    ],
     record.reported && reportedNote(),
     gaps.map((gap) => h("p", {}, gap)),
     source.run !== ADMIN_RUN && h("p", {}, outcomeOf(record)),
@@ -158,6 +162,7 @@ function storyCard(record) {
   return card(
     "Task",
     task ? prose(blobBlock(record, task, "task")) : hint("No task was recorded."),
+    checkSection(record),
     answer && [h("h2", {}, "Answer"), prose(blobBlock(record, answer, "answer"))],
   );
 }
@@ -222,7 +227,8 @@ export class Report {
     fillOnChange(this.verdict, [commits.length, gaps, content], () =>
       verdictNotice(record, this.provenance),
     );
-    fillOnChange(this.story, [seal !== null, content], () => storyCard(record));
+    const checked = checkOutcome(record)?.step;
+    fillOnChange(this.story, [seal !== null, checked, content], () => storyCard(record));
     fillOnChange(this.facts, commits.length, () => card(null, runFacts(record)));
     fillOnChange(this.evidence, [evidenceVersion(record), count("background"), content], () =>
       evidenceCard(record, this.timeline),

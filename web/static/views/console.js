@@ -1,5 +1,6 @@
 // The agent's console: submit, the queue, and the chosen task's trail, verified as it grows.
 import { Unavailable, listOf, orNull } from "../log/http.js";
+import { checkBadge, checkHeadline } from "../ui/check.js";
 import { fill, fillOnChange, h } from "../ui/dom.js";
 import { evidenceList, evidenceVersion } from "../ui/findings.js";
 import { ago, clip, plural } from "../ui/format.js";
@@ -13,7 +14,7 @@ import { submitCard } from "./submit.js";
 /** @import {Http} from "../log/http.js" */
 /** @import {RunRecord} from "../verify/run.js" */
 /** @import {Page} from "./page.js" */
-/** @typedef {{task_id: string, state: string, task: string, submitted: number, findings: number, reason: string | null}} Task */
+/** @typedef {{task_id: string, state: string, task: string, submitted: number, findings: number, check: string | null, reason: string | null}} Task */
 
 const POLL_MS = 700;
 const LISTED_TASKS = 30;
@@ -53,6 +54,7 @@ function warningBox({ commits, evidence, seal, reported }, report) {
 
 /** The right-hand side: one task's run. */
 class Trail {
+  check = h("span");
   box = h("div", { id: "warning-box", role: "alert", "data-lit": "false" });
   body = h("div", { class: "stack" }, hint("Loading…"));
   /** @type {Report | null} */ report = null;
@@ -69,7 +71,7 @@ class Trail {
     this.element = h(
       "div",
       { class: "stack" },
-      h("h2", { class: "subject" }, muted("Run "), link),
+      h("h2", { class: "subject" }, muted("Run "), link, this.check),
       this.box,
       this.body,
     );
@@ -88,6 +90,7 @@ class Trail {
     } catch (error) {
       if (error instanceof Unavailable || this.page.signal.aborted) throw error;
       this.finished = true;
+      fill(this.check);
       fill(this.box);
       this.box.dataset.lit = "false";
       fill(this.body, this.isShown() && explain(this.page, error));
@@ -117,6 +120,7 @@ class Trail {
     const report = this.report;
     const { findings } = tally(record.evidence);
     report.update(record);
+    fillOnChange(this.check, record.commits.length, () => checkHeadline(record));
     fillOnChange(this.box, [evidenceVersion(record), record.seal !== null], () =>
       warningBox(record, report),
     );
@@ -192,6 +196,7 @@ class Console {
         "div",
         { class: "actions" },
         statusBadge(task.state),
+        task.check && checkBadge(task.check === "passed"),
         findings > 0 && badge("bad", plural(findings, "finding")),
         muted(when(task.submitted)),
         isActive(task) && button("Cancel", () => this.cancel(id)),
