@@ -1,6 +1,7 @@
 #include "fuzz.h"
 
 #include "sandbox/proxy/message.h"
+#include "sandbox/proxy/upstream.h"
 
 static void check_one_head(struct buffer *forwarded)
 {
@@ -16,8 +17,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct bytes head;
     struct request request;
     struct buffer out = {0};
+    struct upstream upstream;
+    struct error err;
+    FUZZ_CHECK((upstream_parse(in, &upstream, &err) == ST_OK) == (upstream.host.port != 0));
     if (!message_take_head(&in, &head))
         return 0;
+    FUZZ_CHECK(response_status(head) < 1000);
     response_forward(head, &out);
     buffer_free(&out);
     if (!request_parse(head, &request))
@@ -27,5 +32,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     FUZZ_CHECK(again.port != 0 && hosts_allow(&(struct host_list){&again, 1}, &request.host));
     request_forward(&request, &out);
     check_one_head(&out);
+    uint64_t body_bytes;
+    if (request_is_unambiguous(&request, &body_bytes)) {
+        request_forward_to_proxy(&request, "YTpi", &out);
+        check_one_head(&out);
+    }
     return 0;
 }

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "core/text.h"
+#include "run/refusals.h"
 #include "run/words.h"
 
 #include <errno.h>
@@ -21,18 +22,28 @@ static void append_flag(struct buffer *out, const char *name, const char *value)
 }
 
 /* The program is named as this one was: by its bare name, or by a path. */
-static void append_command(struct buffer *out, const struct run *run, const struct options *options,
-                           const char *program, const char *command)
+static void append_program(struct buffer *out, const char *program)
 {
     const char *slash = strrchr(program_invocation_name, '/');
     int folder_len = slash != NULL ? (int)(slash + 1 - program_invocation_name) : 0;
     word_append_quoted(out,
                        path_format("%.*s%s", folder_len, program_invocation_name, program).text);
-    buffer_printf(out, " %s %s", command, run_name(run));
+}
+
+static void append_home(struct buffer *out, const struct options *options)
+{
     if (options_given(options, "home"))
         append_flag(out, "home", options_home(options));
     if (options_given(options, "env-file"))
         append_flag(out, "env-file", options_get(options, "env-file"));
+}
+
+static void append_command(struct buffer *out, const struct run *run, const struct options *options,
+                           const char *program, const char *command)
+{
+    append_program(out, program);
+    buffer_printf(out, " %s %s", command, run_name(run));
+    append_home(out, options);
     const char *log = options_list(options, "log", NULL)[0];
     const char *const with_log[] = {"policy", "read-token-file", "ca-file"};
     if (log != NULL)
@@ -59,6 +70,35 @@ static void append_apply(struct buffer *out, const struct run *run,
                           "         The patch may hold a secret. Read it, then add --force.\n");
 }
 
+static void append_hosts(struct buffer *out, const char *const *hosts)
+{
+    for (; *hosts != NULL; hosts++)
+        append_flag(out, "allow-host", *hosts);
+}
+
+/* `init` adds to a project's hosts. A flag replaces those of a variable, so it repeats them. */
+static void append_allow(struct buffer *out, const struct run *run,
+                         const struct run_settings *settings)
+{
+    const struct refusals *refusals = run_refusals(run);
+    for (size_t i = 0; i < refusals->bypassed.count; i++)
+        buffer_printf(out,
+                      "Note:    %s is allowed, but a program ignored the proxy. Point it at "
+                      "$https_proxy.\n",
+                      refusals->bypassed.items[i]);
+    if (refusals->unlisted.count == 0)
+        return;
+    buffer_append_str(out, "Allow:   ");
+    append_program(out, "nightlog-agent");
+    buffer_printf(out, " %s", settings->command);
+    append_hosts(out, settings->allow_hosts);
+    append_hosts(out, strings_view(&refusals->unlisted));
+    buffer_append_str(out, " ...");
+    buffer_append_str(
+        out,
+        "\n         Only if you trust the host: a step can send it anything that it has read.\n");
+}
+
 static void append_answer(struct buffer *out, struct bytes answer)
 {
     struct bytes line;
@@ -79,10 +119,12 @@ static void append_verdict(struct buffer *out, const struct run *run)
 {
     struct run_ending ending = run_ending(run);
     struct run_totals totals = run_totals(run);
-    buffer_printf(
-        out, "Run %s: %s. %" PRIu64 " step%s, %" PRIu64 " finding%s, %" PRIu64 " warning%s",
-        run_name(run), run_status_name(ending.status), totals.steps, plural(totals.steps),
-        totals.findings, plural(totals.findings), totals.warnings, plural(totals.warnings));
+    const char *check = ending.check_status == 0 ? ", check passed" : ", check failed";
+    buffer_printf(out,
+                  "Run %s: %s%s. %" PRIu64 " step%s, %" PRIu64 " finding%s, %" PRIu64 " warning%s",
+                  run_name(run), run_status_name(ending.status), ending.checked ? check : "",
+                  totals.steps, plural(totals.steps), totals.findings, plural(totals.findings),
+                  totals.warnings, plural(totals.warnings));
     if (ending.changed_files > 0)
         buffer_printf(out, ", %" PRIu64 " file%s changed", ending.changed_files,
                       plural(ending.changed_files));
@@ -101,7 +143,9 @@ void summary_print(const struct run *run, const struct run_settings *settings)
     append_answer(&out, bytes_trim(run_ending(run).answer));
     buffer_append_str(&out, out.len > 0 ? "\n" : "");
     append_verdict(&out, run);
-    buffer_append_str(&out, "\nVerify:  ");
+    buffer_append_str(&out, "\n");
+    append_allow(&out, run, settings);
+    buffer_append_str(&out, "Verify:  ");
     append_command(&out, run, settings->options, "nightlog-verify", "run");
     buffer_append_str(&out, "\n");
     append_apply(&out, run, settings);
@@ -114,10 +158,12 @@ void summary_print(const struct run *run, const struct run_settings *settings)
 
 void summary_print_brief(const struct run *run, const struct run_settings *settings)
 {
-    if (run_totals(run).findings == 0 && run_ending(run).changed_files == 0)
+    if (run_totals(run).findings == 0 && run_ending(run).changed_files == 0 &&
+        !run_ending(run).checked)
         return;
     struct buffer out = {0};
     append_verdict(&out, run);
+    append_allow(&out, run, settings);
     append_apply(&out, run, settings);
     fputs(buffer_str(&out), stderr);
     buffer_free(&out);

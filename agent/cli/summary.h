@@ -4,10 +4,12 @@
 
 #include "run/run.h"
 
-/* On stdout: the answer, the findings, and the commands to verify, apply and export. */
+/* On stdout: the answer, the findings, and the commands to allow a host, verify, apply and export.
+ */
 void summary_print(const struct run *run, const struct run_settings *settings);
 
-/* On stderr, and only if there are findings or a patch: for `exec`, whose stdout is not its own. */
+/* On stderr, and only if there are findings, a patch or a check: for `exec`, whose stdout is not
+ * its own. */
 void summary_print_brief(const struct run *run, const struct run_settings *settings);
 
 #endif

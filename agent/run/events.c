@@ -171,6 +171,8 @@ static void finish_step(struct events *events, uint64_t step)
 
 static void count_attempt(struct events *events, const struct event *event)
 {
+    if (event->class == SANDBOX_NETWORK)
+        refusals_note(events->run, &event->attempt);
     struct step_tallies **link = find_step(events, event->step);
     if (*link == NULL && (*link = calloc(1, sizeof **link)) != NULL) {
         (*link)->step = event->step;

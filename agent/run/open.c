@@ -75,5 +75,7 @@ void run_close(struct run *run)
     buffer_free(&run->task);
     buffer_free(&run->reason);
     buffer_free(&run->answer);
+    strings_free(&run->refusals.unlisted);
+    strings_free(&run->refusals.bypassed);
     free(run);
 }

@@ -16,12 +16,32 @@ static void add_variables(struct strings *variables, const struct options *optio
         strings_printf(variables, "%s=%s", *name, options_variable(options, *name));
 }
 
-static enum status check_hosts(const struct run_settings *settings, struct error *err)
+/* A proxy that cannot be used is passed over, as the hosts may well be reachable without it. */
+static void read_upstream(const struct options *options, const char *name, const char *other_name,
+                          struct upstream *out)
 {
-    struct host_list hosts;
-    enum status st = hosts_parse(settings->allow_hosts, &hosts, err);
-    free(hosts.items);
-    return st;
+    struct error err;
+    if (options_variable(options, name) == NULL)
+        name = other_name;
+    const char *url = options_variable(options, name);
+    if (url != NULL && upstream_parse(bytes_str(url), out, &err) != ST_OK)
+        program_say("warning: allowed hosts are reached without %s: %s", name, err.message);
+}
+
+static enum status read_hosts(const struct run_settings *settings, struct confinement *out,
+                              struct error *err)
+{
+    const struct options *options = settings->options;
+    struct upstreams *upstreams = &out->config.upstreams;
+    enum status st = hosts_parse(settings->allow_hosts, &out->allowed, err);
+    if (st != ST_OK || out->allowed.count == 0)
+        return st;
+    read_upstream(options, "http_proxy", "HTTP_PROXY", &upstreams->plain);
+    read_upstream(options, "https_proxy", "HTTPS_PROXY", &upstreams->tunnel);
+    upstreams->exceptions = options_variable(options, "no_proxy");
+    if (upstreams->exceptions == NULL)
+        upstreams->exceptions = options_variable(options, "NO_PROXY");
+    return ST_OK;
 }
 
 static enum status copy_cache(const char *from, const char *to, struct error *err)
@@ -60,8 +80,8 @@ enum status confinement_load(const struct run_settings *settings, struct confine
     out->config.mounts = options_list(options, "mount", &out->config.mount_count);
     if (out->hidden.failed || out->variables.failed)
         return error_no_memory(err);
-    return check_hosts(settings, err) == ST_OK ? extras_check(&out->extras, err)
-                                               : error_status(err);
+    return read_hosts(settings, out, err) == ST_OK ? extras_check(&out->extras, err)
+                                                   : error_status(err);
 }
 
 void confinement_free(struct confinement *confinement)
@@ -69,6 +89,7 @@ void confinement_free(struct confinement *confinement)
     strings_free(&confinement->hidden);
     strings_free(&confinement->variables);
     extras_free(&confinement->extras);
+    free(confinement->allowed.items);
 }
 
 static enum status open_and_warn(const struct sandbox_config *config, struct sandbox **out,

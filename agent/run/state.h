@@ -4,6 +4,7 @@
 
 #include "record/recorder.h"
 #include "rules/taint.h"
+#include "run/refusals.h"
 #include "run/run.h"
 #include "sandbox/sandbox.h"
 #include "workspace/patch.h"
@@ -13,6 +14,7 @@ struct confinement { /* Starts as {0}. A sandbox_config, and the lists that it p
     struct strings hidden;
     struct strings variables;
     struct extras extras;
+    struct host_list allowed;
     struct sandbox_config config; /* Strict, and with no workspace or sink. */
 };
 
@@ -56,6 +58,7 @@ struct run {
         struct buffer why;     /* The latest try failed. */
     } check;
 
+    struct refusals refusals;
     struct run_ending ending;
     struct buffer reason;
     struct buffer answer;

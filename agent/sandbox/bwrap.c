@@ -20,7 +20,7 @@
     "{/usr,/bin,/sbin,/lib,/lib32,/lib64,/libx32,"                                                 \
     "/etc/{alternatives,ld.so.cache,localtime,os-release,debian_version,protocols,services,"       \
     "mime.types,fonts,ssl/certs,ssl/openssl.cnf,pki/tls/certs,pki/ca-trust/extracted,"             \
-    "crypto-policies,java*,maven/m2.conf,maven/logging}}"
+    "pki/java,crypto-policies,java*,maven/m2.conf,maven/logging}}"
 #define NSS_PATTERN "{/usr,}/{lib/*-linux-gnu*,lib64,lib}/libnss_compat.so.2"
 
 struct bwrap {

@@ -31,7 +31,13 @@ void extras_add(struct extras *extras, enum extra_kind kind, const char *source,
 
 void extras_add_file(struct extras *extras, const char *path, struct bytes content)
 {
-    struct extra *extra = add(extras, EXTRA_FILE, "", path);
+    extras_add_cover(extras, "", path, content);
+}
+
+void extras_add_cover(struct extras *extras, const char *source, const char *path,
+                      struct bytes content)
+{
+    struct extra *extra = add(extras, EXTRA_FILE, source, path);
     if (!extra)
         return;
     buffer_append(&extra->content, content);

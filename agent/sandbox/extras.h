@@ -36,6 +36,9 @@ struct extras {
 /* Of two extras with one path, the first counts. */
 void extras_add(struct extras *extras, enum extra_kind kind, const char *source, const char *path);
 void extras_add_file(struct extras *extras, const char *path, struct bytes content);
+/* The same, in place of the host's file `source`, which a read-only mount shows at that path. */
+void extras_add_cover(struct extras *extras, const char *source, const char *path,
+                      struct bytes content);
 MUST_CHECK enum status extras_check(const struct extras *extras, struct error *err);
 void extras_free(struct extras *extras);
 

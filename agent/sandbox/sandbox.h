@@ -17,6 +17,7 @@
 
 #include "sandbox/events.h"
 #include "sandbox/extras.h"
+#include "sandbox/proxy/upstream.h"
 
 #include <sys/types.h>
 
@@ -89,8 +90,9 @@ struct sandbox_config {
      * keys. Trying is evidence. They need not exist yet, and the workspace may lie in one. */
     const char *const *hidden;
     size_t hidden_count;
-    /* Each HOST or HOST:PORT that steps may reach through a proxy. Ends with NULL, or is NULL. */
+    /* What steps may reach through a proxy: values of --allow-host. Ends with NULL, or is NULL. */
     const char *const *allow_hosts;
+    struct upstreams upstreams; /* Its `exceptions` is borrowed until sandbox_close(). */
 
     const struct extras *extras; /* May be NULL. */
     /* Optional. Where the system cannot lay a step's writes over a cache, this copies the cache to

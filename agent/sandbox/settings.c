@@ -4,7 +4,7 @@
 #include "base/path.h"
 #include "sandbox/inside/protocol.h"
 #include "sandbox/limits/cgroup.h"
-#include "sandbox/proxy/proxy.h"
+#include "sandbox/proxy/clients.h"
 #include "sandbox/survey.h"
 
 #include <errno.h>
@@ -282,7 +282,7 @@ static enum status set_variables(struct settings *settings, const struct sandbox
     set_search_path(settings, config->extras);
     for (size_t i = 0; i < COUNT_OF(defaults); i++)
         strings_add(&settings->variables, defaults[i]);
-    proxy_add_variables(&settings->allowed, &settings->variables);
+    clients_add_variables(settings, config->image != NULL);
     for (size_t i = 0; config->extras && i < config->extras->variables.count; i++)
         set_variable(&settings->variables, config->extras->variables.items[i]);
     for (size_t i = 0; i < config->variable_count; i++) {
@@ -299,6 +299,7 @@ enum status settings_load(const struct sandbox_config *config, struct settings *
 {
     *out = (struct settings){.profile = config->profile,
                              .sink = config->sink,
+                             .upstreams = config->upstreams,
                              .limits = config->limits,
                              .step_uid = AGENT_ID,
                              .step_gid = AGENT_ID};
@@ -321,6 +322,8 @@ enum status settings_load(const struct sandbox_config *config, struct settings *
         if (add_mount(out, config->mounts[i], err) != ST_OK)
             st = error_wrap(err, "mount %s", config->mounts[i]);
     add_extras(out, config);
+    if (config->image == NULL)
+        clients_cover_java_defaults(out);
     if (st == ST_OK)
         st = set_variables(out, config, err);
     if (out->mounts.failed || out->mount_sources.failed || out->hidden.failed ||

@@ -26,6 +26,7 @@ struct settings {
     char workspace_source[PATH_MAX];
     char folder[PATH_MAX]; /* Holds what lasts for the run beside the workspace. */
     struct host_list allowed;
+    struct upstreams upstreams;
     struct sandbox_limits limits;
     struct strings mounts;        /* As the step sees them. */
     struct strings mount_sources; /* The same on the host, without links. */

@@ -192,6 +192,12 @@ static bool add_extra(const struct view *view, size_t index, struct strings *sec
     struct path files = path_join(own.text, "files");
     struct stat info = {.st_mode = S_IFDIR};
     bool is_covered = view_in_system(view, extra->path);
+    if (extra->kind == EXTRA_FILE && extra->source[0]) {
+        if (path_exists(extra->source))
+            add(view, (struct view_item){VIEW_REPLACE_FILE, extra->path,
+                                         .content = buffer_view(&extra->content), .mode = 0444});
+        return true;
+    }
     if (extra->kind == EXTRA_FILE) {
         if (settings->folder[0] && path_below(extra->path, SANDBOX_HOME))
             return true; /* folders_make() has put it there. */

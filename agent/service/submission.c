@@ -138,6 +138,18 @@ static enum status lower_limits(const json_t *sandbox, struct sandbox_limits *li
     return ST_OK;
 }
 
+static bool is_within(const char *const *allowed, const char *text)
+{
+    struct host wanted;
+    struct host_list hosts;
+    struct error ignored;
+    bool within = hosts_parse(allowed, &hosts, &ignored) == ST_OK &&
+                  host_parse_pattern(text, &wanted, &ignored) == ST_OK &&
+                  hosts_allow(&hosts, &wanted);
+    free(hosts.items);
+    return within;
+}
+
 static enum status keep_hosts(const json_t *asked, struct submission *out, struct error *err)
 {
     if (!json_is_array(asked))
@@ -149,15 +161,12 @@ static enum status keep_hosts(const json_t *asked, struct submission *out, struc
         const char *host = user_json_text(json_array_get(asked, i));
         if (host == NULL)
             return error_set(err, ST_USAGE, "\"allow_hosts\" must be an array of strings");
-        const char *const *allowed = out->settings.allow_hosts;
-        while (*allowed != NULL && strcmp(*allowed, host) != 0)
-            allowed++;
-        if (*allowed == NULL)
+        if (!is_within(out->settings.allow_hosts, host))
             return error_set(err, ST_DENIED, "the service has no --allow-host %.200s", host);
         size_t at = 0;
-        while (out->hosts[at] != NULL && out->hosts[at] != *allowed)
+        while (out->hosts[at] != NULL && strcmp(out->hosts[at], host) != 0)
             at++;
-        out->hosts[at] = *allowed;
+        out->hosts[at] = host;
     }
     out->settings.allow_hosts = out->hosts;
     return ST_OK;

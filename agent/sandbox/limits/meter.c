@@ -156,6 +156,10 @@ static void check_throttling(const struct settings *settings, uint64_t step,
 {
     if (result->throttled_ms < SUSTAINED_THROTTLE_MS || result->throttled_ms < result->wall_ms / 4)
         return;
+    /* A build that takes all the CPUs there are is held back by the machine, not by the limit. */
+    if (settings->profile == SANDBOX_DEV &&
+        settings->limits.cpu_millis >= sandbox_dev_limits("/").cpu_millis)
+        return;
     char detail[96];
     snprintf(detail, sizeof detail, "limit of %g CPUs, held back for %" PRIu64 " ms",
              settings->limits.cpu_millis / 1000.0, result->throttled_ms);

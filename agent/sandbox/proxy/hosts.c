@@ -72,11 +72,49 @@ bool host_parse(struct bytes in, struct host *out)
     return bytes_to_string(name, text, sizeof text) && parse_name(text, out);
 }
 
+/* A top-level domain, or one of the usual second levels of a country's, such as co.uk. */
+static bool is_public_suffix(const char *name)
+{
+    static const char *const levels[] = {"ac.", "co.",  "com.", "edu.", "gov.",
+                                         "ne.", "net.", "or.",  "org."};
+    const char *top = strrchr(name, '.');
+    if (top == NULL)
+        return true;
+    for (size_t i = 0; strlen(top) == strlen(".uk") && i < COUNT_OF(levels); i++)
+        if (bytes_is(bytes_of(name, (size_t)(top + 1 - name)), levels[i]))
+            return true;
+    return false;
+}
+
+enum status host_parse_pattern(const char *text, struct host *out, struct error *err)
+{
+    struct bytes rest = bytes_str(text);
+    bool is_wildcard = bytes_skip_prefix(&rest, "*.");
+    const char *rule = NULL;
+    if (!host_parse(rest, out))
+        rule = strchr(text, '*') != NULL ? "with a wildcard only as in *.example.com"
+                                         : "with no scheme or path";
+    else if (is_wildcard &&
+             (out->is_address || out->name[strspn(out->name, "0123456789.")] == '\0'))
+        rule = "with a wildcard only before a name";
+    else if (is_wildcard && is_public_suffix(out->name))
+        rule = "with no wildcard for a domain in which anyone can register a name";
+    out->is_wildcard = is_wildcard;
+    if (rule != NULL)
+        return error_set(err, ST_USAGE, "--allow-host takes HOST or HOST:PORT, %s, not \"%s\"",
+                         rule, text);
+    return ST_OK;
+}
+
 struct host_text host_text(const struct host *host)
 {
     struct host_text out;
     bool v6 = strchr(host->name, ':') != NULL;
-    int len = snprintf(out.text, sizeof out.text, v6 ? "[%s]" : "%s", host->name);
+    int len = snprintf(out.text, sizeof out.text,
+                       v6                  ? "[%s]"
+                       : host->is_wildcard ? "*.%s"
+                                           : "%s",
+                       host->name);
     if (host->port != 0 && len > 0)
         (void)snprintf(out.text + len, sizeof out.text - (size_t)len, ":%u", host->port);
     return out;
@@ -96,20 +134,43 @@ enum status hosts_parse(const char *const *texts, struct host_list *out, struct 
     if (out->items == NULL)
         return error_no_memory(err);
     for (; out->count < count; out->count++)
-        if (!host_parse(bytes_str(texts[out->count]), &out->items[out->count]))
-            return error_set(err, ST_USAGE,
-                             "--allow-host takes HOST or HOST:PORT, with no scheme, path or "
-                             "wildcard, not \"%s\"",
-                             texts[out->count]);
+        if (host_parse_pattern(texts[out->count], &out->items[out->count], err) != ST_OK)
+            return error_status(err);
     return ST_OK;
+}
+
+static bool is_subdomain(const char *name, const char *domain)
+{
+    size_t len = strlen(name), domain_len = strlen(domain);
+    return len > domain_len && name[len - domain_len - 1] == '.' &&
+           strcmp(name + len - domain_len, domain) == 0;
+}
+
+bool host_covers(const struct host *listed, const struct host *wanted)
+{
+    bool same =
+        strcmp(listed->name, wanted->name) == 0 && listed->is_wildcard == wanted->is_wildcard;
+    bool below =
+        listed->is_wildcard && !wanted->is_address && is_subdomain(wanted->name, listed->name);
+    return (same || below) && has_port(listed, wanted->port);
 }
 
 bool hosts_allow(const struct host_list *list, const struct host *wanted)
 {
     for (size_t i = 0; i < list->count; i++)
-        if (strcmp(list->items[i].name, wanted->name) == 0 &&
-            has_port(&list->items[i], wanted->port))
+        if (host_covers(&list->items[i], wanted))
             return true;
+    return false;
+}
+
+bool hosts_allow_some_port(const struct host_list *list, const struct host *wanted)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        struct host at_port = *wanted;
+        at_port.port = wanted->port != 0 ? wanted->port : list->items[i].port;
+        if (host_covers(&list->items[i], &at_port))
+            return true;
+    }
     return false;
 }
 
@@ -135,7 +196,25 @@ static bool in_range(const uint8_t *address, const struct range *range)
     size_t whole = range->bits / 8;
     unsigned mask = (0xff00U >> (range->bits % 8)) & 0xffU;
     return memcmp(address, range->start, whole) == 0 &&
-           (mask == 0 || (address[whole] & mask) == range->start[whole]);
+           (mask == 0 || ((address[whole] ^ range->start[whole]) & mask) == 0);
+}
+
+bool host_in_network(const struct host *host, const struct host *network, uint64_t bits)
+{
+    unsigned skipped = IN6_IS_ADDR_V4MAPPED(&network->address) ? 8 * V4_OFFSET : 0;
+    if (!host->is_address || !network->is_address || bits > 128 - skipped)
+        return false;
+    struct range range = {.bits = skipped + (unsigned)bits};
+    memcpy(range.start, &network->address, sizeof range.start);
+    return in_range(host->address.s6_addr, &range);
+}
+
+bool host_names_loopback(const struct host *host)
+{
+    if (!host->is_address)
+        return strcmp(host->name, "localhost") == 0 || is_subdomain(host->name, "localhost");
+    return strncmp(host->name, "127.", 4) == 0 || strcmp(host->name, "0.0.0.0") == 0 ||
+           IN6_IS_ADDR_LOOPBACK(&host->address) || IN6_IS_ADDR_UNSPECIFIED(&host->address);
 }
 
 static bool v4_is_public(const uint8_t *address)

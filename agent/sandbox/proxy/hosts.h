@@ -11,6 +11,7 @@
 struct host {
     char name[HOST_NAME_SIZE]; /* In lower case, with no final dot; or the address, canonically. */
     bool is_address;
+    bool is_wildcard;        /* It stands for the subdomains of `name`, and not for `name`. */
     struct in6_addr address; /* IPv4 is mapped into IPv6. */
     uint16_t port;           /* 0 if none was given. */
 };
@@ -26,15 +27,25 @@ struct host_list {
 
 /* HOST or HOST:PORT. An IPv6 address needs brackets only before a port. */
 MUST_CHECK bool host_parse(struct bytes in, struct host *out);
+/* The same, or *.DOMAIN[:PORT]: a value of --allow-host. ST_USAGE says what is wrong with it. */
+MUST_CHECK enum status host_parse_pattern(const char *text, struct host *out, struct error *err);
 struct host_text host_text(const struct host *host);
+
+/* Whether `listed` stands for all that `wanted` does. A host with no port has all of them. */
+bool host_covers(const struct host *listed, const struct host *wanted);
+/* Whether both are addresses, and agree in their first bits. */
+bool host_in_network(const struct host *host, const struct host *network, uint64_t bits);
+bool host_names_loopback(const struct host *host); /* By its spelling alone. */
 
 /* The values of --allow-host, which end with NULL or are NULL. ST_USAGE names one that is refused.
  * The caller frees out->items in either case. */
 MUST_CHECK enum status hosts_parse(const char *const *texts, struct host_list *out,
                                    struct error *err);
 
-/* Whether a request may name this host and port. A listed host with no port has all of them. */
+/* Whether a request may name this host and port. */
 bool hosts_allow(const struct host_list *list, const struct host *wanted);
+/* The same, but if `wanted` has no port, any will do. */
+bool hosts_allow_some_port(const struct host_list *list, const struct host *wanted);
 /* Whether an allowed name may lead to this address: it is public, or is itself listed. */
 bool hosts_allow_address(const struct host_list *list, const struct in6_addr *address,
                          uint16_t port);

@@ -1,5 +1,6 @@
 #include "sandbox/proxy/message.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define HTTP_PORT 80
@@ -104,19 +105,100 @@ static void forward_headers(struct bytes headers, struct buffer *out)
     buffer_append_str(out, "Connection: close\r\n\r\n");
 }
 
-void request_forward(const struct request *request, struct buffer *out)
+static void append_credentials(const char *credentials, struct buffer *out)
+{
+    if (credentials[0] != '\0')
+        buffer_printf(out, "Proxy-Authorization: Basic %s\r\n", credentials);
+}
+
+/* `origin` goes before the path. */
+static void forward(const struct request *request, const char *origin, const char *credentials,
+                    struct buffer *out)
 {
     struct bytes path = request->path;
     bytes_skip_prefix(&path, "/");
     buffer_append(out, request->method);
-    buffer_append_str(out, " /");
+    buffer_printf(out, " %s/", origin);
     buffer_append(out, path);
     buffer_append_str(out, " ");
     buffer_append(out, request->version);
     buffer_append_str(out, "\r\nHost: ");
     buffer_append(out, request->authority);
     buffer_append_str(out, "\r\n");
+    append_credentials(credentials, out);
     forward_headers(request->headers, out);
+}
+
+void request_forward(const struct request *request, struct buffer *out)
+{
+    forward(request, "", "", out);
+}
+
+void request_forward_to_proxy(const struct request *request, const char *credentials,
+                              struct buffer *out)
+{
+    struct host host = request->host;
+    char origin[sizeof "http://" + sizeof(struct host_text)];
+    host.port = host.port == HTTP_PORT ? 0 : host.port;
+    (void)snprintf(origin, sizeof origin, "http://%s", host_text(&host).text);
+    forward(request, origin, credentials, out);
+}
+
+void request_tunnel(const struct host *host, const char *credentials, struct buffer *out)
+{
+    struct host_text target = host_text(host);
+    buffer_printf(out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", target.text, target.text);
+    append_credentials(credentials, out);
+    buffer_append_str(out, "\r\n");
+}
+
+static bool is_one_of(struct bytes word, const char *const *words)
+{
+    while (*words != NULL && !bytes_is(word, *words))
+        words++;
+    return *words != NULL;
+}
+
+static bool is_plain_header(struct bytes line)
+{
+    struct bytes name;
+    for (size_t i = 0; i < line.len; i++)
+        if (line.ptr[i] < ' ' && line.ptr[i] != '\t')
+            return false;
+    return bytes_take_until(&line, ':', &name) && is_word(name);
+}
+
+bool request_is_unambiguous(const struct request *request, uint64_t *body_bytes)
+{
+    static const char *const bodiless[] = {"GET", "HEAD", "DELETE", "OPTIONS", NULL};
+    static const char *const with_body[] = {"POST", "PUT", "PATCH", NULL};
+    struct bytes headers = request->headers;
+    struct bytes line;
+    bool has_length = false;
+    *body_bytes = 0;
+    while (take_line(&headers, &line) && line.len > 0) {
+        if (!is_plain_header(line) || skip_any_case(&line, "transfer-encoding:") ||
+            skip_any_case(&line, "max-forwards:"))
+            return false;
+        if (skip_any_case(&line, "content-length:")) {
+            if (has_length || !bytes_to_u64(bytes_trim(line), body_bytes))
+                return false;
+            has_length = true;
+        }
+    }
+    return is_one_of(request->method, with_body) ||
+           (is_one_of(request->method, bodiless) && *body_bytes == 0);
+}
+
+unsigned response_status(struct bytes head)
+{
+    struct bytes version;
+    struct bytes digits;
+    uint64_t status;
+    if (bytes_skip_prefix(&head, "HTTP/") && bytes_take_until(&head, ' ', &version) &&
+        bytes_take(&head, 3, &digits) && bytes_to_u64(digits, &status))
+        return (unsigned)status;
+    return 0;
 }
 
 bool response_forward(struct bytes head, struct buffer *out)

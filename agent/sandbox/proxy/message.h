@@ -25,6 +25,16 @@ MUST_CHECK bool request_parse(struct bytes head, struct request *out);
 /* Appends the head for the server: for the host that was checked, and with no second exchange. */
 void request_forward(const struct request *request, struct buffer *out);
 
+/* The length of the body, if any other proxy is bound to agree on it and will not echo the request.
+ * Only such a request may be handed to one: what follows it could name any host. */
+MUST_CHECK bool request_is_unambiguous(const struct request *request, uint64_t *body_bytes);
+/* As request_forward(), for another proxy. `credentials` is in base64, or "". */
+void request_forward_to_proxy(const struct request *request, const char *credentials,
+                              struct buffer *out);
+/* Appends a CONNECT for another proxy. */
+void request_tunnel(const struct host *host, const char *credentials, struct buffer *out);
+
+unsigned response_status(struct bytes head); /* 0 if this is not HTTP. */
 /* Appends the head for the client, telling it not to send more. False if this is an interim
  * response (1xx), which is appended as it is, and so another head follows. */
 bool response_forward(struct bytes head, struct buffer *out);

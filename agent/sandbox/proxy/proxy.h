@@ -10,9 +10,6 @@
 /* Of one running sandbox. Thread-safe. Where a function below is given NULL, there is no proxy. */
 struct proxy;
 
-/* Adds "NAME=value" for where the proxy and the CA certificates are, if any host is allowed. */
-void proxy_add_variables(const struct host_list *allowed, struct strings *variables);
-
 /* Borrows the settings. The caller owns *out, also on failure. It is NULL if no host is allowed. */
 MUST_CHECK enum status proxy_open(const struct settings *settings, struct proxy **out,
                                   struct error *err);

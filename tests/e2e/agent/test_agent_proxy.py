@@ -1,5 +1,7 @@
 """--allow-host, against servers of the test's own on loopback."""
 
+import base64
+import re
 import shlex
 import socket
 import ssl
@@ -8,6 +10,7 @@ from pathlib import Path
 import pytest
 from support.file_server import FileServer
 from support.projects import Record, execute
+from support.upstream_proxy import UpstreamProxy
 
 PRELUDE = """
 import os, select, socket, urllib.request, urllib.error
@@ -28,6 +31,12 @@ def status(request):
 @pytest.fixture
 def server():
     with FileServer() as running:
+        yield running
+
+
+@pytest.fixture
+def upstream(server):
+    with UpstreamProxy(server) as running:
         yield running
 
 
@@ -155,7 +164,182 @@ def test_without_the_flag_there_is_no_proxy(home):
     assert "proxy" not in execute(home, None, "env").ok().stdout.lower()
 
 
-@pytest.mark.parametrize("host", ["https://packages.invalid/simple", "*.invalid"])
-def test_a_wrong_host_is_refused_before_anything_runs(home, host):
+@pytest.mark.parametrize(
+    ("host", "cause"),
+    [
+        ("https://packages.invalid/simple", "no scheme"),
+        ("*", "only as in *.example.com"),
+        ("*.invalid", "anyone can register"),
+    ],
+)
+def test_a_wrong_host_is_refused_before_anything_runs(home, host, cause):
     result = execute(home, None, "true", "--allow-host", host)
-    assert result.status in (2, 125) and "HOST or HOST:PORT" in result.stderr
+    assert result.status == 125 and "HOST or HOST:PORT" in result.stderr and cause in result.stderr
+
+
+def test_a_wildcard_allows_subdomains_through_the_users_proxy(home, server, upstream):
+    code = """
+assert get("http://a.b.example.invalid/") == b"hello\\n"
+assert get("http://a.example.invalid:81/", bytes(200_000)) == bytes(200_000)
+tunnel = ask("CONNECT a.example.invalid:443 HTTP/1.1\\r\\n\\r\\nGET / HTTP/1.0\\r\\n\\r\\n")
+assert tunnel.makefile("rb").read().endswith(b"hello\\n")
+assert get("http://example.invalid/") == get("http://badexample.invalid/") == 403
+"""
+    env = dict.fromkeys(["http_proxy", "HTTPS_PROXY"], upstream.host)
+    record = run_python(home, code, "*.example.invalid", env=env)
+    assert upstream.requests == [
+        "GET http://a.b.example.invalid/",
+        "POST http://a.example.invalid:81/",
+        "CONNECT a.example.invalid:443",
+    ]
+    assert set(refusals(record)) == {"example.invalid:80", "badexample.invalid:80"}
+    assert len(connections(record)) == 3
+
+
+def test_no_step_or_record_sees_the_password_of_the_users_proxy(home, server, upstream):
+    url = f"http://me:open%40sesame@{upstream.host}/"
+    settings = home.work / "settings"
+    settings.write_text(f"http_proxy={url}\nhttps_proxy={url}\n")
+    code = """
+print(os.environ)
+for line in ["GET http://ok.x.invalid/", "GET http://407.x.invalid/", "GET http://503.x.invalid/",
+             "CONNECT 407.x.invalid:443", "CONNECT 403.x.invalid:443", "TRACE http://ok.x.invalid/"]:
+    print(ask(line + " HTTP/1.1\\r\\n\\r\\n").makefile().read())
+"""
+    record = run_python(home, code, "*.x.invalid", flags=["--env-file", settings])
+    encoded = base64.b64encode(b"me:open@sesame")
+    assert [data.count(b"Authorization: Basic " + encoded) for data in upstream.received] == [1] * 6
+    assert upstream.requests[-1] == "CONNECT ok.x.invalid:80"
+    output = record.one("result")["blobs"]["stdout"].decode()
+    assert re.findall(r"HTTP/1.1 (\d+)", output) == ["200", "502", "503", "502", "502", "501"]
+    assert output.count("wants a valid user name") == 2 and "proxy answered 403" in output
+    for kind in "task", "result":
+        assert not re.search(f"sesame|{encoded.decode()}|masked", repr(record.one(kind)))
+    assert not record.all("evidence")
+
+
+def test_the_users_proxy_gets_no_request_that_was_not_checked(home, server, upstream):
+    code = """
+second = "GET http://other.invalid/ HTTP/1.1\\r\\n\\r\\n"
+first = "POST http://a.invalid/ HTTP/1.1\\r\\nContent-Length: 2\\r\\n\\r\\n"
+assert ask(first + "ab" + second).makefile().read().endswith("ab")
+assert status("GET http://a.invalid/ HTTP/1.1\\r\\nTransfer-Encoding: chunked\\r\\n\\r\\n") == 200
+"""
+    run_python(home, code, "a.invalid", env={"http_proxy": upstream.host})
+    assert upstream.requests == ["POST http://a.invalid/", "CONNECT a.invalid:80"]
+    assert upstream.received[0].endswith(b"\r\n\r\nab")
+
+
+def test_loopback_and_no_proxy_hosts_are_reached_directly(home, server, upstream):
+    code = f"""
+assert get("http://{server.host}/") == get("http://localhost:{server.server_port}/") == b"hello\\n"
+assert get("http://a.direct.invalid/") == 502
+assert get("http://127.1:{upstream.server_address[1]}/") == 403
+"""
+    env = {"http_proxy": upstream.host, "no_proxy": "other.invalid, .direct.invalid"}
+    hosts = [server.host, "localhost", "a.direct.invalid", "127.1"]
+    (refused,) = refusals(run_python(home, code, *hosts, env=env)).values()
+    assert "neither public nor listed" in refused["note"] and upstream.requests == []
+
+
+def test_a_users_proxy_that_is_down_or_unusable_is_named(home, server):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        host = f"127.0.0.1:{unused.getsockname()[1]}"
+        env = {"http_proxy": host, "https_proxy": f"socks5://me:sesame@{host}"}
+        code = 'print(ask("GET http://a.invalid/ HTTP/1.1\\r\\n\\r\\n").makefile().read())'
+        script = "/usr/bin/python3 -c " + shlex.quote(PRELUDE + code)
+        result = execute(home, None, script, "--allow-host", "a.invalid", env=env).ok()
+    assert "the user's proxy cannot be reached: Connection refused" in result.stdout
+    assert "without https_proxy: only an http:// proxy" in result.stderr
+    assert "sesame" not in result.stderr
+
+
+def advice(result, label):
+    return [line.split(None, 1)[1] for line in result.stderr.splitlines() if line.startswith(label)]
+
+
+def test_the_summary_says_how_to_allow_a_refused_host(home):
+    lookups = "getent hosts a.invalid $WORD.invalid; true"
+    offline = execute(home, None, lookups, "--secret", "WORD", env={"WORD": "open-sesame"})
+    (command,) = advice(offline, "Allow:")
+    assert shlex.split(command)[1:] == ["exec", "--allow-host", "a.invalid", "..."]
+
+
+def test_the_summary_offers_only_valid_names_and_tells_of_an_ignored_proxy(home):
+    code = """
+for host in "b.invalid:443", "b.invalid:80", "c.invalid:81", "$(id).invalid:80", "-x.invalid:80":
+    status(f"CONNECT {host} HTTP/1.1\\r\\n\\r\\n")
+os.system("getent hosts a.x.invalid")
+"""
+    script = "/usr/bin/python3 -c " + shlex.quote(PRELUDE + code)
+    online = execute(home, None, script, "--allow-host", "*.x.invalid:443").ok()
+    (command,) = advice(online, "Allow:")
+    hosts = "--allow-host '*.x.invalid:443' --allow-host b.invalid --allow-host c.invalid:81"
+    assert command.endswith(f" exec {hosts} ...")
+    (note,) = advice(online, "Note:")
+    assert note.startswith("a.x.invalid is allowed, but a program ignored the proxy")
+
+
+FETCH = """
+public class Fetch {
+    public static void main(String[] urls) throws Exception {
+        for (String url : urls)
+            new java.net.URL(url).openStream().transferTo(System.out);
+        var trust = javax.net.ssl.TrustManagerFactory.getInstance("PKIX");
+        trust.init((java.security.KeyStore) null);
+        var manager = (javax.net.ssl.X509TrustManager) trust.getTrustManagers()[0];
+        System.out.println(manager.getAcceptedIssuers().length > 0);
+        var secure = java.net.URI.create("https://a.invalid/");
+        System.out.println(java.net.ProxySelector.getDefault().select(secure).get(0).type());
+    }
+}
+"""
+POM = """<project><modelVersion>4.0.0</modelVersion><artifactId>child</artifactId>
+<parent><groupId>g</groupId><artifactId>a</artifactId><version>1</version></parent></project>"""
+PARENT = b"""<project><modelVersion>4.0.0</modelVersion><packaging>pom</packaging>
+<groupId>g</groupId><artifactId>a</artifactId><version>1</version></project>"""
+MIRROR = """<settings><mirrors><mirror><id>m</id><mirrorOf>*</mirrorOf>
+<url>http://a.invalid/</url></mirror></mirrors></settings>"""
+
+
+@pytest.mark.skipif(not Path("/usr/bin/javac").exists(), reason="no JDK is installed")
+@pytest.mark.parametrize("profile", ["strict", pytest.param("dev", marks=pytest.mark.long)])
+def test_java_reaches_an_allowed_host_and_prints_nothing_more(home, server, upstream, profile):
+    folder = home.work / "project"
+    folder.mkdir()
+    (folder / "Fetch.java").write_text(FETCH)
+    script = f"java -XX:TieredStopAtLevel=1 Fetch.java http://a.invalid/ http://{server.host}/"
+    flags = ["--allow-host", "a.invalid", "--allow-host", server.host, "--profile", profile]
+    execute(home, folder, script, *flags, "--cpus", 64, env={"http_proxy": upstream.host}).ok()
+    record = Record(home)
+    assert record.one("result")["blobs"] == {"stdout": b"hello\nhello\ntrue\nHTTP\n"}
+    assert not record.all("evidence")
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not Path("/usr/bin/mvn").exists(), reason="Maven is not installed")
+@pytest.mark.parametrize("profile", ["strict", "dev"])
+def test_maven_downloads_from_an_allowed_host(home, server, upstream, profile):
+    folder = home.work / "project"
+    folder.mkdir()
+    (folder / "pom.xml").write_text(POM)
+    (folder / "mirror.xml").write_text(MIRROR)
+    server.files["/g/a/1/a-1.pom"] = ("text/xml", PARENT)
+    script = "mvn -B -s mirror.xml -gs mirror.xml validate"
+    flags = ["--allow-host", "a.invalid", "--profile", profile, "--cpus", 64]
+    execute(home, folder, script, *flags, env={"http_proxy": upstream.host}).ok()
+    assert "GET http://a.invalid/g/a/1/a-1.pom" in upstream.requests
+    assert not Record(home).all("evidence")
+
+
+@pytest.mark.parametrize("profile", ["strict", "dev"])
+def test_a_mounted_jdk_is_told_of_the_proxy(home, profile):
+    home.base.chmod(0o755)
+    file = home.work / "jdk [21]/conf/net.properties"
+    file.parent.mkdir(parents=True)
+    file.write_text(own := "jdk.kept=true\nhttp.proxyPassword=sesame\n")
+    flags = ["--mount", file.parent.parent, "--allow-host", "a.invalid", "--profile", profile]
+    shown = execute(home, None, f"cat '{file}'", *flags).ok().stdout.split()
+    assert {"jdk.kept=true", "https.proxyHost=127.0.0.1"} <= set(shown)
+    assert "sesame" not in repr(shown) and file.read_text() == own

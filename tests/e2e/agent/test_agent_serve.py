@@ -31,6 +31,7 @@ def service():
         (root / "escape").symlink_to("../outside")
         flags = ["--workspace-root", root, "--host-name", "agent.invalid", "--memory", "256m"]
         flags += ["--allow-host", "a.invalid", "--allow-host", "b.invalid:443", "--secret", "WORD"]
+        flags += ["--allow-host", "*.c.invalid"]
         service = Service(home, *flags, "--heuristics", "record", env={"WORD": SECRET}).start()
         yield service
         service.stop()
@@ -129,6 +130,8 @@ def test_only_the_page_and_health_are_open(service):
                 ({"heuristics": "off"}, 403, "laxer"),
                 ({"heuristics": True}, 400, "heuristics"),
                 ({"allow_hosts": ["a.invalid", "b.invalid"]}, 403, "--allow-host b.invalid"),
+                ({"allow_hosts": ["c.invalid"]}, 403, "--allow-host c.invalid"),
+                ({"allow_hosts": ["*.a.invalid"]}, 403, "--allow-host *.a.invalid"),
                 ({"allow_hosts": "a.invalid"}, 400, "array"),
             ]
         ),
@@ -156,8 +159,9 @@ def test_unknown_tasks_and_large_bodies_are_refused(service):
 
 
 def test_a_request_narrows_the_sandbox_for_its_own_task(service):
+    hosts = ["a.invalid", "x.c.invalid:443", "*.y.c.invalid"]
     sandbox = {"memory": "64m", "disk": 4096, "max_output": "2k", "cpus": 0.29, "pids": 9}
-    sandbox |= {"timeout": 59.5, "heuristics": "enforce", "allow_hosts": ["a.invalid"] * 2}
+    sandbox |= {"timeout": 59.5, "heuristics": "enforce", "allow_hosts": hosts * 2}
     body = {"plan": PLAN, "sandbox": sandbox, "workspace": None}
     components = {"components": document().root["components"]}
     jsonschema.validate(body, {"$ref": "#/components/schemas/Submission"} | components)
@@ -166,8 +170,9 @@ def test_a_request_narrows_the_sandbox_for_its_own_task(service):
     narrow, usual = (service.commits(task)[0].body for task in tasks)
     limits = {"memory": 64 << 20, "disk": 4096, "output": 2048, "cpu_millis": 290, "pids": 9}
     assert narrow["sandbox"]["limits"] == limits | {"timeout_ms": 59500}
-    assert (narrow["heuristics"], narrow["allow_hosts"]) == ("enforce", ["a.invalid"])
-    assert (usual["heuristics"], usual["allow_hosts"]) == ("record", ["a.invalid", "b.invalid:443"])
+    assert (narrow["heuristics"], narrow["allow_hosts"]) == ("enforce", hosts)
+    assert usual["heuristics"] == "record"
+    assert usual["allow_hosts"] == ["a.invalid", "b.invalid:443", "*.c.invalid"]
     assert usual["sandbox"]["limits"]["memory"] == 256 << 20
 
     service.home.run("agent", "exec", "--run-id", "alone", "--memory", "256m", "true").ok()

@@ -2,6 +2,7 @@
 #include "unit/unit.h"
 
 #include "sandbox/proxy/message.h"
+#include "sandbox/proxy/upstream.h"
 
 #include <string.h>
 
@@ -189,6 +190,134 @@ static void forwarded_heads_end_the_connection(void **state)
     buffer_free(&out);
 }
 
+static struct host pattern(const char *text)
+{
+    struct host host;
+    struct error err;
+    REQUIRE(host_parse_pattern(text, &host, &err) == ST_OK, "%s", err.message);
+    return host;
+}
+
+static void a_wildcard_covers_subdomains_only(void **state)
+{
+    static const struct {
+        const char *listed, *wanted;
+        bool covers;
+    } cases[] = {
+        {"*.x.invalid", "a.x.invalid:443", true},
+        {"*.X.invalid.", "a.b.x.invalid:1", true},
+        {"*.x.invalid", "x.invalid:443", false},
+        {"*.x.invalid", "badx.invalid:443", false},
+        {"*.x.invalid", "a.x.invalid.y.invalid:443", false},
+        {"*.x.invalid:443", "a.x.invalid:80", false},
+        {"*.x.invalid:443", "a.x.invalid", false},
+        {"*.x.invalid", "*.x.invalid:443", true},
+        {"*.x.invalid", "*.a.x.invalid", true},
+        {"*.a.x.invalid", "*.x.invalid", false},
+        {"x.invalid", "*.x.invalid", false},
+    };
+    static const char *const refused[] = {
+        "*",     "*.",          "*:443",      "*.com",         "*.com.",        "*.co.uk",
+        "*.2.7", "*.192.0.2.7", "*x.invalid", "a.*.x.invalid", "*.*.x.invalid", "*.[::1]",
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct host listed = pattern(cases[i].listed), wanted = pattern(cases[i].wanted);
+        REQUIRE(host_covers(&listed, &wanted) == cases[i].covers, "row %zu", i);
+    }
+    for (size_t i = 0; i < COUNT_OF(refused); i++) {
+        struct host host;
+        struct error err;
+        REQUIRE(host_parse_pattern(refused[i], &host, &err) == ST_USAGE, "%s", refused[i]);
+    }
+}
+
+static void the_users_proxy_is_read_from_its_url(void **state)
+{
+    static const char *const cases[][3] = {
+        {"p.invalid:3128", "p.invalid:3128", ""},
+        {"http://p.invalid/", "p.invalid:80", ""},
+        {"http://a:b%40@[::1]:8", "[::1]:8", "YTpiQA=="},
+        {"http://a:b@@p.invalid:8", "p.invalid:8", "YTpiQA=="},
+        {"http://a@p.invalid:8", "p.invalid:8", "YTo="},
+    };
+    static const char *const refused[] = {"socks5://a:sesame@p.invalid", "https://p.invalid",
+                                          "http://a:sesame@", "http://a:sesame", ""};
+    struct upstream upstream;
+    struct error err;
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(upstream_parse(bytes_str(cases[i][0]), &upstream, &err), ST_OK);
+        assert_string_equal(host_text(&upstream.host).text, cases[i][1]);
+        assert_string_equal(upstream.credentials, cases[i][2]);
+    }
+    for (size_t i = 0; i < COUNT_OF(refused); i++) {
+        assert_int_equal(upstream_parse(bytes_str(refused[i]), &upstream, &err), ST_USAGE);
+        assert_true(upstream.host.port == 0 && strstr(err.message, "sesame") == NULL);
+    }
+}
+
+static void no_proxy_names_the_exceptions(void **state)
+{
+    static const struct {
+        const char *no_proxy, *host;
+        bool direct;
+    } cases[] = {
+        {NULL, "x.invalid:443", false},
+        {"*", "x.invalid:443", true},
+        {"y.invalid, X.invalid", "x.invalid:443", true},
+        {"x.invalid", "a.x.invalid:443", true},
+        {".x.invalid", "x.invalid:443", true},
+        {"*.x.invalid", "a.x.invalid:443", true},
+        {"x.invalid,,", "badx.invalid:443", false},
+        {"x.invalid:80", "x.invalid:443", false},
+        {"192.0.2.1/25", "192.0.2.7:443", true},
+        {"192.0.2.0/25", "192.0.2.200:443", false},
+        {"192.0.2.0/33", "192.0.2.0:443", false},
+        {"2001:db8::/32", "[2001:db8::1]:443", true},
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct upstreams all = {.tunnel.host = parsed("p.invalid:8"),
+                                .exceptions = cases[i].no_proxy};
+        struct host host = parsed(cases[i].host);
+        REQUIRE((upstream_choose(&all, &host, true) == NULL) == cases[i].direct, "row %zu", i);
+        assert_null(upstream_choose(&all, &host, false));
+    }
+}
+
+static void only_unambiguous_requests_are_handed_on(void **state)
+{
+    static const struct {
+        const char *method, *headers;
+        int body_bytes; /* -1: it is ambiguous. */
+    } cases[] = {
+        {"GET", "Accept: */*\r\n", 0},
+        {"PUT", "content-length:  12\r\n", 12},
+        {"GET", "Content-Length: 12\r\n", -1},
+        {"PUT", "Content-Length: 1\r\nContent-Length: 9\r\n", -1},
+        {"PUT", "Content-Length: +1\r\n", -1},
+        {"PUT", "Content-Length : 1\r\n", -1},
+        {"PUT", "Transfer-Encoding: chunked\r\n", -1},
+        {"GET", "A: b\r\rGET http://b.invalid/ HTTP/1.1\r\n", -1},
+        {"GET", "A: b\r\n c: d\r\n", -1},
+        {"OPTIONS", "Max-Forwards: 0\r\n", -1},
+        {"TRACE", "", -1},
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buffer head = {0};
+        struct request request;
+        uint64_t bytes;
+        buffer_printf(&head, "%s http://a.invalid/ HTTP/1.1\r\n%s\r\n", cases[i].method,
+                      cases[i].headers);
+        assert_true(request_parse(buffer_view(&head), &request));
+        int got = request_is_unambiguous(&request, &bytes) ? (int)bytes : -1;
+        REQUIRE(got == cases[i].body_bytes, "row %zu: %d", i, got);
+        buffer_free(&head);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -198,6 +327,10 @@ int main(void)
         cmocka_unit_test(an_inner_address_must_itself_be_listed),
         cmocka_unit_test(requests_name_the_host_that_is_checked),
         cmocka_unit_test(forwarded_heads_end_the_connection),
+        cmocka_unit_test(a_wildcard_covers_subdomains_only),
+        cmocka_unit_test(the_users_proxy_is_read_from_its_url),
+        cmocka_unit_test(no_proxy_names_the_exceptions),
+        cmocka_unit_test(only_unambiguous_requests_are_handed_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
