@@ -6,10 +6,12 @@
 #include "run/recovery.h"
 #include "run/room.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <time.h>
+#include <unistd.h>
 
 /* Progress is reported from the sender's thread too. A process has one run. */
 static pthread_mutex_t progress_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -33,16 +35,22 @@ static void report_delivery(void *context)
     pthread_mutex_unlock(&progress_lock);
 }
 
-static void show_new_rows(struct run *run)
+/* Whoever reads stderr may have stopped, as a pager does. The thread that records evidence must not
+ * wait for that reader, so it leaves the rows to a later call. */
+static void show_new_rows(struct run *run, bool may_wait)
 {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    struct pollfd output = {.fd = STDERR_FILENO, .events = POLLOUT};
     struct buffer line = {0};
-    pthread_mutex_lock(&progress_lock);
-    while (!run->settings->quiet && run->rows_shown < recorder_row_count(run->recorder)) {
+    if (run->settings->quiet || (may_wait ? pthread_mutex_lock : pthread_mutex_trylock)(&lock) != 0)
+        return;
+    while (run->rows_shown < recorder_row_count(run->recorder) &&
+           (may_wait || poll(&output, 1, 0) > 0)) {
         buffer_clear(&line);
         recorder_row(run->recorder, run->rows_shown++, &line);
         fprintf(stderr, "  %s\n", buffer_str(&line));
     }
-    pthread_mutex_unlock(&progress_lock);
+    pthread_mutex_unlock(&lock);
     buffer_free(&line);
 }
 
@@ -93,7 +101,7 @@ enum status run_claim_name(struct run *run, struct error *err)
 enum status run_save(struct run *run, struct error *err)
 {
     enum status st = recorder_sync(run->recorder, err);
-    show_new_rows(run);
+    show_new_rows(run, false);
     report_progress(run);
     return st;
 }
@@ -101,6 +109,8 @@ enum status run_save(struct run *run, struct error *err)
 enum status run_deliver(struct run *run, const struct retry_policy *policy, struct error *err)
 {
     enum status st = recorder_deliver(run->recorder, policy, err);
+    if (st == ST_OK)
+        show_new_rows(run, true);
     report_progress(run);
     if (st == ST_OK || st == ST_UNAVAILABLE || st == ST_FULL)
         return st;

@@ -134,19 +134,19 @@ enum status room_before_step(struct run *run, struct error *err)
 {
     const char *folder = recorder_folder(run->recorder);
     struct room_wait wait = {0};
-    bool blameless = false;
+    bool filled_by_others = false;
     if (run->first_step_ms == 0)
         run->first_step_ms = clock_unix_ms();
     top_up(folder);
     while (!has_room(run) || !still_has_room(run)) {
         if (give_back(folder))
             continue;
-        if (wait.waited_ms >= BRIEF_WAIT_MS && !blameless) {
+        if (wait.waited_ms >= BRIEF_WAIT_MS && !filled_by_others) {
             if (run_fills_disk(run))
                 return error_set(err, ST_FULL,
                                  "this run's files keep the disk full, so no further step can be "
                                  "recorded");
-            blameless = true;
+            filled_by_others = true;
         }
         if (cancel_requested() || !room_wait(&wait, "no step can be recorded"))
             return error_set(err, ST_UNAVAILABLE, "while " ROOM_WAITING);

@@ -1,6 +1,7 @@
 """The spool: what is synced is sent at once, and damage to it never passes unnoticed."""
 
 import json
+import os
 import subprocess
 import threading
 
@@ -191,3 +192,27 @@ def test_a_forwarder_gets_the_settings_of_an_env_file(agent, name):
     agent.home.run("agent", "hook", "--env-file", settings, stdin=payload).ok()
     wait_for_forwarders(agent.home)
     verify(agent, f"hook-{name}").ok()
+
+
+def test_a_reader_that_has_stopped_does_not_hold_up_the_evidence(agent):
+    """As when the agent's messages go to a pager, or the terminal is paused."""
+    script = "for x in a b c; do until test -e $x; do sleep 0.02; done; touch /usr/$x; done"
+    steps = {"steps": [{"tool": "shell", "command": f"touch began; {script}", "may_fail": True}]}
+    (agent.home.work / "plan.json").write_text(json.dumps(steps))
+    (agent.home.work / "w").mkdir()
+    ours, theirs = os.pipe()
+    name, process = agent.start("run", "--plan", "plan.json", "--workspace", "w", stderr=theirs)
+    files = agent.home.nightlog / "runs" / name / "workspace" / "files"
+    programs.wait_for((files / "began").exists, "the step")
+    with open(f"/proc/self/fd/{theirs}", "wb", buffering=0) as filler:
+        os.set_blocking(filler.fileno(), False)
+        while filler.write(b"."):
+            pass
+    os.close(theirs)
+
+    for count, target in enumerate("abc", 1):
+        (files / target).touch()
+        programs.wait_for(lambda n=count: len(agent.read(name).of_kind("evidence")) >= n, target)
+    with open(ours) as reader:
+        assert reader.read().count("write /usr/a") == 1
+    assert process.wait(programs.TIMEOUT_S) == 0
