@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from support import programs
-from support.agent_runs import agent, kinds, read_until, shared_log  # noqa: F401
+from support.agent_runs import kinds, read_until
 from support.matrix import USERS, open_bench
 from support.model_runs import run_script
 from support.model_server import answer, call, shell
@@ -124,7 +124,8 @@ def test_a_plan_that_fails_is_checked_and_stays_failed(agent):
 
 def test_a_rule_can_refuse_the_check(agent):
     rule = "for = shell\nclass = resource\naction = block\nreason = is rude\npattern = ^echo boo"
-    rules = agent.folder("rules", {"own": f"version = 1\n[rude]\n{rule}\nmatch = echo boo\n"})
+    examples = "match = echo boo\nno_match = echo hi"
+    rules = agent.folder("rules", {"own": f"version = 1\n[rude]\n{rule}\n{examples}\n"})
     run = agent.plan(["true"], "--rules", rules / "own", "--check", "echo boo")
     run.failed("the check failed: blocked by rule rude")
     assert outcome(run)["exit"] == 126
