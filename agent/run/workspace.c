@@ -14,7 +14,7 @@ struct git_sandbox {
     struct sandbox *sandbox;
 };
 
-/* It shows what the run's sandbox shows, but has limits of its own and none of the variables. */
+/* It shows what the run's sandbox shows, but has limits of its own and none of the user's --env. */
 static enum status open_git_sandbox(struct git_sandbox *git, const struct workspace *copy,
                                     struct error *err)
 {
@@ -28,7 +28,38 @@ static enum status open_git_sandbox(struct git_sandbox *git, const struct worksp
     config.limits.cpu_millis = 1000;
     config.limits.timeout_ms = (uint64_t)10 * 60 * 1000;
     config.limits.output_bytes = 4096;
-    return sandbox_open(&config, &git->sandbox, err);
+
+    /* This sandbox is strict, and so has no caches. A link into one must still resolve. */
+    const struct extras *all = config.extras;
+    struct extras extras = {.variables = all->variables, .search_path = all->search_path};
+    for (size_t i = 0; i < all->count; i++) {
+        const struct extra *extra = &all->items[i];
+        if (extra->kind == EXTRA_FILE)
+            extras_add_file(&extras, extra->path, buffer_view(&extra->content));
+        else
+            extras_add(&extras, extra->kind == EXTRA_CACHE ? EXTRA_READ_ONLY : extra->kind,
+                       extra->source, extra->path);
+    }
+    config.extras = &extras;
+    enum status st = extras_check(&extras, err);
+    if (st == ST_OK)
+        st = sandbox_open(&config, &git->sandbox, err);
+    extras.variables = extras.search_path = (struct strings){0}; /* Borrowed. */
+    extras_free(&extras);
+    return st;
+}
+
+static enum status show_git_settings(const struct user_git *user, struct extras *extras,
+                                     struct error *err)
+{
+    for (size_t i = 0; i < USER_GIT_FILE_COUNT; i++) {
+        const char *path = user_git_paths[i];
+        if (user->files[i].len > 0)
+            extras_add_file(extras, path[0] == '/' ? path : path_join(SANDBOX_HOME, path).text,
+                            buffer_view(&user->files[i]));
+    }
+    strings_add_all(&extras->variables, strings_view(&user->variables));
+    return extras_check(extras, err);
 }
 
 static enum status run_git(void *context, const struct workspace *copy, const char *const *argv,
@@ -62,6 +93,7 @@ enum status run_copy_workspace(struct run *run, const struct sandbox_config *san
                                struct error *err)
 {
     struct git_sandbox git = {.run_config = sandbox};
+    struct user_git user_git = {0};
     const struct patch_config config = {
         .source = run->settings->workspace,
         .run_folder = recorder_folder(run->recorder),
@@ -73,14 +105,20 @@ enum status run_copy_workspace(struct run *run, const struct sandbox_config *san
         .hidden_count = sandbox->hidden_count,
         .mounts = sandbox->mounts,
         .mount_count = sandbox->mount_count,
+        .user_git = &user_git,
         .run_sandboxed = run_git,
         .context = &git,
     };
     /* Sync the spool first: should this process die, recovery finds the copy through it. */
     enum status st = recorder_sync(run->recorder, err);
     if (st == ST_OK)
+        st = user_git_load(config.source, &user_git, err);
+    if (st == ST_OK)
+        st = show_git_settings(&user_git, &run->confinement.extras, err);
+    if (st == ST_OK)
         st = patch_begin(&config, &run->start, err);
     sandbox_close(git.sandbox);
+    user_git_free(&user_git);
     struct bytes notes = buffer_view(&run->start.notes);
     struct bytes line;
     while (st == ST_OK && bytes_take_line(&notes, &line))

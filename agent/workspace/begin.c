@@ -38,12 +38,16 @@ static bool tracks_node_modules(const struct tree *tree)
 }
 
 /* Always ignore __pycache__ and node_modules. Many projects leave them to a global ignore file,
- * which we do not read, or have no rules at all. */
+ * which this user may lack, or have no rules at all. Of two patterns, the later one decides. */
 static enum status gather_excludes(const struct copy *copy, struct buffer *out, struct error *err)
 {
     buffer_append_str(out, "__pycache__/\n");
     if (!tracks_node_modules(copy->tree))
         buffer_append_str(out, "node_modules/\n");
+    struct bytes user = buffer_view(&copy->user_excludes);
+    bytes_skip_prefix(&user, "\xef\xbb\xbf"); /* Git allows a byte-order mark, at the start. */
+    buffer_append(out, user);
+    buffer_append_str(out, user.len > 0 ? "\n" : "");
     int fd = tree_open(copy->root, ".git/info/exclude");
     if (fd < 0)
         return errno == ESTALE ? buffer_check(out, err)
@@ -66,7 +70,7 @@ static enum status mark_ignored(const struct copy *copy, struct snapshot *snapsh
                       buffer_view(&snapshot->excludes), &git, err);
     if (st != ST_OK)
         return st;
-    st = ignore_mark(&git, copy->root, copy->tree, copy->tree, err);
+    st = ignore_mark(&git, copy->root, copy->tree, snapshot->ignore_case, copy->tree, err);
     git_close(&git);
     for (size_t i = 0; i < copy->tree->count; i++) {
         struct tree_entry *entry = &copy->tree->entries[i];
@@ -93,15 +97,19 @@ static enum status prepare(struct copy *copy, struct snapshot *snapshot, struct 
     if (st == ST_OK)
         st = tree_list(copy->root, ".", ".git", copy->tree, err);
     if (st == ST_OK)
-        st = copy_mark_tracked(copy, err);
+        st = copy_survey(copy, err);
     if (st == ST_OK)
         st = copy_leave_out(copy, err);
     if (st == ST_OK)
         st = copy_relocate(copy, err);
     if (st == ST_OK)
+        st = copy_name_links(copy, err);
+    if (st == ST_OK)
         st = mark_ignored(copy, snapshot, err);
     if (st == ST_OK)
         st = snapshot_save(snapshot, copy->config->run_folder, copy->root, err);
+    if (st == ST_OK)
+        st = committed_locate(copy->start->committed, snapshot, err);
     /* Last, because git may run the repository's filters: what they change is in the patch. */
     if (st == ST_OK && copy->config->base != NULL)
         st = copy_read_change(copy, err);
@@ -116,16 +124,20 @@ static enum status prepare_copy(const struct patch_config *config, struct patch_
     if (!bytes_skip_prefix(&relative, config->run_folder) || !bytes_skip_prefix(&relative, "/"))
         return error_set(err, ST_IO, "%s is not in the run's folder", path);
     struct snapshot snapshot = {0};
-    struct copy copy = {.config = config, .start = start, .tree = &snapshot.tree};
+    struct copy copy = {
+        .config = config, .start = start, .tree = &snapshot.tree, .snapshot = &snapshot};
     copy.root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (copy.root < 0)
         return error_system(err, errno, "open %s", path);
     copy.left_out = json_array();
     buffer_append(&snapshot.copy, relative);
-    enum status st = buffer_check(&snapshot.copy, err);
+    start->committed = committed_new(config->run_folder);
+    enum status st =
+        start->committed != NULL ? buffer_check(&snapshot.copy, err) : error_no_memory(err);
     if (st == ST_OK)
         st = prepare(&copy, &snapshot, err);
     json_decref(copy.left_out);
+    buffer_free(&copy.user_excludes);
     close(copy.root);
     snapshot_free(&snapshot);
     return st;
@@ -170,6 +182,8 @@ void patch_start_free(struct patch_start *start)
     buffer_free(&start->description);
     buffer_free(&start->notes);
     buffer_free(&start->change);
+    committed_free(start->committed);
+    start->committed = NULL;
 }
 
 enum status patch_discard(const char *run_folder, struct error *err)

@@ -1,6 +1,7 @@
 #include "workspace/changes.h"
 
 #include "base/disk.h"
+#include "workspace/filtered.h"
 #include "workspace/ignore.h"
 #include "workspace/prune.h"
 
@@ -140,7 +141,8 @@ static enum status drop_ignored(struct changes *changes, struct error *err)
             st = error_no_memory(err);
     struct git git;
     if (st == ST_OK && asked.count > 0 && (st = changes_open_git(changes, 0, &git, err)) == ST_OK) {
-        st = ignore_mark(&git, changes->root, &changes->now, &asked, err);
+        st = ignore_mark(&git, changes->root, &changes->now, changes->start.ignore_case, &asked,
+                         err);
         git_close(&git);
     }
     size_t kept = 0;
@@ -154,13 +156,18 @@ static enum status drop_ignored(struct changes *changes, struct error *err)
     return st;
 }
 
-static const char *obstacle(const struct change *change, uint64_t *budget)
+static const char *obstacle(const struct changes *changes, const struct change *change,
+                            uint64_t *budget)
 {
     const struct tree_entry *before = change->before;
     const struct tree_entry *after = change->after;
     bool link = (before && before->mode == TREE_LINK) || (after && after->mode == TREE_LINK);
+    if (change->omitted != NULL)
+        return change->omitted;
     if (before != NULL && before->ignored)
         return "it was ignored, adapted or left out when the run began";
+    if (changes->start.lacks_excludes && before != NULL && !before->tracked && after == NULL)
+        return "it was deleted, but may be ignored by settings that could not be read";
     if (!tree_path_allowed(bytes_str(change->path), link))
         return "git refuses its path";
     uint64_t old_size = before != NULL ? before->size : 0;
@@ -179,10 +186,10 @@ static void find_obstacles(struct changes *changes)
     uint64_t budget = MAX_TOTAL_BYTES;
     for (size_t i = 0; i < changes->count; i++)
         if (changes->items[i].before != NULL)
-            changes->items[i].omitted = obstacle(&changes->items[i], &budget);
+            changes->items[i].omitted = obstacle(changes, &changes->items[i], &budget);
     for (size_t i = 0; i < changes->count; i++)
         if (changes->items[i].before == NULL)
-            changes->items[i].omitted = obstacle(&changes->items[i], &budget);
+            changes->items[i].omitted = obstacle(changes, &changes->items[i], &budget);
 }
 
 static enum status open_copy(const char *run_folder, struct changes *changes, struct error *err)
@@ -205,6 +212,8 @@ enum status changes_find(const char *run_folder, struct changes *out, struct err
     st = compare_listings(out, err);
     if (st == ST_OK)
         st = drop_ignored(out, err);
+    if (st == ST_OK)
+        st = filtered_omit(out, err);
     if (st == ST_OK)
         find_obstacles(out);
     return st;

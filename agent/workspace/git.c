@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -92,6 +93,27 @@ enum status git_open(const char *folder, struct bytes excludes, struct git *git,
     return error_system(err, code, "fill %s", folder);
 }
 
+static enum status run(const char *const *argv, const char *command, char *const *environment,
+                       struct bytes input, struct buffer *out, struct error *err)
+{
+    struct process_result result = {0};
+    enum status st = process_run(argv, environment, input, &result, err);
+    if (st == ST_OK && result.exit_status != 0) {
+        struct bytes said = buffer_view(&result.err);
+        struct bytes line = bytes_str("no message");
+        if (bytes_take_line(&said, &line))
+            bytes_skip_prefix(&line, "error: ");
+        st = error_set(err, result.exit_status == 1 ? ST_CONFLICT : ST_IO, "git %s: %.*s", command,
+                       BYTES_ARG(line));
+    }
+    if (st == ST_OK && out != NULL) {
+        buffer_append(out, buffer_view(&result.out));
+        st = buffer_check(out, err);
+    }
+    process_result_free(&result);
+    return st;
+}
+
 enum status git_run(const struct git *git, const char *const *arguments, struct bytes input,
                     struct buffer *out, struct error *err)
 {
@@ -106,21 +128,35 @@ enum status git_run(const struct git *git, const char *const *arguments, struct 
     for (size_t i = 0; i < MAX_ARGUMENTS && arguments[i] != NULL; i++)
         argv[3 + i] = arguments[i];
 
-    struct process_result result = {0};
-    enum status st = process_run(argv, environment, input, &result, err);
-    if (st == ST_OK && result.exit_status != 0) {
-        struct bytes said = buffer_view(&result.err);
-        struct bytes line = bytes_str("no message");
-        if (bytes_take_line(&said, &line))
-            bytes_skip_prefix(&line, "error: ");
-        st = error_set(err, result.exit_status == 1 ? ST_CONFLICT : ST_IO, "git %s: %.*s",
-                       arguments[0], BYTES_ARG(line));
-    }
-    if (st == ST_OK && out != NULL) {
-        buffer_append(out, buffer_view(&result.out));
-        st = buffer_check(out, err);
-    }
-    process_result_free(&result);
+    return run(argv, arguments[0], environment, input, out, err);
+}
+
+enum status git_list_config(const char *file, struct buffer *out, struct error *err)
+{
+    static const char *const inherited[] = {"HOME=", "XDG_CONFIG_HOME=", "GIT_CONFIG_"};
+    struct strings environment = {0};
+    strings_add_all(&environment,
+                    (const char *const[]){"GIT_DIR=/dev/null", "GIT_TRACE2=0", "GIT_TRACE2_EVENT=0",
+                                          "GIT_TRACE2_PERF=0", NULL});
+    for (char **variable = environ; file == NULL && *variable != NULL; variable++)
+        for (size_t i = 0; i < COUNT_OF(inherited); i++)
+            if (strncmp(*variable, inherited[i], strlen(inherited[i])) == 0)
+                strings_add(&environment, *variable);
+    const char *const argv[] = {git_program(),
+                                "--no-pager",
+                                "config",
+                                "--list",
+                                "-z",
+                                "--show-scope",
+                                "--show-origin",
+                                "--no-includes",
+                                file != NULL ? "--file" : NULL,
+                                file,
+                                NULL};
+    enum status st = environment.failed ? error_no_memory(err) : git_require(err);
+    if (st == ST_OK)
+        st = run(argv, "config", environment.items, (struct bytes){0}, out, err);
+    strings_free(&environment);
     return st;
 }
 

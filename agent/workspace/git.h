@@ -24,6 +24,10 @@ MUST_CHECK enum status git_open(const char *folder, struct bytes excludes, struc
 MUST_CHECK enum status git_run(const struct git *git, const char *const *arguments,
                                struct bytes input, struct buffer *out, struct error *err);
 
+/* Appends `git config --list -z --show-scope --show-origin` of one file, or with NULL of the user's
+ * and the system's files and the environment. It runs in no repository, and follows no include. */
+MUST_CHECK enum status git_list_config(const char *file, struct buffer *out, struct error *err);
+
 /* Puts a new regular file in the working tree, with the folders above it. */
 MUST_CHECK enum status git_put(const struct git *git, const char *path, struct bytes content,
                                struct error *err);

@@ -86,14 +86,20 @@ static void mark(struct tree *asked, const char *path)
             asked->entries[i].ignored = true;
 }
 
-enum status ignore_mark(const struct git *git, int root, const struct tree *all, struct tree *asked,
-                        struct error *err)
+enum status ignore_mark(const struct git *git, int root, const struct tree *all, bool ignore_case,
+                        struct tree *asked, struct error *err)
 {
     struct buffer paths = {0};
     struct buffer matched = {0};
     enum status st = list_candidates(git, asked, &paths, err);
     if (st == ST_OK && paths.len > 0) {
-        static const char *const check[] = {"check-ignore", "--no-index", "--stdin", "-z", NULL};
+        const char *const check[] = {"-c",
+                                     ignore_case ? "core.ignoreCase=true" : "core.ignoreCase=false",
+                                     "check-ignore",
+                                     "--no-index",
+                                     "--stdin",
+                                     "-z",
+                                     NULL};
         st = copy_rules(git, root, all, err);
         if (st == ST_OK)
             st = ignore_virtualenvs(git, all, err);

@@ -10,6 +10,6 @@
  * copies of the .gitignore files, in its working tree, and nothing else. A nested repository in an
  * ignored folder is ignored whole, whatever it tracks, unless it is a submodule. */
 MUST_CHECK enum status ignore_mark(const struct git *git, int root, const struct tree *all,
-                                   struct tree *asked, struct error *err);
+                                   bool ignore_case, struct tree *asked, struct error *err);
 
 #endif

@@ -14,6 +14,8 @@
 #include "base/process.h"
 #include "core/hash.h"
 #include "rules/secrets.h"
+#include "workspace/committed.h"
+#include "workspace/user_git.h"
 #include "workspace/workspace.h"
 
 /* In the run's folder: a patch that stays local, and the salt of its hash. */
@@ -40,6 +42,7 @@ struct patch_config {
     /* Host paths that steps see under their own names. */
     const char *const *mounts;
     size_t mount_count;
+    const struct user_git *user_git; /* The settings that the sandbox has. */
     /* Runs a git script in a sandbox, in the copy, and returns once all its processes are gone.
      * *result starts as {0}, and is freed by the caller. */
     enum status (*run_sandboxed)(void *context, const struct workspace *copy,
@@ -61,6 +64,7 @@ struct patch_start {
     /* With `base`, the change to review: the diff from where base and HEAD forked to the working
      * tree. It is untrusted and unmasked, and cut at 4 MiB with a line that says so. */
     struct buffer change;
+    struct committed *committed;
 };
 
 /* Makes the copy under run_folder. On failure *out is {0} and nothing is left on disk. ST_USAGE:

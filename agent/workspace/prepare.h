@@ -4,23 +4,30 @@
 
 #include "base/json_text.h"
 #include "workspace/patch.h"
-#include "workspace/tree.h"
+#include "workspace/snapshot.h"
 
 struct copy {
     const struct patch_config *config;
     struct patch_start *start;
     int root;
-    struct tree *tree; /* Its files, with an entry for each .git but none inside one. */
-    json_t *left_out;  /* An array of {path, reason}. */
+    struct tree *tree;           /* Its files, with an entry for each .git but none inside one. */
+    struct snapshot *snapshot;   /* It holds that tree. */
+    struct buffer user_excludes; /* The content of core.excludesFile, as a step finds it. */
+    json_t *left_out;            /* An array of {path, reason}. */
 };
 
 /* worktree.c: if .git is a file that names a git folder elsewhere, which in turn names the source,
  * replaces it with a repository of the copy's own. Call it before the tree is listed. */
 MUST_CHECK enum status copy_import_history(struct copy *copy, struct error *err);
 
-/* repository.c: sets start->head, and `tracked` on the files that any repository in the copy has in
- * its index. */
-MUST_CHECK enum status copy_mark_tracked(struct copy *copy, struct error *err);
+/* repository.c: runs a shell script in a sandbox, in the copy. Its arguments start at $1. */
+MUST_CHECK enum status copy_run_script(const struct copy *copy, const char *script,
+                                       const struct strings *arguments,
+                                       struct process_result *answer, struct error *err);
+/* repository.c: makes each repository in the copy ready for git in a step. Sets start->head, what
+ * was committed, the ignore settings, and `tracked` on the files that any of them has in its index.
+ */
+MUST_CHECK enum status copy_survey(struct copy *copy, struct error *err);
 /* repository.c: sets start->base and start->change. */
 MUST_CHECK enum status copy_read_change(struct copy *copy, struct error *err);
 
@@ -30,6 +37,9 @@ MUST_CHECK enum status copy_leave_out(struct copy *copy, struct error *err);
 /* relocate.c: sees that installed dependencies work in the sandbox, or notes why they will not.
  * Tracked files are left alone, and those that it changes are marked as ignored. */
 MUST_CHECK enum status copy_relocate(struct copy *copy, struct error *err);
+
+/* links.c: notes the links that lead out of the copy and will not resolve in the sandbox. */
+MUST_CHECK enum status copy_name_links(struct copy *copy, struct error *err);
 
 /* Adds a line to start->notes. */
 void copy_note(struct copy *copy, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -1,6 +1,7 @@
 #include "workspace/prune.h"
 
 #include "base/walk.h"
+#include "workspace/filtered.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -31,10 +32,12 @@ static bool is_needed(const struct pruning *pruning, const struct walk_entry *en
     const struct change *change = find_change(pruning->changes, entry->path);
     if (pruning->listed)
         return change != NULL && change->omitted == NULL;
-    /* Until then the changes must be found anew, which takes the files that say what is ignored. */
+    /* Until then the changes must be found anew, which takes the files that say what is ignored or
+     * unfiltered. */
     const struct tree_entry *before = tree_find(&pruning->changes->start.tree, entry->path);
     return change != NULL || (before != NULL && !before->ignored) ||
-           strcmp(entry->name, ".gitignore") == 0 || strcmp(entry->name, "pyvenv.cfg") == 0;
+           strcmp(entry->name, ".gitignore") == 0 || strcmp(entry->name, "pyvenv.cfg") == 0 ||
+           strstr(entry->path, FILTERED_MARKS_FOLDER) != NULL;
 }
 
 static int remove_file(void *context, const struct walk_entry *entry)

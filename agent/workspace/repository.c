@@ -6,41 +6,38 @@
 #include "core/text.h"
 
 #define MAX_CHANGE_BYTES (4U << 20)
+/* Of committed files that the working tree has in another form, or not at all. */
+#define MAX_FETCHED_FILES 1000
+#define MAX_FETCHED_BYTES (16U << 20)
 
-/* The copy still holds what is about to be left out, so nothing that it configures may run. */
-#define PRELUDE                                                                                    \
-    "export GIT_ALLOW_PROTOCOL= GIT_OPTIONAL_LOCKS=0 GIT_DIR=.git GIT_WORK_TREE=. "                \
-    "PATH=/usr/local/bin:/usr/bin:/bin\n"                                                          \
-    "git() { command git -c core.fsmonitor=false -c core.hooksPath=/dev/null \"$@\"; }\n"
+#define INCLUDE(name) ".incbin \"agent/workspace/scripts/" name ".sh\"\n"
+#define SCRIPT(name, parts)                                                                        \
+    __asm__(".pushsection .rodata\n" #name ":\n" parts ".byte 0\n.popsection");                    \
+    extern const char name[] __attribute__((visibility("hidden")))
 
-/* The commit ID, then each repository's files; every list ends with a further NUL. */
-static const char list_script[] = PRELUDE "git rev-parse -q --verify 'HEAD^{commit}'\n"
-                                          "printf '\\0'\n"
-                                          "for folder; do\n"
-                                          "    git -C \"./$folder\" ls-files -z\n"
-                                          "    printf '\\0'\n"
-                                          "done\n";
+SCRIPT(survey_script, INCLUDE("prelude") INCLUDE("survey"));
+SCRIPT(blobs_script, INCLUDE("prelude") INCLUDE("blobs"));
+SCRIPT(change_script, INCLUDE("prelude") INCLUDE("change"));
+SCRIPT(filter_script, INCLUDE("filter"));
 
-static const char change_script[] =
-    PRELUDE "base=$(git rev-parse -q --verify --end-of-options \"$1^{commit}\") || exit 3\n"
-            "echo \"$base\"\n"
-            "fork=$(git merge-base \"$base\" HEAD) || fork=$base\n"
-            "git -c diff.autoRefreshIndex=false diff --no-color --no-ext-diff --no-textconv \\\n"
-            "    --src-prefix=a/ --dst-prefix=b/ \"$fork\" -- >/tmp/change || exit\n"
-            "head -c 4200000 /tmp/change\n";
+struct fetch { /* The arguments of blobs.sh. */
+    struct strings arguments;
+    size_t files;
+    uint64_t bytes;
+};
 
-/* The script's arguments start at $1. */
-static enum status run_script(const struct copy *copy, const char *script,
-                              const char *const *arguments, struct process_result *answer,
-                              struct error *err)
+enum status copy_run_script(const struct copy *copy, const char *script,
+                            const struct strings *arguments, struct process_result *answer,
+                            struct error *err)
 {
     const struct patch_config *config = copy->config;
     struct strings argv = {0};
     strings_add_all(&argv, (const char *const[]){"/bin/sh", "-c", script, "sh", NULL});
-    strings_add_all(&argv, arguments);
-    enum status st = argv.failed ? error_no_memory(err)
-                                 : config->run_sandboxed(config->context, copy->start->workspace,
-                                                         strings_view(&argv), answer, err);
+    strings_add_all(&argv, strings_view(arguments));
+    enum status st = argv.failed || arguments->failed
+                         ? error_no_memory(err)
+                         : config->run_sandboxed(config->context, copy->start->workspace,
+                                                 strings_view(&argv), answer, err);
     strings_free(&argv);
     return st;
 }
@@ -61,24 +58,123 @@ static void read_commit_id(struct bytes text, char out[PATCH_COMMIT_ID_SIZE])
         out[0] = '\0';
 }
 
-static void mark_tracked(struct copy *copy, const struct strings *folders, struct bytes answer)
+static struct bytes take_item(struct bytes *answer)
 {
     struct bytes item;
-    if (bytes_take_until(&answer, '\0', &item))
-        read_commit_id(item, copy->start->head);
-    for (size_t i = 0; i < folders->count; i++) {
-        while (bytes_take_until(&answer, '\0', &item) && item.len > 0) {
-            struct path path = path_format("%s%s", folders->items[i], item.ptr);
-            struct tree_entry *entry = tree_find(copy->tree, path.text);
-            if (entry == NULL) /* A submodule is listed as its folder. */
-                entry = tree_find(copy->tree, path_join(path.text, ".git").text);
-            if (entry != NULL)
-                entry->tracked = true;
-        }
+    return bytes_take_until(answer, '\0', &item) ? item : (struct bytes){0};
+}
+
+static struct tree_entry *find_file(const struct copy *copy, const char *folder, struct bytes name)
+{
+    struct path path = path_format("%s%.*s", folder, (int)name.len, (const char *)name.ptr);
+    struct tree_entry *entry = tree_find(copy->tree, path.text);
+    /* A submodule is listed as its folder. */
+    return entry != NULL ? entry : tree_find(copy->tree, path_join(path.text, ".git").text);
+}
+
+static void read_ignore_settings(struct copy *copy, struct bytes *answer)
+{
+    copy->snapshot->ignore_case = bytes_is(take_item(answer), "true\n");
+    struct bytes unread = take_item(answer);
+    struct bytes file;
+    if (bytes_take_line(&unread, &file)) {
+        copy->snapshot->lacks_excludes = true;
+        copy_note(copy,
+                  "the project's git settings name %s, which steps cannot read: the patch will "
+                  "delete no untracked file",
+                  tree_base_name(path_format("%.*s", BYTES_ARG(file)).text));
+    }
+    buffer_clear(&copy->user_excludes);
+    buffer_append(&copy->user_excludes, take_item(answer));
+}
+
+/* `line` is "MODE blob ID SIZE\tPATH", with the size padded by spaces. */
+static void read_committed(struct copy *copy, const char *folder, struct bytes line,
+                           struct fetch *fetch, struct buffer *ids)
+{
+    struct bytes mode, id, digits;
+    uint64_t size = 0;
+    if (!bytes_take_until(&line, ' ', &mode) || !bytes_skip_prefix(&line, "blob ") ||
+        !bytes_take_until(&line, ' ', &id) || !bytes_take_until(&line, '\t', &digits) ||
+        !bytes_to_u64(bytes_trim(digits), &size) || size > COMMITTED_MAX_FILE_BYTES)
+        return;
+    const struct tree_entry *entry = find_file(copy, folder, line);
+    if (entry != NULL && entry->tracked && entry->size == size) {
+        committed_add_file(copy->start->committed, entry, id);
+    } else if (fetch->files < MAX_FETCHED_FILES && fetch->bytes + size <= MAX_FETCHED_BYTES) {
+        buffer_printf(ids, "%.*s\n", BYTES_ARG(id));
+        fetch->files++;
+        fetch->bytes += size;
     }
 }
 
-enum status copy_mark_tracked(struct copy *copy, struct error *err)
+static void read_lists(struct copy *copy, const char *folder, struct bytes *answer,
+                       struct fetch *fetch, struct buffer *ids)
+{
+    struct bytes item;
+    struct tree_entry *entry;
+    while ((item = take_item(answer)).len > 0)
+        if ((entry = find_file(copy, folder, item)) != NULL)
+            entry->tracked = true;
+    while ((item = take_item(answer)).len > 0)
+        if (ids != NULL)
+            read_committed(copy, folder, item, fetch, ids);
+    while ((item = take_item(answer)).len > 0)
+        if ((entry = find_file(copy, folder, item)) != NULL && !entry->tracked)
+            entry->ignored = true;
+}
+
+static enum status fetch_committed(struct copy *copy, const struct fetch *fetch, struct error *err)
+{
+    struct process_result answer = {0};
+    enum status st = copy_run_script(copy, blobs_script, &fetch->arguments, &answer, err);
+    struct bytes rest = buffer_view(&answer.out), header, word, content;
+    uint64_t size = 0;
+    while (bytes_take_line(&rest, &header)) /* "ID blob SIZE", or the empty line after a blob. */
+        if (bytes_take_until(&header, ' ', &word) && bytes_skip_prefix(&header, "blob ") &&
+            bytes_to_u64(header, &size) && bytes_take(&rest, size, &content))
+            committed_add_text(copy->start->committed, content);
+    process_result_free(&answer);
+    return st;
+}
+
+/* scripts/survey.sh describes the answer. */
+static enum status read_survey(struct copy *copy, const char *const *folders, struct bytes answer,
+                               struct error *err)
+{
+    struct fetch fetch = {0};
+    struct buffer ids = {0};
+    read_commit_id(take_item(&answer), copy->start->head);
+    read_ignore_settings(copy, &answer);
+    for (; *folders != NULL; folders++) {
+        const struct tree_entry *git = find_file(copy, *folders, bytes_str(".git"));
+        bool is_part_of_project = **folders == '\0' || (git != NULL && git->tracked);
+        buffer_clear(&ids);
+        read_lists(copy, *folders, &answer, &fetch, is_part_of_project ? &ids : NULL);
+        if (ids.len > 0)
+            strings_add_all(&fetch.arguments,
+                            (const char *const[]){*folders, buffer_str(&ids), NULL});
+    }
+    enum status st = fetch.files > 0 ? fetch_committed(copy, &fetch, err) : ST_OK;
+    buffer_free(&ids);
+    strings_free(&fetch.arguments);
+    return st;
+}
+
+static void take_user_settings(struct copy *copy)
+{
+    const struct user_git *user = copy->config->user_git;
+    buffer_append(&copy->user_excludes, buffer_view(&user->files[USER_GIT_EXCLUDES]));
+    copy->snapshot->ignore_case = user->ignore_case;
+    copy->snapshot->lacks_excludes = user->problems.count > 0;
+    if (user->problems.count > 0)
+        copy_note(
+            copy,
+            "steps lack some of your git settings, so the patch will delete no untracked file: %s",
+            user->problems.items[0]);
+}
+
+enum status copy_survey(struct copy *copy, struct error *err)
 {
     struct strings folders = {0}; /* Those with a .git. Each is empty or ends in a slash. */
     for (size_t i = 0; i < copy->tree->count; i++) {
@@ -86,20 +182,27 @@ enum status copy_mark_tracked(struct copy *copy, struct error *err)
         if (copy->tree->entries[i].mode == TREE_PRUNED)
             strings_printf(&folders, "%.*s", (int)(tree_base_name(path) - path), path);
     }
+    strings_sort(&folders); /* A repository comes before its submodules. */
+    struct strings arguments = {0};
+    strings_add(&arguments, filter_script);
+    strings_add_all(&arguments, strings_view(&folders));
+    take_user_settings(copy);
+
     struct process_result answer = {0};
     enum status st = folders.failed ? error_no_memory(err) : ST_OK;
     if (st == ST_OK && folders.count > 0)
-        st = run_script(copy, list_script, strings_view(&folders), &answer, err);
+        st = copy_run_script(copy, survey_script, &arguments, &answer, err);
     if (st == ST_OK && answer.exit_status != 0)
         st = error_set(err, ST_IO, "git cannot list the files: %.*s",
                        BYTES_ARG(first_error(&answer)));
     if (st == ST_OK && answer.err.len > 0 && tree_find(copy->tree, ".git") != NULL)
         copy_note(copy, "git cannot read all of the copy: %.*s", BYTES_ARG(first_error(&answer)));
-    if (st == ST_OK)
-        mark_tracked(copy, &folders, buffer_view(&answer.out));
+    if (st == ST_OK && folders.count > 0)
+        st = read_survey(copy, strings_view(&folders), buffer_view(&answer.out), err);
     process_result_free(&answer);
+    strings_free(&arguments);
     strings_free(&folders);
-    return st;
+    return st == ST_OK ? buffer_check(&copy->user_excludes, err) : st;
 }
 
 static enum status keep_change(struct patch_start *start, struct bytes answer, struct error *err)
@@ -122,11 +225,19 @@ enum status copy_read_change(struct copy *copy, struct error *err)
                          "is not one",
                          copy->config->source);
     struct process_result answer = {0};
-    enum status st =
-        run_script(copy, change_script, (const char *const[]){base, NULL}, &answer, err);
+    struct strings arguments = {0};
+    strings_add(&arguments, base);
+    enum status st = copy_run_script(copy, change_script, &arguments, &answer, err);
+    strings_free(&arguments);
     if (st == ST_OK && answer.exit_status == 3)
         st =
             error_set(err, ST_USAGE, "--base: %s has no commit \"%s\"", copy->config->source, base);
+    else if (st == ST_OK && answer.exit_status == 4)
+        st = error_set(
+            err, ST_USAGE,
+            "--base: this is a partial clone that lacks files of \"%s\", and the sandbox cannot "
+            "fetch them. To fetch them, run this in %s: git diff --merge-base %s >/dev/null",
+            base, copy->config->source, base);
     else if (st == ST_OK && answer.exit_status != 0)
         st = error_set(err, ST_IO, "--base: git diff: %.*s", BYTES_ARG(first_error(&answer)));
     if (st == ST_OK)

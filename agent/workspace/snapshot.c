@@ -13,8 +13,18 @@
 
 #define INDEX_FILE "start.index"
 #define MAGIC "nightlog-start "
-#define VERSION 1
+#define VERSION 2
 #define MAX_INDEX_BYTES ((size_t)2 << 30)
+
+enum {
+    FLAG_IGNORE_CASE = 1,
+    FLAG_LACKS_EXCLUDES = 2
+};
+enum {
+    STATE_PLAIN,
+    STATE_IGNORED,
+    STATE_TRACKED
+};
 
 static void append_string(struct buffer *out, struct bytes text)
 {
@@ -24,9 +34,13 @@ static void append_string(struct buffer *out, struct bytes text)
 
 void snapshot_encode(const struct snapshot *snapshot, struct buffer *out)
 {
-    buffer_printf(out, MAGIC "%d\n", VERSION);
+    unsigned flags = (snapshot->ignore_case ? FLAG_IGNORE_CASE : 0U) |
+                     (snapshot->lacks_excludes ? FLAG_LACKS_EXCLUDES : 0U);
+    buffer_printf(out, MAGIC "%d\n", flags != 0 ? VERSION : 1);
     append_string(out, buffer_view(&snapshot->copy));
     append_string(out, buffer_view(&snapshot->excludes));
+    if (flags != 0)
+        buffer_append_be(out, 1, flags);
     for (size_t i = 0; i < snapshot->tree.count; i++) {
         const struct tree_entry *entry = &snapshot->tree.entries[i];
         append_string(out, bytes_str(entry->path));
@@ -34,7 +48,11 @@ void snapshot_encode(const struct snapshot *snapshot, struct buffer *out)
         buffer_append_be(out, 8, entry->size);
         buffer_append_be(out, 8, entry->inode);
         buffer_append_be(out, 8, entry->changed_ns);
-        buffer_append_be(out, 1, entry->ignored);
+        bool tracked = snapshot->lacks_excludes && entry->tracked;
+        buffer_append_be(out, 1,
+                         entry->ignored ? STATE_IGNORED
+                         : tracked      ? STATE_TRACKED
+                                        : STATE_PLAIN);
     }
 }
 
@@ -44,8 +62,9 @@ static bool take_string(struct bytes *in, struct bytes *out)
     return bytes_take_be(in, 4, &len) && bytes_take(in, len, out);
 }
 
-static enum status decode_entry(struct bytes *in, struct tree *tree, struct error *err)
+static enum status decode_entry(struct bytes *in, struct snapshot *snapshot, struct error *err)
 {
+    struct tree *tree = &snapshot->tree;
     struct bytes path;
     if (!take_string(in, &path) || path.len == 0 || memchr(path.ptr, 0, path.len) != NULL)
         return error_set(err, ST_MALFORMED, "entry %zu has no path", tree->count);
@@ -53,18 +72,20 @@ static enum status decode_entry(struct bytes *in, struct tree *tree, struct erro
     if (entry == NULL)
         return error_no_memory(err);
     uint64_t mode = 0;
-    uint64_t ignored = 0;
+    uint64_t state = 0;
     if (!bytes_take_be(in, 4, &mode) || !bytes_take_be(in, 8, &entry->size) ||
         !bytes_take_be(in, 8, &entry->inode) || !bytes_take_be(in, 8, &entry->changed_ns) ||
-        !bytes_take_be(in, 1, &ignored))
+        !bytes_take_be(in, 1, &state))
         return error_set(err, ST_MALFORMED, "the entry of %s is cut short", entry->path);
     bool has_content = mode == TREE_FILE || mode == TREE_EXECUTABLE || mode == TREE_LINK;
     bool is_marker = mode == TREE_PRUNED || mode == TREE_TOO_DEEP;
-    if (ignored > 1 || !(has_content || (is_marker && ignored == 1)) ||
+    if (state > (snapshot->lacks_excludes ? STATE_TRACKED : STATE_IGNORED) ||
+        !(has_content || (is_marker && state == STATE_IGNORED)) ||
         (tree->count > 1 && strcmp(entry[-1].path, entry->path) >= 0))
         return error_set(err, ST_MALFORMED, "the entry of %s is damaged", entry->path);
     entry->mode = (enum tree_mode)mode;
-    entry->ignored = ignored == 1;
+    entry->ignored = state == STATE_IGNORED;
+    entry->tracked = state == STATE_TRACKED;
     return ST_OK;
 }
 
@@ -93,11 +114,17 @@ enum status snapshot_decode(struct bytes in, struct snapshot *out, struct error 
         return error_set(err, ST_NEWER, "format %" PRIu64 " needs a newer nightlog-agent", version);
     if (!take_string(&in, &copy) || !take_string(&in, &excludes))
         return error_set(err, ST_MALFORMED, "the header is cut short");
+    uint64_t flags = 0;
+    if (version > 1 && (!bytes_take_be(&in, 1, &flags) || flags == 0 ||
+                        flags > (FLAG_IGNORE_CASE | FLAG_LACKS_EXCLUDES)))
+        return error_set(err, ST_MALFORMED, "the header is damaged");
+    out->ignore_case = (flags & FLAG_IGNORE_CASE) != 0;
+    out->lacks_excludes = (flags & FLAG_LACKS_EXCLUDES) != 0;
     buffer_append(&out->copy, copy);
     buffer_append(&out->excludes, excludes);
     enum status st = out->copy.failed || out->excludes.failed ? error_no_memory(err) : ST_OK;
     while (st == ST_OK && in.len > 0)
-        st = decode_entry(&in, &out->tree, err);
+        st = decode_entry(&in, out, err);
     return st == ST_OK ? locate_contents(out, err) : st;
 }
 
@@ -176,7 +203,7 @@ enum status snapshot_save(struct snapshot *snapshot, const char *run_folder, int
         st = file_replace(&io_system, path_join(run_folder, INDEX_FILE).text, buffer_view(&index),
                           0600, err);
     buffer_free(&index);
-    return st;
+    return st == ST_OK ? locate_contents(snapshot, err) : st;
 }
 
 enum status snapshot_load(const char *run_folder, struct snapshot *out, int *data_fd,

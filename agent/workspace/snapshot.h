@@ -6,6 +6,10 @@
  *               string), mode (4 bytes), size, inode and ctime (8 each), and 1 byte that is 1 if it
  *               is ignored. A string is a length of 4 bytes and as many bytes; numbers are
  *               big-endian. It is written last, so it exists only if both are whole.
+ *
+ * Version 2 is written only when it is needed. It has a byte of flags after the two strings, not 0:
+ * 1 for ignore_case and 2 for lacks_excludes. With the second, the last byte of a file that is
+ * tracked and not ignored is 2.
  */
 #ifndef NIGHTLOG_WORKSPACE_SNAPSHOT_H
 #define NIGHTLOG_WORKSPACE_SNAPSHOT_H
@@ -21,8 +25,11 @@
 struct snapshot {       /* Starts as {0}. */
     struct buffer copy; /* Relative to the run's folder, which may have moved since. */
     struct buffer excludes;
+    bool ignore_case;    /* In all ignore patterns. */
+    bool lacks_excludes; /* The user has more of them, which could not be read. */
     struct tree tree;
-    uint64_t *offsets; /* For each entry, where its content is in start.data. Set by decoding. */
+    uint64_t *offsets; /* For each entry, where its content is in start.data. Set by saving and
+                          decoding. */
 };
 
 /* Durably saves the snapshot, with the content of its files under `root`. */

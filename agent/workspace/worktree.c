@@ -1,9 +1,10 @@
 /* A linked worktree or a submodule keeps its history outside its own folder. */
-#include "workspace/prepare.h"
+#include "workspace/worktree.h"
 
 #include "base/beneath.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "workspace/prepare.h"
 #include "workspace/snapshot.h"
 #include "workspace/workspace.h"
 
@@ -17,9 +18,8 @@
 
 #define MAX_TEXT_BYTES (1U << 20)
 
-/* Finds the first line of a regular file that starts with `key`, and resolves the rest of it as a
- * path from the file's folder. */
-static bool read_pointer(const char *folder, const char *name, const char *key, struct path *out)
+/* Finds the first line of a regular file that starts with `key`, and takes the rest of it. */
+static bool read_value(const char *folder, const char *name, const char *key, struct path *out)
 {
     struct path file = path_join(folder, name);
     struct buffer text = {0};
@@ -34,13 +34,19 @@ static bool read_pointer(const char *folder, const char *name, const char *key, 
             line = bytes_trim(line);
             found = bytes_skip_prefix(&line, key);
         }
-        struct path named;
-        found = found && bytes_to_string(line, named.text, sizeof named.text) &&
-                realpath(named.text[0] == '/' ? named.text : path_join(folder, named.text).text,
-                         out->text) != NULL;
+        found = found && bytes_to_string(line, out->text, sizeof out->text);
     }
     buffer_free(&text);
     return found;
+}
+
+/* The same, resolved as a path from the file's folder. */
+static bool read_pointer(const char *folder, const char *name, const char *key, struct path *out)
+{
+    struct path named;
+    return read_value(folder, name, key, &named) &&
+           realpath(named.text[0] == '/' ? named.text : path_join(folder, named.text).text,
+                    out->text) != NULL;
 }
 
 /* A .git file can name any folder. Accept the folder `own` only if it points back at the source. */
@@ -55,6 +61,21 @@ static bool find_history(const char *source, const char *own, struct path *commo
     }
     *common = path_trimmed(own);
     return read_pointer(own, "config", "worktree = ", &back) && strcmp(back.text, source) == 0;
+}
+
+bool worktree_find_history(const char *top, struct path *own, struct path *common)
+{
+    struct stat info;
+    *own = *common = path_join(top, ".git");
+    if (lstat(own->text, &info) == 0 && S_ISDIR(info.st_mode))
+        return true;
+    return read_pointer(top, ".git", "gitdir: ", own) && find_history(top, own->text, common);
+}
+
+void worktree_read_branch(const char *git_folder, struct path *branch)
+{
+    if (!read_value(git_folder, "HEAD", "ref: refs/heads/", branch))
+        branch->text[0] = '\0';
 }
 
 /* The main worktree's index and the other worktrees' state are not the source's. */

@@ -65,7 +65,7 @@ static void the_starting_state_has_a_version(void **state)
         enum status want;
     } cases[] = {
         {"version 1", LITERAL(HEADER ENTRY("x", "\0") ENTRY("y", "\1") ENTRY("z", "\0")), ST_OK},
-        {"newer", LITERAL("nightlog-start 2\n"), ST_NEWER},
+        {"newer", LITERAL("nightlog-start 3\n"), ST_NEWER},
         {"out of order", LITERAL(HEADER ENTRY("y", "\0") ENTRY("x", "\0")), ST_MALFORMED},
         {"cut short", LITERAL(HEADER ENTRY("x", "")), ST_MALFORMED},
         {"empty", LITERAL(""), ST_MALFORMED},

@@ -1,0 +1,30 @@
+/* The text that was committed at HEAD when a run began, in the project and its submodules.
+ *
+ * Most of it is in the starting state already. A file there counts once it proves to have the
+ * object ID that HEAD gives it, so what is only staged or edited never does. */
+#ifndef NIGHTLOG_WORKSPACE_COMMITTED_H
+#define NIGHTLOG_WORKSPACE_COMMITTED_H
+
+#include "workspace/snapshot.h"
+
+#define COMMITTED_MAX_FILE_BYTES (1U << 20) /* Larger files are passed over. */
+
+struct committed;
+
+/* Whether one committed file holds exactly these bytes. False if `committed` is NULL, and once the
+ * starting state is removed. Any thread may call it. Each call reads all the text. */
+bool committed_holds(const struct committed *committed, struct bytes text);
+
+struct committed *committed_new(const char *run_folder); /* NULL without memory. */
+void committed_free(struct committed *committed);        /* Accepts NULL. */
+
+/* HEAD has the blob `id`, in hex, at the path of `entry`, which must last until it is located. */
+void committed_add_file(struct committed *committed, const struct tree_entry *entry,
+                        struct bytes id);
+/* Committed text that the working tree lacks. */
+void committed_add_text(struct committed *committed, struct bytes text);
+/* Call it once, when the snapshot that holds the entries has been saved. */
+MUST_CHECK enum status committed_locate(struct committed *committed,
+                                        const struct snapshot *snapshot, struct error *err);
+
+#endif

@@ -1,0 +1,123 @@
+# shellcheck shell=sh
+# Usage: survey.sh FILTER_SCRIPT FOLDER...
+# Makes the repository of each folder ready for the steps, and describes it. It runs no filter, and
+# writes only in git's own folders. It prints these, each ending with a NUL:
+#
+#     the commit ID of HEAD
+#     "true" if core.ignoreCase is
+#     a file outside the sandbox that the project's settings name, and that may say what is ignored
+#     the content of core.excludesFile
+#
+# Then come three lists for each folder, each ending with a further NUL: the index, HEAD's tree and,
+# for a nested repository, its ignored files.
+filter_script=$1
+shift
+tab=$(printf '\t')
+
+print_ignore_settings() {
+    git config --bool core.ignoreCase
+    printf '\0'
+    excludes=$(git config --path core.excludesFile)
+    { echo "$excludes" && git config --local --path --get-all include.path; } |
+        while read -r file; do
+            case $file in /*) [ -r "$file" ] || echo "$file" ;; esac
+        done
+    printf '\0'
+    [ ! -f "$excludes" ] || head -c 1048576 -- "$excludes" | tr -d '\0'
+    printf '\0'
+}
+
+# A step has no key.
+turn_signing_off() {
+    git config --name-only --get-regexp '^(commit|tag)\.gpgsign$|^tag\.forcesignannotated$' |
+        while read -r name; do git config --replace-all "$name" false; done
+}
+
+# Git LFS uses the objects that the copy has, and leaves a pointer for the others.
+keep_lfs_local() {
+    git config --replace-all lfs.url "file://$git_folder"
+    git config --replace-all lfs.skipDownloadErrors true
+    case $(git config lfs.storage) in /* | ..* | '~'*) git config --unset-all lfs.storage ;; esac
+    command -v git-lfs >/dev/null && return
+    for hook in post-checkout post-commit post-merge pre-push; do # Each would only fail.
+        file=$git_folder/hooks/$hook
+        if grep -qs "^git lfs $hook" "$file" && [ "$(wc -l <"$file")" -le 3 ]; then rm "$file"; fi
+    done
+}
+
+# Stores the files of the filter $1 as they are, and prints a line for each as filter.sh reads it.
+pair_files() {
+    grep "^$1 H 100[0-7]* [0-9a-f]* 0$tab" /tmp/entries | cut -d ' ' -f 4- >/tmp/own
+    cut -f 2 /tmp/own | grep -Fxvf /tmp/missing | sort >/tmp/paths
+    git -c core.looseCompression=0 hash-object -w --no-filters --stdin-paths </tmp/paths |
+        paste /tmp/paths - >/tmp/stored
+    sort -t "$tab" -k 2 /tmp/own | join -t "$tab" -1 2 -o 2.2,1.1,0 - /tmp/stored >/tmp/pairs
+    {
+        join -t "$tab" -1 3 -v 1 -o 1.1,1.2,1.3 /tmp/pairs /tmp/edited | sed 's/^/clean /'
+        join -t "$tab" -1 3 -o 1.1,1.2,1.3 /tmp/pairs /tmp/edited | sed 's/^/edited /'
+    } | sed "s/ 0$tab/ /; s/$tab/ /"
+}
+
+# Puts filter.sh in the place of the filter $1.
+wrap_filter() {
+    is_defined=$(git config --name-only --get-regexp "^filter\\.$1\\.")
+    if [ "$1" = lfs ] && [ -n "$is_defined" ]; then
+        keep_lfs_local
+        if command -v git-lfs >/dev/null; then
+            git config --replace-all filter.lfs.process 'git-lfs filter-process'
+            return
+        fi
+    fi
+    pair_files "$1" >/tmp/files
+    # With no definition, only a file that differs from its blob shows that the user has one.
+    [ -n "$is_defined" ] || grep '^clean' /tmp/files | grep -qv '^clean \([0-9a-f]*\) \1 ' || return
+    own=$git_folder/nightlog/filters/$1
+    mkdir -p "$own"
+    cp /tmp/files "$own/files"
+    printf %s "$filter_script" >"$own/filter.sh"
+    quoted=\'$(printf %s "$own/filter.sh" | sed "s/'/'\\\\''/g; s/%/%%/g")\'
+    fallback='false' # What stands for a command that is not set.
+    ! git config --get-regexp "^filter\\.$1\\.(clean|smudge)$" >/dev/null || fallback='cat'
+    for action in clean smudge; do
+        git config "filter.$1.$action" >"$own/$action" || echo "$fallback" >"$own/$action"
+        git config --replace-all "filter.$1.$action" "sh $quoted $action %f"
+    done
+    git config --unset-all "filter.$1.process"
+}
+
+wrap_filters() {
+    git ls-files | git check-attr --stdin filter | sed 's/.*: //' >/tmp/filters
+    names=$(sort -u /tmp/filters | grep -vx 'unspecified\|unset\|set' | grep -x '[[:alnum:]._-]*')
+    [ -n "$names" ] || return
+    git_folder=$(git rev-parse --absolute-git-dir)
+    git ls-files -s -t | paste -d ' ' /tmp/filters - >/tmp/entries
+    # Sizes and times tell which files the user has edited. An index from the future is trusted, so
+    # git does not go on to compare contents, which would run the filter.
+    cp "$git_folder/index" /tmp/index
+    touch -t 203701010000 /tmp/index
+    (
+        export GIT_INDEX_FILE=/tmp/index
+        git -c core.checkStat=minimal -c core.trustCtime=false diff-files --name-status \
+            --ignore-submodules
+    ) >/tmp/status
+    grep '^[DT]' /tmp/status | cut -f 2 >/tmp/missing
+    cut -f 2 /tmp/status | sort -u >/tmp/edited
+    for name in $names; do wrap_filter "$name"; done
+}
+
+git rev-parse -q --verify 'HEAD^{commit}'
+printf '\0'
+print_ignore_settings 2>/dev/null
+for folder; do
+    (
+        cd "./$folder" && git ls-files -z || exec printf '\0\0\0'
+        printf '\0'
+        git ls-tree -r -l -z HEAD 2>/dev/null
+        printf '\0'
+        [ -z "$folder" ] || git ls-files -z --others --ignored --exclude-standard
+        printf '\0'
+        turn_signing_off
+        wrap_filters
+    ) </dev/null
+done
+exit 0
