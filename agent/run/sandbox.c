@@ -51,6 +51,22 @@ static enum status copy_cache(const char *from, const char *to, struct error *er
     return copy_tree(&config, from, to, &(struct workspace_totals){0}, err);
 }
 
+static enum status add_toolchains(const struct run_settings *settings, struct confinement *out,
+                                  struct error *err)
+{
+    strings_add_all(&out->shown, options_list(settings->options, "mount", NULL));
+    if (settings->profile != SANDBOX_DEV || options_get(settings->options, "image") != NULL)
+        return ST_OK;
+    const struct toolchain_search search = {
+        settings->workspace, .online = settings->allow_hosts && settings->allow_hosts[0]};
+    if (toolchains_find(&search, &out->toolchains, &out->extras, &out->hidden, err) != ST_OK)
+        return error_status(err);
+    for (size_t i = 0; i < out->toolchains.warnings.count; i++)
+        program_say("warning: %s", out->toolchains.warnings.items[i]);
+    strings_add_all(&out->shown, strings_view(&out->toolchains.places));
+    return out->shown.failed ? error_no_memory(err) : ST_OK;
+}
+
 enum status confinement_load(const struct run_settings *settings, struct confinement *out,
                              struct error *err)
 {
@@ -65,6 +81,8 @@ enum status confinement_load(const struct run_settings *settings, struct confine
         survey_linked_files(options_home(options), &out->hidden);
     add_variables(&out->variables, options, "env");
     add_variables(&out->variables, options, "secret");
+    if (add_toolchains(settings, out, err) != ST_OK)
+        return error_status(err);
     out->config = (struct sandbox_config){
         .backend = settings->backend,
         .image = options_get(options, "image"),
@@ -90,6 +108,8 @@ void confinement_free(struct confinement *confinement)
     strings_free(&confinement->variables);
     extras_free(&confinement->extras);
     free(confinement->allowed.items);
+    toolchains_free(&confinement->toolchains);
+    strings_free(&confinement->shown);
 }
 
 static enum status open_and_warn(const struct sandbox_config *config, struct sandbox **out,

@@ -7,6 +7,7 @@
 #include "run/refusals.h"
 #include "run/run.h"
 #include "sandbox/sandbox.h"
+#include "sandbox/toolchains/toolchains.h"
 #include "workspace/patch.h"
 #include "workspace/tree.h"
 
@@ -15,6 +16,8 @@ struct confinement { /* Starts as {0}. A sandbox_config, and the lists that it p
     struct strings variables;
     struct extras extras;
     struct host_list allowed;
+    struct toolchains toolchains;
+    struct strings shown; /* The mounts, and the places of the toolchains. */
     struct sandbox_config config; /* Strict, and with no workspace or sink. */
 };
 

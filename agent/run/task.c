@@ -288,6 +288,16 @@ static void describe_list(const char *const *values, const char *lead, struct bu
         buffer_printf(out, "%s%s%s", i == 0 ? lead : ", ", values[i], values[i + 1] ? "" : ".\n");
 }
 
+static void describe_toolchains(const struct run *run, struct buffer *out)
+{
+    const struct strings *names = &run->confinement.toolchains.names;
+    const char *const *hosts = run->settings->allow_hosts;
+    describe_list(strings_view(names), "The user's toolchains are on PATH: ", out);
+    if (names->count > 0)
+        buffer_printf(out, "Packages that the user has downloaded are in their caches.%s\n",
+                      hosts[0] ? "" : " Package managers are set to work offline, from those.");
+}
+
 void run_describe(const struct run *run, struct buffer *out)
 {
     const struct sandbox_limits *limits = &sandbox_controls(run->sandbox)->limits;
@@ -322,6 +332,7 @@ void run_describe(const struct run *run, struct buffer *out)
                   (double)limits->timeout_ms / 1000, limits->memory_bytes >> 20,
                   (double)limits->cpu_millis / 1000, limits->pids);
     const struct options *options = run->settings->options;
+    describe_toolchains(run, out);
     describe_list(options_list(options, "mount", NULL), "Also readable: ", out);
     describe_list(options_list(options, "env", NULL), "Variables that are set: ", out);
     describe_list(options_list(options, "secret", NULL),

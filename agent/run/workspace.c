@@ -31,7 +31,8 @@ static enum status open_git_sandbox(struct git_sandbox *git, const struct worksp
 
     /* This sandbox is strict, and so has no caches. A link into one must still resolve. */
     const struct extras *all = config.extras;
-    struct extras extras = {.variables = all->variables, .search_path = all->search_path};
+    /* Not their PATH: a `git` in the project's .venv/bin would come first. */
+    struct extras extras = {.variables = all->variables};
     for (size_t i = 0; i < all->count; i++) {
         const struct extra *extra = &all->items[i];
         if (extra->kind == EXTRA_FILE)
@@ -44,7 +45,7 @@ static enum status open_git_sandbox(struct git_sandbox *git, const struct worksp
     enum status st = extras_check(&extras, err);
     if (st == ST_OK)
         st = sandbox_open(&config, &git->sandbox, err);
-    extras.variables = extras.search_path = (struct strings){0}; /* Borrowed. */
+    extras.variables = (struct strings){0}; /* Borrowed. */
     extras_free(&extras);
     return st;
 }
@@ -103,9 +104,9 @@ enum status run_copy_workspace(struct run *run, const struct sandbox_config *san
         .mount_point = SANDBOX_WORKSPACE,
         .hidden = sandbox->hidden,
         .hidden_count = sandbox->hidden_count,
-        .mounts = sandbox->mounts,
-        .mount_count = sandbox->mount_count,
         .user_git = &user_git,
+        .mounts = strings_view(&run->confinement.shown),
+        .mount_count = run->confinement.shown.count,
         .run_sandboxed = run_git,
         .context = &git,
     };

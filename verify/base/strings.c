@@ -70,3 +70,9 @@ void strings_free(struct strings *list)
     free(list->items);
     *list = (struct strings){0};
 }
+
+void strings_remove_last(struct strings *list)
+{
+    free(list->items[--list->count]);
+    list->items[list->count] = NULL;
+}

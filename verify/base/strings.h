@@ -17,6 +17,7 @@ void strings_printf(struct strings *list, const char *format, ...) PRINTF_LIKE(2
 /* In both, `texts` ends with NULL. */
 void strings_add_all(struct strings *list, const char *const *texts);
 bool strings_contain(const char *const *texts, const char *text);
+void strings_remove_last(struct strings *list); /* There must be one. */
 void strings_sort(struct strings *list); /* Bytewise. */
 /* The items, ending with NULL even if there are none. Valid until the list changes. */
 const char *const *strings_view(const struct strings *list);

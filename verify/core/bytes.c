@@ -128,3 +128,12 @@ void store_be(uint8_t *out, size_t width, uint64_t value)
     for (size_t i = width; i > 0; i--, value >>= 8)
         out[i - 1] = (uint8_t)value;
 }
+
+struct bytes bytes_take_before(struct bytes *in, const char *stops)
+{
+    size_t len = 0;
+    while (len < in->len && (in->ptr[len] == 0 || strchr(stops, in->ptr[len]) == NULL))
+        len++;
+    struct bytes taken = {0};
+    return bytes_take(in, len, &taken) ? taken : (struct bytes){0};
+}

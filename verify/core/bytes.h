@@ -33,6 +33,9 @@ bool bytes_skip_prefix(struct bytes *in, const char *prefix);
 /* Takes the next line, without its '\n'. The last one needs none. False once *in is empty. */
 MUST_CHECK bool bytes_take_line(struct bytes *in, struct bytes *line);
 
+/* Takes bytes up to the first of `stops`, which stays, or all of them. */
+struct bytes bytes_take_before(struct bytes *in, const char *stops);
+
 /* The part of `whole` that has been consumed when `rest` is left. */
 struct bytes bytes_before(struct bytes whole, struct bytes rest);
 /* Without leading and trailing spaces, tabs and line ends. */
