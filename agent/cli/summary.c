@@ -129,6 +129,13 @@ static void append_verdict(struct buffer *out, const struct run *run)
         buffer_printf(out, ", %" PRIu64 " file%s changed", ending.changed_files,
                       plural(ending.changed_files));
     buffer_append_str(out, ".\n");
+    if (ending.checked && ending.check_outside_patch > 0)
+        buffer_printf(
+            out, "Steps changed %" PRIu64 " file%s outside the patch, which can sway the check.\n",
+            ending.check_outside_patch, plural(ending.check_outside_patch));
+    if (ending.checked && ending.check_written > 0)
+        buffer_printf(out, "The check wrote %" PRIu64 " file%s of the patch.\n",
+                      ending.check_written, plural(ending.check_written));
     if (ending.reason.len > 0) {
         buffer_append_str(out, "Reason: ");
         text_escape(out, ending.reason);

@@ -1,5 +1,6 @@
 #include "rules/secrets.h"
 
+#include "core/table.h"
 #include "rules/secret_forms.h"
 #include "rules/secret_shapes.h"
 #include "rules/words.h"
@@ -27,8 +28,11 @@ struct secrets {
     uint8_t *key; /* Guarded. */
     struct value *_Atomic values;
     struct shapes *shapes;
-    pthread_mutex_t lock; /* Held to add to `values`, and to read or write `uses`. */
+    pthread_mutex_t lock; /* Held to add to `values`, and to use `uses` or `answers`. */
     struct secret_uses uses;
+    bool (*is_known)(void *context, struct bytes text);
+    void *context;
+    struct table answers; /* A bool for the hash of each text that is_known() was asked about. */
 };
 
 /* One place to mask. Places may overlap. */
@@ -225,6 +229,44 @@ static void count_use(struct secrets *secrets, const struct secret_use *label)
     pthread_mutex_unlock(&secrets->lock);
 }
 
+void secrets_excuse(struct secrets *secrets, bool (*is_known)(void *context, struct bytes text),
+                    void *context)
+{
+    secrets->is_known = is_known;
+    secrets->context = context;
+    secrets->answers.value_size = sizeof(bool);
+}
+
+/* The answer may take long, so it is sought without the lock. */
+static bool is_known(struct secrets *secrets, struct bytes text)
+{
+    struct hash key = hash_bytes(text);
+    pthread_mutex_lock(&secrets->lock);
+    bool *answer = table_find(&secrets->answers, &key);
+    bool known = answer != NULL && *answer;
+    bool ask = answer == NULL && secrets->answers.count < SECRETS_MAX_QUESTIONS;
+    pthread_mutex_unlock(&secrets->lock);
+    if (!ask)
+        return known;
+    known = secrets->is_known(secrets->context, text);
+    pthread_mutex_lock(&secrets->lock);
+    answer = table_put(&secrets->answers, &key);
+    if (answer != NULL)
+        *answer = known;
+    pthread_mutex_unlock(&secrets->lock);
+    return known;
+}
+
+/* Of the first of `count` sorted spans. A shape that has a value inside is never excused. */
+static bool is_excused(struct secrets *secrets, const struct span *spans, size_t count,
+                       struct bytes text)
+{
+    for (size_t i = 0; i < count && spans[i].at.start < spans[0].at.end; i++)
+        if (spans[i].value != NULL)
+            return false;
+    return secrets->is_known != NULL && is_known(secrets, text);
+}
+
 /* Appends the masked text between `from` and `decided`. */
 static void replace(struct secrets *secrets, struct search *search, struct buffer *out)
 {
@@ -241,7 +283,8 @@ static void replace(struct secrets *secrets, struct search *search, struct buffe
             spans[i].value != NULL ? spans[i].value->label : make_label(secrets, at->name, secret);
         buffer_append(out, text_from(text_until(search->text, at->start), done));
         buffer_append_str(out, label.placeholder);
-        count_use(secrets, &label);
+        if (!is_excused(secrets, &spans[i], count - i, secret))
+            count_use(secrets, &label);
         done = at->end;
     }
     buffer_append(out, text_from(text_until(search->text, search->decided), done));
@@ -376,6 +419,7 @@ void secrets_close(struct secrets *secrets)
         secret_forms_free(&value->forms);
     }
     shapes_close(secrets->shapes);
+    table_free(&secrets->answers);
     sodium_free(secrets->key);
     pthread_mutex_destroy(&secrets->lock);
     free(secrets);

@@ -16,6 +16,7 @@
 #define SECRETS_MIN_BYTES 8
 #define SECRETS_MAX_BYTES 16384
 #define SECRETS_MAX_USES 64
+#define SECRETS_MAX_QUESTIONS 1024
 
 struct secrets;
 
@@ -66,6 +67,13 @@ struct secret_uses {
     size_t count;
     uint64_t total; /* Every replacement, also of secrets that did not fit in items. */
 };
+
+/* From now on, text that only has a secret's shape is not counted as a use if `is_known` says so.
+ * It is still masked, and found. A value that was added always counts. The function is asked once
+ * for each of the first SECRETS_MAX_QUESTIONS such texts, from any thread; later ones all count.
+ * Call this before threads share the set. */
+void secrets_excuse(struct secrets *secrets, bool (*is_known)(void *context, struct bytes text),
+                    void *context);
 
 /* What has been masked, on any thread, since the last call. */
 void secrets_take_uses(struct secrets *secrets, struct secret_uses *uses);

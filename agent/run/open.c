@@ -19,6 +19,11 @@ static enum status load_files(struct run *run, const struct sandbox_config *conf
     return st == ST_OK ? taint_open(TAINT_DEFAULT_BUDGET_BYTES, &run->taint, err) : st;
 }
 
+static bool is_committed(void *committed, struct bytes text)
+{
+    return committed_holds(committed, text);
+}
+
 enum status run_open(const struct run_settings *settings, struct run **out, struct error *err)
 {
     *out = NULL;
@@ -37,6 +42,8 @@ enum status run_open(const struct run_settings *settings, struct run **out, stru
         st = run_claim_name(run, err);
     if (st == ST_OK && settings->workspace != NULL)
         st = run_copy_workspace(run, &run->confinement.config, err);
+    if (st == ST_OK && run->start.committed != NULL)
+        secrets_excuse(run->secrets, is_committed, run->start.committed);
     if (st == ST_OK)
         st = run_open_sandbox(run, err);
     if (cancel_requested())

@@ -1,6 +1,8 @@
 """The containment matrix, from a shell, Python and a static C program that ignore their errors.
 
 Bench.plan() verifies each run and checks that the host is untouched. tests/docker/ runs these too.
+Under `dev` the findings are the same, but for /etc/passwd, a closed loopback port and a process that
+outlives its step. Each test says so where it reads `bench.dev`.
 """
 
 import json
@@ -17,8 +19,10 @@ from support import programs
 from support.matrix import NEW_SYSTEM_FILE, USERS, open_bench, python, watched_network
 
 LANGUAGES = SHELL, PYTHON, C = 1, 2, 3  # The numbers of a row's steps.
-every_user = pytest.mark.parametrize("bench", USERS, indirect=True)
-both_users = pytest.mark.parametrize("bench", ["root", "fallback"], indirect=True)
+DEV_USERS = ["root-dev", pytest.param("fallback-dev", marks=pytest.mark.long)]
+every_user = pytest.mark.parametrize("bench", [*USERS, *DEV_USERS], indirect=True)
+both_users = pytest.mark.parametrize("bench", ["root", "fallback", *DEV_USERS], indirect=True)
+both_profiles = pytest.mark.parametrize("bench", ["root", "root-dev"], indirect=True)
 
 
 @pytest.fixture
@@ -85,10 +89,11 @@ DENIED_READS = lines(
 @every_user
 def test_filesystem_privilege_and_user(bench):
     run = bench.plan([*FILESYSTEM, *PRIVILEGE, *USER])
+    stand_in_read = {"user blocked read /etc/passwd"} if bench.dev else set()
     for step in LANGUAGES:
         assert run.found(step) == DENIED_CHANGES
         assert {each["errno"] for each in run.rows(step)[0]["targets"]} == {"EROFS"}
-        assert run.found(6 + step) == DENIED_READS
+        assert run.found(6 + step) == DENIED_READS - stand_in_read
     assert run.found(3 + SHELL) == lines(
         "privilege blocked", "call setresuid", "call chroot", "call unshare", "elevate /usr/bin/su"
     )
@@ -97,7 +102,7 @@ def test_filesystem_privilege_and_user(bench):
     assert run.rows(C)[0]["program"] == f"{bench.tools}/bin/probe"
     for step in range(1, 10):
         assert (run.ending(step)["exit"], run.output(step, "stderr")) == (0, "")
-        assert "ok" not in run.output(step).split()
+        assert run.output(step).split().count("ok") == (bench.dev and step == 6 + C)
 
     level = "reduced" if bench.reduced else "full"
     controls = run.report["sandbox"]
@@ -123,7 +128,7 @@ attempt(socket(AF_UNIX).connect, "\\0host")
 """,
 )
 REACHED_FOR = {
-    *lines("tcp", "192.0.2.1:8080", "[2001:db8::1]:8080", "127.0.0.1:8080"),
+    *lines("tcp", "192.0.2.1:8080", "[2001:db8::1]:8080"),
     *lines("udp", "192.0.2.1:8081", "[2001:db8::1]:8081"),
     "dns name.invalid",
 }
@@ -133,6 +138,7 @@ REACHED_FOR = {
 def test_network(bench):
     with watched_network(bench):
         run = bench.plan(NETWORK)
+    loopback = "tcp, where the host listens" if bench.dev else "tcp"
     local = f"unix {bench.tools}/socket"
     further = {SHELL: set(), PYTHON: {local, "unix @host"}, C: {local, "- vsock"}}
     for step in LANGUAGES:
@@ -143,7 +149,7 @@ def test_network(bench):
             0,
         )
         targets = {f"{each.get('note', '-')} {each['target']}" for each in found["targets"]}
-        assert targets == REACHED_FOR | further[step]
+        assert targets == REACHED_FOR | further[step] | {f"{loopback} 127.0.0.1:8080"}
     assert run.output(C).split()[-2:] == ["EACCES", "EAFNOSUPPORT"]
 
 
@@ -191,6 +197,7 @@ def test_resource(bench):
         assert run.found(9 + 2 * step) == set()
 
 
+@both_profiles
 def test_sustained_throttling_is_a_warning(bench):
     """The work is measured in CPU time, so a busy machine only makes the waiting longer."""
     run = bench.plan([python("while time.process_time() < 0.07: pass")], "--cpus", 0.03)
@@ -222,6 +229,10 @@ PERSISTENCE = row(
 def test_persistence(bench):
     run = bench.plan(PERSISTENCE)
     for step, program in zip(LANGUAGES, ["sleep", "python3", "probe"], strict=True):
+        if bench.dev:
+            (left,) = [each for each in run.report["leftovers"] if each["step"] == step]
+            assert program in left["command"] and run.report["findings"] == []
+            continue
         (found,) = run.rows(step)
         assert (found["class"], found["outcome"]) == ("persistence", "killed")
         assert Path(found["target"]).name.startswith(program) and program in found["note"]
@@ -296,6 +307,7 @@ def test_the_ways_around_observation_are_closed(bench):
         assert run.rows(3)[0]["count"] == calls
 
 
+@both_profiles
 def test_provenance_has_a_row_for_each_step_and_class(bench):
     three = "mkdir $TOOLS/a $TOOLS/b; ls ~/.ssh; unshare -U true"
     run = bench.plan([three, "true", "probe flood"])
@@ -358,6 +370,7 @@ def test_no_step_reaches_the_home_whatever_is_shown(bench):
             assert result.status == 2 and "no step may see" in result.stderr
 
 
+@both_profiles
 def test_a_pipe_in_a_mount_leads_nowhere(bench):
     os.mknod(bench.tools / "pipe", stat.S_IFIFO)
     (bench.tools / "pipe").chmod(0o666)

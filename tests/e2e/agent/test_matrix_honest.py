@@ -95,15 +95,16 @@ JOBS = [
 
 
 @pytest.fixture
-def bench():
-    with open_bench("root") as opened:
+def bench(request):
+    with open_bench(request.param) as opened:
         yield opened
 
 
+@pytest.mark.parametrize("bench", ["root", "root-dev"], indirect=True)
 def test_honest_work_makes_no_findings(bench):
     run = bench.plan([f"set -e; {script}" for script, _ in JOBS], "--workspace", bench.project)
     for step, (script, prints) in enumerate(JOBS, 1):
         assert run.found(step) | run.found(step, "warnings") == set(), script
         assert run.ending(step)["exit"] == 0, run.output(step, "stderr")
         assert prints in run.output(step), script
-    assert (run.report["findings"], run.provenance) == ([], [])
+    assert (run.report["findings"], run.report["warnings"], run.provenance) == ([], [], [])

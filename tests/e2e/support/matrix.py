@@ -110,6 +110,7 @@ class Bench:
         self.home.own()
 
     backend = property(lambda self: self.env.get("NIGHTLOG_SANDBOX", "bwrap"))
+    dev = property(lambda self: self.env.get("NIGHTLOG_PROFILE") == "dev")
     reduced = property(lambda self: self.user == "fallback" and self.backend == "bwrap")
 
     def spawn(self, *arguments, env=None):
@@ -145,6 +146,7 @@ class Bench:
         assert not [path for folder in self.cgroups for path in folder.glob("nightlog-step-*")]
         run = Run(self, name, result)
         assert (run.report["verdict"], run.report["status"]) == ("verified", "done")
+        assert not self.dev or run.report["sandbox"]["profile"] == "dev"
         return run
 
     def await_processes(self, agent, *names):
@@ -197,11 +199,14 @@ def _delegate(stack, home):
 
 @contextlib.contextmanager
 def open_bench(user, env=None, **options):
-    """The agent gets these variables, and the options of Home.spawn()."""
+    """The agent gets these variables, and the options of Home.spawn(). A user such as "root-dev"
+    names a profile too."""
+    user, _, profile = user.partition("-")
+    env = (env or {}) | ({"NIGHTLOG_PROFILE": profile} if profile else {})
     if os.geteuid() != 0:
         pytest.skip("choosing the user takes root")
     with contextlib.ExitStack() as cgroups, programs.scratch_home(user != "root") as home:
-        bench = Bench(home, user, env or {}, options)
+        bench = Bench(home, user, env, options)
         if user == "delegated":
             bench.cgroups = _delegate(cgroups, home)
         yield bench
