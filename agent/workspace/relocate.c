@@ -97,8 +97,12 @@ static void check_interpreter(struct copy *copy, const char *path, struct bytes 
     bool shown = home.text[0] != '/' || path_below(home.text, "/usr") ||
                  path_below(home.text, "/bin") ||
                  path_below(home.text, workspace_source(copy->start->workspace));
+    struct path real; /* Toolchains are named by their real paths, and bring their aliases. */
+    if (realpath(home.text, real.text) == NULL)
+        real = home;
     for (size_t i = 0; i < copy->config->mount_count; i++)
-        shown = shown || path_below(home.text, path_trimmed(copy->config->mounts[i]).text);
+        shown = shown || path_below(home.text, path_trimmed(copy->config->mounts[i]).text) ||
+                path_below(real.text, copy->config->mounts[i]);
     if (!shown)
         copy_note(copy, "the virtualenv %s needs its Python: add --mount %s",
                   path_parent(path).text, path_parent(home.text).text);

@@ -89,7 +89,7 @@ void machine_match(const struct machine *machine, const char *word, struct strin
     struct path pattern;
     struct path real;
     glob_t found = {0};
-    if (!expand(machine, word, true, &pattern) || pattern.text[0] != '/')
+    if (!expand(machine, word, true, &pattern))
         return;
     int code = glob(pattern.text, GLOB_BRACE, NULL, &found);
     out->failed |= code == GLOB_NOSPACE;
@@ -97,7 +97,8 @@ void machine_match(const struct machine *machine, const char *word, struct strin
         qsort(found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, higher_version_first);
     for (size_t i = 0; code == 0 && i < found.gl_pathc; i++) {
         char plain[PATH_MAX] = "";
-        if (path_extend(plain, found.gl_pathv[i]) && machine_resolve(machine, plain, &real))
+        if (found.gl_pathv[i][0] == '/' && path_extend(plain, found.gl_pathv[i]) &&
+            machine_resolve(machine, plain, &real))
             strings_add(out, plain);
     }
     globfree(&found);

@@ -130,12 +130,13 @@ def test_an_upgrade_is_found_by_the_next_run(bench):
 
 def test_the_projects_virtualenv_gets_its_python_but_cannot_replace_the_shell(bench):
     plant_installs(bench)
-    base = bench.home.path / ".pyenv/versions/3.1.4/bin"
+    base = bench.home.path / ".local/share/uv/python/cpython-3.13-linux/bin"
+    base.parent.symlink_to("cpython-3.13.2-linux")
     files = {".venv/pyvenv.cfg": f"home = {base}\n", ".venv/bin/bash": says("impostor")}
     plant(bench.project, files | {".python-version": "3.12"})
     (bench.project / ".venv/bin/python3").symlink_to(base / "python3")
     done = run(bench, ["command -v python3; python3"])
-    assert done.output(1) == "/workspace/.venv/bin/python3\npyenv-3.1\n"
+    assert done.output(1) == "/workspace/.venv/bin/python3\nuv-3.13\n"
     assert "--mount" not in done.result.stderr
 
 
