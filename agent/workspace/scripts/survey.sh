@@ -58,6 +58,13 @@ pair_files() {
     } | sed "s/ 0$tab/ /; s/$tab/ /"
 }
 
+# Copying kept each file's size and time, but not its inode. If git goes by those two alone, it need
+# not filter every file to find that it is unchanged.
+trust_times() {
+    git config --replace-all core.checkStat minimal
+    git config --replace-all core.trustCtime false
+}
+
 # Puts filter.sh in the place of the filter $1.
 wrap_filter() {
     is_defined=$(git config --name-only --get-regexp "^filter\\.$1\\.")
@@ -65,12 +72,14 @@ wrap_filter() {
         keep_lfs_local
         if command -v git-lfs >/dev/null; then
             git config --replace-all filter.lfs.process 'git-lfs filter-process'
+            trust_times
             return
         fi
     fi
     pair_files "$1" >/tmp/files
     # With no definition, only a file that differs from its blob shows that the user has one.
     [ -n "$is_defined" ] || grep '^clean' /tmp/files | grep -qv '^clean \([0-9a-f]*\) \1 ' || return
+    trust_times
     own=$git_folder/nightlog/filters/$1
     mkdir -p "$own"
     cp /tmp/files "$own/files"
@@ -86,6 +95,7 @@ wrap_filter() {
 }
 
 wrap_filters() {
+    [ -n "$(git ls-files -- . ':(exclude,attr:!filter)')" ] || return
     git ls-files | git check-attr --stdin filter | sed 's/.*: //' >/tmp/filters
     names=$(sort -u /tmp/filters | grep -vx 'unspecified\|unset\|set' | grep -x '[[:alnum:]._-]*')
     [ -n "$names" ] || return

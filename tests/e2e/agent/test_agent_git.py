@@ -142,7 +142,7 @@ def test_lfs_files_look_clean_and_never_become_pointers(home, profile):
     as_user(home, project, "rm -r .git/lfs/objects; echo second >b.bin; git commit -qam Second")
     as_user(home, project, "git remote add origin https://git.invalid/r")
     script = f"""
-    git status --short; {UNDO}; rm a.bin; git checkout -q a.bin; wc -c <a.bin
+    touch a.bin; git status --short; {UNDO}; rm a.bin; git checkout -q a.bin; wc -c <a.bin
     echo new >c.bin; git commit -qam Third; git checkout -q HEAD~2 -- b.bin
     """
     assert step(home, project, script, "--profile", profile).stdout == "200000\n"
@@ -171,7 +171,7 @@ def test_filtered_files_come_to_no_harm(home, kind):
     project = commit_as_user(home, files, setup)
     as_user(home, project, "echo newer >old.x; git commit -qam Second")
     script = f"""
-    git status --short; rm it*; git reset -q --hard; cat it*
+    touch it*; git status --short; rm it*; git reset -q --hard; cat it*
     echo more >>stashed.x; git stash -q; cat stashed.x; git stash pop -q
     git checkout -q HEAD~ -- old.x
     """
@@ -196,6 +196,21 @@ def test_uncommitted_work_in_a_filtered_file_is_seen_or_kept(home):
     (project / "gone").unlink()
     result = step(home, project, "git diff a | tail -1; rm a b; git checkout -q a b; cat a b")
     assert result.stdout == "+rqvgrq\none\nedited\n"
+
+
+def test_a_killed_run_keeps_the_ignore_rules_that_it_began_with(home):
+    write(home.path, {".config/git/ignore": "*.log\n", ".gitconfig": "[core]\nignoreCase\n"})
+    project = write(home.work / "project", {"old.LOG": "mine"})
+    script = "rm old.LOG; touch new.LOG app; echo ready; sleep 600"
+    flags = ["--run-id", "night", "--workspace", project]
+    agent = home.spawn("agent", "exec", *flags, "--", "sh", "-c", script, env=NO_SYSTEM)
+    assert agent.stdout.readline() == "ready\n"
+    agent.kill()
+    agent.wait()
+    shutil.rmtree(home.path / ".config")
+    (home.path / ".gitconfig").unlink()
+    step(home, None, "true", run="next")
+    apply_and_compare(home, project, {"app": "added"})
 
 
 def test_a_base_that_a_partial_clone_lacks_names_a_fix_that_works(home):

@@ -1,6 +1,7 @@
 #include "unit/vectors.h"
 
 #include "workspace/credentials.h"
+#include "workspace/git_config.h"
 #include "workspace/patch.h"
 #include "workspace/snapshot.h"
 
@@ -56,6 +57,7 @@ static void paths_stay_in_the_folder_and_out_of_git(void **state)
     "\0\0\0\0\0\0\0\6"                                                                             \
     "\0\0\0\0\0\0\0\7" ignored
 #define HEADER "nightlog-start 1\n\0\0\0\4copy\0\0\0\4*.o\n"
+#define HEADER_2(flags) "nightlog-start 2\n\0\0\0\4copy\0\0\0\4*.o\n" flags
 
 static void the_starting_state_has_a_version(void **state)
 {
@@ -65,6 +67,9 @@ static void the_starting_state_has_a_version(void **state)
         enum status want;
     } cases[] = {
         {"version 1", LITERAL(HEADER ENTRY("x", "\0") ENTRY("y", "\1") ENTRY("z", "\0")), ST_OK},
+        {"version 2", LITERAL(HEADER_2("\3") ENTRY("x", "\2") ENTRY("y", "\1") ENTRY("z", "\0")), ST_OK},
+        {"unknown flag", LITERAL(HEADER_2("\4")), ST_MALFORMED},
+        {"tracked in version 1", LITERAL(HEADER ENTRY("x", "\2")), ST_MALFORMED},
         {"newer", LITERAL("nightlog-start 3\n"), ST_NEWER},
         {"out of order", LITERAL(HEADER ENTRY("y", "\0") ENTRY("x", "\0")), ST_MALFORMED},
         {"cut short", LITERAL(HEADER ENTRY("x", "")), ST_MALFORMED},
@@ -80,9 +85,30 @@ static void the_starting_state_has_a_version(void **state)
             assert_string_equal(buffer_str(&snapshot.copy), "copy");
             assert_int_equal(snapshot.tree.entries[2].changed_ns, 7);
             assert_int_equal(snapshot.offsets[2], 5);
+            bool is_2 = strcmp(cases[i].name, "version 2") == 0;
+            assert_int_equal(snapshot.ignore_case, is_2);
+            assert_int_equal(snapshot.lacks_excludes, is_2);
+            assert_int_equal(snapshot.tree.entries[0].tracked, is_2);
         }
         snapshot_free(&snapshot);
     }
+}
+
+static void conditions_match_as_in_git(void **state)
+{
+    static const struct {
+        const char *pattern, *text;
+        bool want;
+    } cases[] = {
+        {"/a/**", "/a/b/.git", true},   {"/a/**", "/ab/.git", false}, {"/a/**", "/a", false},
+        {"**/b/**", "/a/b/.git", true}, {"/a/**/b", "/a/b", true},    {"/a/*", "/a/b/c", false},
+        {"/[a-c]?", "/bx", true},       {"/A", "/a", false},          {"a", "", false},
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        REQUIRE(git_config_match(cases[i].pattern, cases[i].text, false) == cases[i].want,
+                "%s against %s", cases[i].pattern, cases[i].text);
+    assert_true(git_config_match("/A", "/a", true));
 }
 
 static void parts_cover_the_diff_exactly(void **state)
@@ -116,6 +142,7 @@ int main(void)
         cmocka_unit_test(git_settings_lose_their_credentials),
         cmocka_unit_test(paths_stay_in_the_folder_and_out_of_git),
         cmocka_unit_test(the_starting_state_has_a_version),
+        cmocka_unit_test(conditions_match_as_in_git),
         cmocka_unit_test(parts_cover_the_diff_exactly),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
