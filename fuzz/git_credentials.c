@@ -1,5 +1,6 @@
 #include "fuzz.h"
 
+#include "base/url.h"
 #include "workspace/credentials.h"
 #include "workspace/tree.h"
 
@@ -8,7 +9,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct buffer out = {0};
-    credentials_scrub_urls(bytes_of(data, size), &out);
+    url_scrub(bytes_of(data, size), &out);
     FUZZ_CHECK(out.len <= size);
     FUZZ_CHECK(out.len == size || memchr(data, '@', size) != NULL);
     buffer_clear(&out);

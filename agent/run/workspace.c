@@ -113,7 +113,7 @@ enum status run_copy_workspace(struct run *run, const struct sandbox_config *san
     /* Sync the spool first: should this process die, recovery finds the copy through it. */
     enum status st = recorder_sync(run->recorder, err);
     if (st == ST_OK)
-        st = user_git_load(config.source, &user_git, err);
+        st = user_git_load(config.source, config.mount_point, &user_git, err);
     if (st == ST_OK)
         st = show_git_settings(&user_git, &run->confinement.extras, err);
     if (st == ST_OK)

@@ -1,5 +1,7 @@
 #include "workspace/credentials.h"
 
+#include "base/url.h"
+
 #include <string.h>
 
 static bool contains_word(struct bytes text, const char *word)
@@ -11,44 +13,6 @@ static bool contains_word(struct bytes text, const char *word)
             return true;
     } while (bytes_take(&text, 1, &skipped));
     return false;
-}
-
-/* Takes bytes up to the first of `stops`, or all of them. */
-static struct bytes take_before(struct bytes *in, const char *stops)
-{
-    size_t len = 0;
-    while (len < in->len && (in->ptr[len] == 0 || strchr(stops, in->ptr[len]) == NULL))
-        len++;
-    struct bytes taken = {0};
-    return bytes_take(in, len, &taken) ? taken : (struct bytes){0};
-}
-
-static bool ends_in_ssh(struct bytes text)
-{
-    struct bytes start;
-    return text.len >= 3 && bytes_take(&text, text.len - 3, &start) && bytes_is(text, "ssh");
-}
-
-void credentials_scrub_urls(struct bytes text, struct buffer *out)
-{
-    struct bytes scheme;
-    while (bytes_take_until(&text, ':', &scheme)) {
-        buffer_append(out, scheme);
-        buffer_append_str(out, ":");
-        if (!bytes_skip_prefix(&text, "//"))
-            continue;
-        buffer_append_str(out, "//");
-        struct bytes ahead = text;
-        struct bytes authority = take_before(&ahead, "/ \t\n");
-        struct bytes host = authority;
-        struct bytes user = {0};
-        while (bytes_take_until(&host, '@', &user))
-            user = bytes_before(authority, host);
-        bool bare_name = user.len == 0 || memchr(user.ptr, ':', user.len) == NULL;
-        if (!(bare_name && ends_in_ssh(scheme)) && !bytes_take(&text, user.len, &user))
-            break;
-    }
-    buffer_append(out, text);
 }
 
 /* Takes a line with its end, and those that a backslash joins to it. A comment joins nothing. */
@@ -89,7 +53,7 @@ static struct bytes take_header(struct bytes *setting)
 static bool names_a_secret(struct bytes setting)
 {
     static const char *const words[] = {"extraheader", "pass", "token", "secret", "apikey"};
-    struct bytes key = take_before(&setting, "=");
+    struct bytes key = bytes_take_before(&setting, "=");
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (setting.len > 0 && contains_word(key, words[i]))
             return true;
@@ -104,11 +68,11 @@ void credentials_scrub_config(struct bytes text, struct buffer *out)
         struct bytes header = take_header(&setting);
         if (header.len > 0) {
             struct bytes name = header;
-            in_credential = contains_word(take_before(&name, "\"."), "credential");
-            credentials_scrub_urls(header, out);
+            in_credential = contains_word(bytes_take_before(&name, "\"."), "credential");
+            url_scrub(header, out);
         }
         if (bytes_trim(setting).len == 0 || !(in_credential || names_a_secret(setting)))
-            credentials_scrub_urls(setting, out);
+            url_scrub(setting, out);
         else if (header.len > 0)
             buffer_append_str(out, "\n");
     }

@@ -4,11 +4,9 @@
 
 #include "core/buffer.h"
 
-/* Appends `text` without the user and password of its URLs. An ssh URL keeps a bare user name. */
-void credentials_scrub_urls(struct bytes text, struct buffer *out);
-
-/* The same for a git configuration, which also loses the settings of its [credential] sections,
- * extra HTTP headers, and every setting named like a password, token or secret. */
+/* Appends a git configuration without the user and password of its URLs, the settings of its
+ * [credential] sections, extra HTTP headers, and every setting named like a password, token or
+ * secret. */
 void credentials_scrub_config(struct bytes text, struct buffer *out);
 
 #endif

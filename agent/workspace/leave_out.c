@@ -3,6 +3,7 @@
 
 #include "base/beneath.h"
 #include "base/io.h"
+#include "base/url.h"
 #include "workspace/credentials.h"
 #include "workspace/workspace.h"
 
@@ -58,7 +59,7 @@ static enum status clean_git_file(struct copy *copy, struct tree_entry *entry, s
     if (entry->mode != TREE_FILE && entry->mode != TREE_EXECUTABLE)
         return ST_OK;
     if (strstr(inside, "/logs/") != NULL || strcmp(name, "FETCH_HEAD") == 0)
-        return scrub(copy, entry, credentials_scrub_urls, err);
+        return scrub(copy, entry, url_scrub, err);
     if (strstr(inside, "/refs/") != NULL || strstr(inside, "/hooks/") != NULL)
         return ST_OK; /* A branch may have any name. */
     if (strstr(name, "credential") != NULL)

@@ -1,9 +1,11 @@
 #include "workspace/user_git.h"
 
+#include "base/path.h"
 #include "workspace/git_config.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MAX_RULES_BYTES (1U << 20)
 
@@ -112,33 +114,38 @@ static void carry_filter(struct buffer *config, const struct git_setting *settin
                        "false");
 }
 
-static void read_rules(const struct git_config *config, const char *path, bool chosen_by_project,
-                       struct user_git *out, enum user_git_file file)
+static void read_rules(const char *path, struct user_git *out, enum user_git_file file)
 {
     struct error err;
-    struct path real;
-    if (git_config_may_read(config, path, chosen_by_project, &real, &out->problems) &&
-        file_read(real.text, MAX_RULES_BYTES, &out->files[file], &err) != ST_OK) {
+    if (file_read(path, MAX_RULES_BYTES, &out->files[file], &err) != ST_OK) {
         buffer_clear(&out->files[file]);
         strings_add(&out->problems, err.message);
     }
 }
 
 /* The file that `key` names, or else the one of this name in the user's git folder. */
-static void carry_rules(const struct git_config *config, const char *key, const char *name,
-                        struct user_git *out, enum user_git_file file)
+static void carry_rules(const struct git_config *config, const char *mount_point, const char *key,
+                        const char *name, struct user_git *out, enum user_git_file file)
 {
     const struct git_setting *setting = git_config_find(config, key);
     struct buffer *global = &out->files[USER_GIT_GLOBAL_CONFIG];
     const char *xdg = getenv("XDG_CONFIG_HOME");
-    struct path path = setting != NULL ? git_config_expand(setting->value)
-                       : xdg != NULL && *xdg
-                           ? path_format("%s/git/%s", xdg, name)
-                           : git_config_expand(path_join("~/.config/git", name).text);
-    if (path.text[0] == '/')
-        read_rules(config, path.text, setting != NULL && setting->in_project, out, file);
-    else if (setting != NULL && path.text[0] != '~') /* It is relative to the working tree. */
-        append_setting(global, key, path.text);
+    struct path path = path_format("%s/git/%s", xdg != NULL && *xdg ? xdg : "~/.config", name);
+    struct path real;
+    path = git_config_expand(setting != NULL ? setting->value : path.text);
+    if (path.text[0] != '/') {
+        if (setting != NULL && path.text[0] != '~') /* It is relative to the working tree. */
+            append_setting(global, key, path.text);
+        return;
+    }
+    if (!git_config_may_read(config, path.text, setting != NULL && setting->in_project, &real,
+                             &out->problems))
+        return;
+    const char *inside = path_below(real.text, config->project.text);
+    if (inside == NULL)
+        read_rules(real.text, out, file);
+    else /* Steps read the copy's, so a file that is left out of the copy stays out. */
+        append_setting(global, key, path_format("%s%s", mount_point, inside).text);
     if (out->files[file].len > 0)
         append_setting(global, key, user_git_paths[file]);
 }
@@ -149,7 +156,7 @@ static bool is_true(const char *value)
                              strcasecmp(value, "on") == 0 || (*value >= '1' && *value <= '9'));
 }
 
-static void carry(const struct git_config *config, struct user_git *out)
+static void carry(const struct git_config *config, const char *mount_point, struct user_git *out)
 {
     const char *email = getenv("EMAIL");
     struct buffer *system = &out->files[USER_GIT_SYSTEM_CONFIG];
@@ -179,21 +186,22 @@ static void carry(const struct git_config *config, struct user_git *out)
             strings_printf(&out->variables, "%s=%s", carried_variables[i], value);
     }
 
-    carry_rules(config, "core.excludesfile", "ignore", out, USER_GIT_EXCLUDES);
-    carry_rules(config, "core.attributesfile", "attributes", out, USER_GIT_ATTRIBUTES);
-    if (!is_true(getenv("GIT_ATTR_NOSYSTEM")))
-        read_rules(config, user_git_paths[USER_GIT_SYSTEM_ATTRIBUTES], false, out,
-                   USER_GIT_SYSTEM_ATTRIBUTES);
+    carry_rules(config, mount_point, "core.excludesfile", "ignore", out, USER_GIT_EXCLUDES);
+    carry_rules(config, mount_point, "core.attributesfile", "attributes", out, USER_GIT_ATTRIBUTES);
+    const char *attributes = user_git_paths[USER_GIT_SYSTEM_ATTRIBUTES];
+    if (!is_true(getenv("GIT_ATTR_NOSYSTEM")) && access(attributes, R_OK) == 0)
+        read_rules(attributes, out, USER_GIT_SYSTEM_ATTRIBUTES);
     const struct git_setting *ignore_case = git_config_find(config, "core.ignorecase");
     out->ignore_case = ignore_case != NULL && is_true(ignore_case->value);
 }
 
-enum status user_git_load(const char *project, struct user_git *out, struct error *err)
+enum status user_git_load(const char *project, const char *mount_point, struct user_git *out,
+                          struct error *err)
 {
     struct git_config config = {0};
     enum status st = git_config_load(project, &config, &out->problems, err);
     if (st == ST_OK)
-        carry(&config, out);
+        carry(&config, mount_point, out);
     git_config_free(&config);
     for (size_t i = 0; st == ST_OK && i < USER_GIT_FILE_COUNT; i++)
         st = buffer_check(&out->files[i], err);

@@ -28,8 +28,10 @@ struct user_git { /* Starts as {0}. */
     bool ignore_case;
 };
 
-/* Reads the process's environment. Free *out in either case. */
-MUST_CHECK enum status user_git_load(const char *project, struct user_git *out, struct error *err);
+/* Reads the process's environment. Steps see the project at `mount_point`. Free *out in either
+ * case. */
+MUST_CHECK enum status user_git_load(const char *project, const char *mount_point,
+                                     struct user_git *out, struct error *err);
 void user_git_free(struct user_git *user);
 
 #endif

@@ -126,6 +126,15 @@ def test_the_project_cannot_choose_a_file_of_the_host(home, way):
     apply_and_compare(home, project, {"app": "deleted", "perhaps-ignored": "omitted"})
 
 
+def test_settings_in_the_project_cannot_show_what_is_left_out(home):
+    settings = "[core]\nexcludesFile = ~/rules\nattributesFile = ~/.env\n"
+    project = repository(home.work / "dotfiles", {".gitconfig": settings, "rules": "*.log\n"})
+    write(project, {".env": SECRET})
+    script = "grep -rs . /etc/git || :; touch a.log; git status --short"
+    assert step(home, project, script, env={"HOME": project}).stdout == ""
+    assert Record(home).changes() == {}
+
+
 def test_settings_that_git_cannot_parse_are_named(home):
     write(home.path, {".gitconfig": "[user\n"})
     project = repository(home.work / "project", {"app": "x\n"})

@@ -67,7 +67,8 @@ static void the_starting_state_has_a_version(void **state)
         enum status want;
     } cases[] = {
         {"version 1", LITERAL(HEADER ENTRY("x", "\0") ENTRY("y", "\1") ENTRY("z", "\0")), ST_OK},
-        {"version 2", LITERAL(HEADER_2("\3") ENTRY("x", "\2") ENTRY("y", "\1") ENTRY("z", "\0")), ST_OK},
+        {"version 2", LITERAL(HEADER_2("\3") ENTRY("x", "\2") ENTRY("y", "\1") ENTRY("z", "\0")),
+         ST_OK},
         {"unknown flag", LITERAL(HEADER_2("\4")), ST_MALFORMED},
         {"tracked in version 1", LITERAL(HEADER ENTRY("x", "\2")), ST_MALFORMED},
         {"newer", LITERAL("nightlog-start 3\n"), ST_NEWER},
@@ -85,7 +86,7 @@ static void the_starting_state_has_a_version(void **state)
             assert_string_equal(buffer_str(&snapshot.copy), "copy");
             assert_int_equal(snapshot.tree.entries[2].changed_ns, 7);
             assert_int_equal(snapshot.offsets[2], 5);
-            bool is_2 = strcmp(cases[i].name, "version 2") == 0;
+            bool is_2 = bytes_is(bytes_str(cases[i].name), "version 2");
             assert_int_equal(snapshot.ignore_case, is_2);
             assert_int_equal(snapshot.lacks_excludes, is_2);
             assert_int_equal(snapshot.tree.entries[0].tracked, is_2);
