@@ -1,7 +1,10 @@
 #include "fuzz.h"
 
+#include "sandbox/proxy/hosts.h"
 #include "service/submission.h"
 #include "tools/user_json.h"
+
+#include <string.h>
 
 static void check_not_wider(const struct run_settings *got, const struct run_settings *most)
 {
@@ -12,8 +15,12 @@ static void check_not_wider(const struct run_settings *got, const struct run_set
     FUZZ_CHECK(got->limits.cpu_millis - 1 < most->limits.cpu_millis);
     FUZZ_CHECK(got->limits.pids - 1 < most->limits.pids);
     FUZZ_CHECK(got->heuristics != HEURISTICS_OFF && got->workspace == NULL);
-    for (const char *const *host = got->allow_hosts; *host != NULL; host++)
-        FUZZ_CHECK(*host == most->allow_hosts[0] || *host == most->allow_hosts[1]);
+    for (const char *const *text = got->allow_hosts; *text != NULL; text++) {
+        struct host host;
+        FUZZ_CHECK(host_parse(bytes_str(*text), &host) && !host.is_wildcard);
+        FUZZ_CHECK(strcmp(host.name, "a.invalid") == 0 ||
+                   (strcmp(host.name, "b.invalid") == 0 && host.port == 443));
+    }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
