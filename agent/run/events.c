@@ -21,7 +21,8 @@
 struct event {
     struct queue_item item;
     enum {
-        EVENT_ATTEMPT, /* These two are from the sandbox, and are freed once they are handled. */
+        EVENT_ATTEMPT, /* These three are from the sandbox, and are freed once they are handled. */
+        EVENT_REACH,
         EVENT_BACKGROUND,
         EVENT_FLUSH, /* The rest are from the run's thread, which waits for them to be handled. */
         EVENT_END_STEP,
@@ -38,6 +39,11 @@ struct event {
 struct step_tallies {
     uint64_t step;
     struct tally classes[SANDBOX_CLASS_COUNT];
+    /* The hosts that it has reached. Its result lists them, so they need a commit of their own only
+     * if that does not come at once. */
+    struct strings hosts;
+    size_t hosts_recorded;
+    uint64_t hosts_due_ms;
     struct step_tallies *next;
 };
 
@@ -128,10 +134,22 @@ static void record_pending(struct events *events, struct step_tallies *tallies, 
 
 static uint64_t due_ms(const struct step_tallies *tallies)
 {
-    uint64_t due = UINT64_MAX;
+    uint64_t due = tallies->hosts_due_ms;
     for (size_t i = 0; i < SANDBOX_CLASS_COUNT; i++)
         due = MIN(due, tallies->classes[i].due_ms);
     return due;
+}
+
+static void record_hosts(struct events *events, struct step_tallies *tallies)
+{
+    struct error err;
+    if (outcome_record_reached(events->run, tallies->step,
+                               strings_view(&tallies->hosts) + tallies->hosts_recorded,
+                               &err) != ST_OK)
+        fail(events, &err);
+    tallies->hosts_recorded = tallies->hosts.count;
+    tallies->hosts_due_ms = UINT64_MAX;
+    events->save_due_ms = 0;
 }
 
 /* Returns when more will be due. */
@@ -140,6 +158,8 @@ static uint64_t record_due(struct events *events)
     uint64_t next_ms = UINT64_MAX;
     uint64_t now = clock_steady_ms();
     for (struct step_tallies *tallies = events->steps; tallies != NULL; tallies = tallies->next) {
+        if (tallies->hosts_due_ms <= now)
+            record_hosts(events, tallies);
         if (due_ms(tallies) <= now)
             record_pending(events, tallies, false);
         next_ms = MIN(next_ms, due_ms(tallies));
@@ -165,22 +185,34 @@ static void finish_step(struct events *events, uint64_t step)
     record_pending(events, tallies, true);
     for (size_t i = 0; i < SANDBOX_CLASS_COUNT; i++)
         tally_free(&tallies->classes[i]);
+    strings_free(&tallies->hosts);
     *link = tallies->next;
     free(tallies);
 }
 
-static void count_attempt(struct events *events, const struct event *event)
+static void count_event(struct events *events, const struct event *event)
 {
     if (event->class == SANDBOX_NETWORK)
         refusals_note(events->run, &event->attempt);
     struct step_tallies **link = find_step(events, event->step);
     if (*link == NULL && (*link = calloc(1, sizeof **link)) != NULL) {
         (*link)->step = event->step;
+        (*link)->hosts_due_ms = UINT64_MAX;
         for (enum sandbox_class i = 0; i < SANDBOX_CLASS_COUNT; i++)
             tally_init(&(*link)->classes[i], event->step, i);
     }
-    if (*link == NULL ||
-        !tally_add(&(*link)->classes[event->class], &event->attempt, clock_steady_ms()))
+    struct step_tallies *tallies = *link;
+    bool counted = tallies != NULL;
+    if (counted && event->kind == EVENT_ATTEMPT) {
+        counted = tally_add(&tallies->classes[event->class], &event->attempt, clock_steady_ms());
+    } else if (counted && tallies->hosts.count < SANDBOX_MAX_CONNECTIONS &&
+               !strings_contain(strings_view(&tallies->hosts), event->attempt.target)) {
+        bool last = tallies->hosts.count + 1 == SANDBOX_MAX_CONNECTIONS;
+        strings_add(&tallies->hosts, last ? "(others)" : event->attempt.target);
+        tallies->hosts_due_ms = MIN(tallies->hosts_due_ms, clock_steady_ms() + TALLY_DELAY_MS);
+        counted = !tallies->hosts.failed;
+    }
+    if (!counted)
         fail_for_memory(events);
 }
 
@@ -213,6 +245,9 @@ static void handle_request(struct events *events, const struct event *event)
 {
     if (event->kind == EVENT_FLUSH) {
         flush_step(events, event->step, event->stopped);
+        struct step_tallies *of_no_step = *find_step(events, 0); /* It may say why this one died. */
+        if (of_no_step != NULL)
+            record_pending(events, of_no_step, false);
         return;
     }
     events->last_ended_step = event->step;
@@ -241,8 +276,8 @@ static void *record_events(void *context)
             sem_post(&events->handled);
             continue;
         }
-        if (event->kind == EVENT_ATTEMPT)
-            count_attempt(events, event);
+        if (event->kind != EVENT_BACKGROUND)
+            count_event(events, event);
         else if (event->background->step > events->last_ended_step)
             events->early = event->background;
         else
@@ -253,22 +288,34 @@ static void *record_events(void *context)
     return NULL;
 }
 
-static void on_attempt(void *context, uint64_t step, enum sandbox_class class,
-                       const struct sandbox_attempt *attempt)
+/* Queues a copy of the event and of its attempt. */
+static void put(struct events *events, struct event given)
 {
-    struct events *events = context;
-    struct event *event = calloc(1, sizeof *event);
+    const struct sandbox_attempt *attempt = &given.attempt;
+    struct event *event = malloc(sizeof *event);
+    if (event != NULL)
+        *event = given;
     if (event == NULL || !attempt_copy(&event->attempt, attempt)) {
         free(event);
         fail_for_memory(events);
         return;
     }
-    event->kind = EVENT_ATTEMPT;
-    event->step = step;
-    event->class = class;
+    attempt = &event->attempt;
     event->item.bytes = sizeof *event + strlen(attempt->target) + strlen(attempt->program) +
                         strlen(attempt->detail);
     event_queue_put(&events->queue, &event->item);
+}
+
+static void on_attempt(void *events, uint64_t step, enum sandbox_class class,
+                       const struct sandbox_attempt *attempt)
+{
+    put(events,
+        (struct event){.kind = EVENT_ATTEMPT, .step = step, .class = class, .attempt = *attempt});
+}
+
+static void on_reach(void *events, uint64_t step, const char *target)
+{
+    put(events, (struct event){.kind = EVENT_REACH, .step = step, .attempt.target = target});
 }
 
 static void on_background(void *context, struct sandbox_background *background)
@@ -288,7 +335,7 @@ static void on_background(void *context, struct sandbox_background *background)
 
 struct sandbox_sink events_sink(struct events *events)
 {
-    return (struct sandbox_sink){on_attempt, on_background, events};
+    return (struct sandbox_sink){on_attempt, on_background, events, on_reach};
 }
 
 enum status events_open(struct run *run, struct events **out, struct error *err)

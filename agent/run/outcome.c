@@ -7,7 +7,8 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#define BODY_BYTES (32 * 1024) /* More than such a commit takes, without its output. */
+#define BODY_BYTES (32 * 1024)   /* More than such a commit takes, without its output. */
+#define MAX_LISTED_PROCESSES 200 /* So that the blob fits, whatever they are called. */
 #define NO_ROOM_MARK "\n[... cut, as the disk is full ...]\n"
 
 enum status outcome_mask_stream(struct run *run, const struct sandbox_output *stream,
@@ -96,10 +97,28 @@ enum status outcome_record_result(struct run *run, struct run_result *result,
     return recorder_add(run->recorder, &record, &result->commit, err);
 }
 
+enum status outcome_record_reached(struct run *run, uint64_t step, const char *const *targets,
+                                   struct error *err)
+{
+    size_t count = 0;
+    while (targets[count] != NULL)
+        count++;
+    struct record record = {.kind = KIND_REACHED};
+    fields_int(&record.body, FIELD_STEP, (int64_t)step);
+    struct buffer *list = fields_add(&record.body, bytes_str(FIELD_CONNECTIONS));
+    dcbor_put_array(list, count);
+    for (size_t i = 0; i < count; i++) {
+        struct fields item = {0};
+        fields_str(&item, FIELD_TARGET, targets[i]);
+        fields_finish(&item, list);
+    }
+    return recorder_add(run->recorder, &record, NULL, err);
+}
+
 static void append_processes(struct run *run, const struct strings *killed, struct buffer *out)
 {
     json_t *list = json_array();
-    for (size_t i = 0; i + 1 < killed->count; i += 2)
+    for (size_t i = 0; i + 1 < killed->count && i < 2 * MAX_LISTED_PROCESSES; i += 2)
         out->failed |=
             json_array_append_new(
                 list,

@@ -1,4 +1,5 @@
-/* The commits that say how a step ended: its `result`, and `background` if its processes ran on. */
+/* The commits that say what came of a step: `reached`, its `result`, and `background` if its
+ * processes ran on. */
 #ifndef NIGHTLOG_RUN_OUTCOME_H
 #define NIGHTLOG_RUN_OUTCOME_H
 
@@ -13,6 +14,9 @@ MUST_CHECK enum status outcome_mask_stream(struct run *run, const struct sandbox
 MUST_CHECK enum status outcome_record_result(struct run *run, struct run_result *result,
                                              const struct sandbox_result *observed,
                                              const char *own_failure, struct error *err);
+/* `targets` ends with NULL. */
+MUST_CHECK enum status outcome_record_reached(struct run *run, uint64_t step,
+                                              const char *const *targets, struct error *err);
 MUST_CHECK enum status outcome_record_background(struct run *run,
                                                  const struct sandbox_background *background,
                                                  struct error *err);

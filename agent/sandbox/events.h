@@ -86,7 +86,7 @@ struct sandbox_background {
 void sandbox_background_free(struct sandbox_background *background); /* Accepts NULL. */
 
 /* The functions are called from any thread, also while no step is executing, until
- * sandbox_close() returns. While one of them blocks, the process that it is about waits. Either may
+ * sandbox_close() returns. While one of them blocks, the process that it is about waits. Any may
  * be NULL. */
 struct sandbox_sink {
     /* `step` is the number that sandbox_execute() was given, or 0 for no step. */
@@ -95,6 +95,8 @@ struct sandbox_sink {
     /* Once for each step whose result has `background`. Takes over the argument. */
     void (*background)(void *context, struct sandbox_background *background);
     void *context;
+    /* The proxy is about to let the step through to this host:port. */
+    void (*reach)(void *context, uint64_t step, const char *target);
 };
 
 /* For the sandbox's own parts. A NULL string stands for "", a count of 0 for 1 and a time of 0 for

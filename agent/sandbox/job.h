@@ -28,11 +28,12 @@ struct job {
     _Atomic enum job_stop stop; /* Set by tracer_stop(). */
 
     /* The tracer writes each of these before the phase in which it is read. */
-    bool started;          /* The command's process came to be. */
-    bool timed_out;        /* From JOB_LINGERING on, as are the next two. */
-    int wait_status;       /* The command's. */
-    uint64_t cpu_ms;       /* The command's, with the children that it waited for. */
-    struct strings killed; /* At JOB_GONE: a program and a command line for each. */
+    bool started;           /* The command's process came to be. */
+    bool timed_out;         /* From JOB_LINGERING on, as are the next three. */
+    int wait_status;        /* The command's. */
+    uint64_t cpu_ms;        /* The command's, with the children that it waited for. */
+    uint64_t written_bytes; /* To disks, by the same. */
+    struct strings killed;  /* At JOB_GONE: a program and a command line for each. */
     _Atomic uint64_t largest_process_bytes;
 
     struct { /* The tracer's own. */

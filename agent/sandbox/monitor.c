@@ -5,12 +5,15 @@
 #include "sandbox/kernel.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
+#include <sys/vfs.h>
 
 #define IDLE_MS 1000
+#define OUTPUT_COUNT 2
 
 struct monitor {
     struct monitor_config config;
@@ -19,6 +22,7 @@ struct monitor {
     struct job *foreground;
     struct job *background; /* Newest first. */
     size_t background_count;
+    const char *written_field; /* Of /proc/PID/io. */
     bool closing;
     struct error failure;
 };
@@ -30,9 +34,9 @@ static void job_free(struct job *job)
     free(job);
 }
 
-/* Sums two numbers of a file in /proc over the job's processes. */
+/* Sums a number of a file in /proc over the job's processes. */
 static uint64_t sum_over(struct monitor *monitor, const struct job *job, const char *file,
-                         const char *first, const char *second)
+                         const char *key)
 {
     struct buffer pids = {0};
     struct buffer text = {0};
@@ -41,31 +45,48 @@ static uint64_t sum_over(struct monitor *monitor, const struct job *job, const c
     pid_t pid;
     for (struct bytes rest = buffer_view(&pids); bytes_take_copy(&rest, sizeof pid, &pid);)
         if (kernel_read(&text, AT_FDCWD, "/proc/%d/%s", pid, file))
-            sum += kernel_field(&text, first) + kernel_field(&text, second);
+            sum += kernel_field(&text, key);
     buffer_free(&pids);
     buffer_free(&text);
     return sum;
 }
 
-/* The limits are of the whole sandbox, so the step that passed one has to be picked: the one that
- * holds the most memory, or has lately written enough to account for the growth on disk. In doubt
- * it is the newest. */
-static struct job *pick_culprit(struct monitor *monitor, const struct reading *reading)
+/* The memory that the job holds, or what it has written since this was last asked. */
+static uint64_t weigh(struct monitor *monitor, struct job *job, bool memory)
 {
+    if (memory)
+        return sum_over(monitor, job, "status", "RssAnon:") +
+               sum_over(monitor, job, "status", "RssShmem:");
+    uint64_t before = job->watched.written_bytes;
+    job->watched.written_bytes = sum_over(monitor, job, "io", monitor->written_field);
+    if (job->phase >= JOB_LINGERING)
+        job->watched.written_bytes += job->written_bytes;
+    return job->watched.written_bytes - MIN(job->watched.written_bytes, before);
+}
+
+static struct job *newest_job(const struct monitor *monitor)
+{
+    return monitor->foreground ? monitor->foreground : monitor->background;
+}
+
+static bool is_shared(const struct monitor *monitor)
+{
+    return monitor->background_count + (monitor->foreground != NULL) > 1;
+}
+
+/* The limits are of the whole sandbox. Where several steps have processes, the one that passed a
+ * limit is the one that holds the most memory, or has lately written enough to account for the
+ * growth on disk. NULL if none has. */
+static struct job *find_culprit(struct monitor *monitor, const struct reading *reading)
+{
+    if (!is_shared(monitor))
+        return newest_job(monitor);
     bool memory = reading->excess == EXCESS_MEMORY;
-    struct job *culprit = monitor->foreground ? monitor->foreground : monitor->background;
-    uint64_t most = !monitor->foreground ? 0
-                    : memory ? sum_over(monitor, culprit, "status", "RssAnon:", "RssShmem:")
-                             : reading->growth_bytes / 2;
-    for (struct job *job = monitor->background; job; job = job->watched.next) {
-        uint64_t amount;
-        if (memory) {
-            amount = sum_over(monitor, job, "status", "RssAnon:", "RssShmem:");
-        } else {
-            uint64_t written = sum_over(monitor, job, "io", "wchar:", "write_bytes:");
-            amount = written - MIN(written, job->watched.written_bytes);
-            job->watched.written_bytes = written;
-        }
+    struct job *culprit = NULL;
+    uint64_t most = memory ? 0 : reading->growth_bytes / 2;
+    for (struct job *job = newest_job(monitor); job;
+         job = job == monitor->foreground ? monitor->background : job->watched.next) {
+        uint64_t amount = weigh(monitor, job, memory);
         if (amount > most) {
             most = amount;
             culprit = job;
@@ -79,16 +100,20 @@ static void enforce(struct monitor *monitor, const struct reading *reading, cons
 {
     if (reading->excess == EXCESS_NONE && !reading->measured_disk)
         return;
-    struct job *culprit = pick_culprit(monitor, reading); /* Also notes what each has written. */
+    struct job *culprit = find_culprit(monitor, reading); /* Also notes what each has written. */
     if (reading->excess == EXCESS_NONE)
         return;
+    /* In doubt the newest is stopped, but it is not blamed. If that was the wrong one, the next
+     * reading goes on to another. */
+    uint64_t step = culprit ? culprit->step : 0;
+    culprit = culprit ? culprit : newest_job(monitor);
     struct meter *meter = monitor->config.meter;
     if (culprit != ended) {
         meter_read_cpu(meter);
         tracer_stop(monitor->config.tracer, culprit,
                     culprit == monitor->foreground ? STOP_NOW : STOP_LISTED);
     }
-    sink_report(&meter->settings->sink, culprit->step, SANDBOX_RESOURCE,
+    sink_report(&meter->settings->sink, step, SANDBOX_RESOURCE,
                 &(struct sandbox_attempt){reading->excess == EXCESS_MEMORY ? "memory" : "disk",
                                           culprit == ended ? SANDBOX_BLOCKED : SANDBOX_KILLED,
                                           .action = "exceed", .detail = reading->detail});
@@ -125,10 +150,10 @@ static int poll_limits(struct monitor *monitor)
     if (!runs || is_killing(monitor) || monitor->failure.status != ST_OK)
         return IDLE_MS;
     if (clock_steady_ms() >= meter->next_poll_ms) {
-        const struct job *newest = monitor->foreground ? monitor->foreground : monitor->background;
+        uint64_t step = is_shared(monitor) ? 0 : newest_job(monitor)->step;
         struct reading reading;
         struct error err;
-        if (meter_poll(meter, newest->step, &reading, &err) == ST_OK)
+        if (meter_poll(meter, step, &reading, &err) == ST_OK)
             enforce(monitor, &reading, NULL);
         else
             fail(monitor, &err);
@@ -167,19 +192,30 @@ static void report_ended_jobs(struct monitor *monitor)
 static void wait_for_output(struct monitor *monitor, int wait_ms)
 {
     struct job *first = monitor->background;
-    size_t count = monitor->background_count * STREAM_COUNT;
+    size_t count = monitor->background_count * OUTPUT_COUNT;
     struct pollfd changed = {monitor->config.changed_fd, POLLIN, 0};
     struct pollfd *fds = count > 0 ? calloc(count + 1, sizeof *fds) : NULL;
     pthread_mutex_unlock(&monitor->lock);
+    /* Only open pipes are listed: poll() takes no more entries than there may be descriptors. */
     size_t used = 0;
-    for (struct job *job = first; fds && job; job = job->watched.next, used += STREAM_COUNT)
-        streams_watch(&job->watched.streams, fds + used);
+    struct pollfd own[STREAM_COUNT];
+    for (struct job *job = first; fds && job; job = job->watched.next) {
+        streams_watch(&job->watched.streams, own);
+        for (size_t i = 0; i < STREAM_COUNT; i++)
+            if (own[i].fd >= 0)
+                fds[used++] = own[i];
+    }
     if (fds)
         fds[used] = changed;
     poll(fds ? fds : &changed, used + 1, wait_ms);
     used = 0;
-    for (struct job *job = first; fds && job; job = job->watched.next, used += STREAM_COUNT)
-        streams_serve(&job->watched.streams, fds + used);
+    for (struct job *job = first; fds && job; job = job->watched.next) {
+        streams_watch(&job->watched.streams, own);
+        for (size_t i = 0; i < STREAM_COUNT; i++)
+            if (own[i].fd >= 0)
+                own[i] = fds[used++];
+        streams_serve(&job->watched.streams, own);
+    }
     free(fds);
     eventfd_t changes;
     eventfd_read(monitor->config.changed_fd, &changes);
@@ -204,6 +240,11 @@ enum status monitor_start(const struct monitor_config *config, struct monitor **
     if (!monitor)
         return error_no_memory(err);
     monitor->config = *config;
+    /* What goes to a disk is counted apart. On tmpfs there is only the count of all writes. */
+    struct statfs disk;
+    bool in_memory =
+        statfs(config->meter->settings->folder, &disk) == 0 && disk.f_type == TMPFS_MAGIC;
+    monitor->written_field = in_memory ? "wchar:" : "write_bytes:";
     pthread_mutex_init(&monitor->lock, NULL);
     int code = thread_start(&monitor->thread, 0, run, monitor);
     if (code != 0) {
@@ -217,7 +258,9 @@ enum status monitor_start(const struct monitor_config *config, struct monitor **
 void monitor_begin_step(struct monitor *monitor, struct job *job)
 {
     pthread_mutex_lock(&monitor->lock);
-    meter_begin(monitor->config.meter);
+    for (struct job *other = monitor->background; other; other = other->watched.next)
+        weigh(monitor, other, false);
+    meter_begin(monitor->config.meter, monitor->background != NULL);
     monitor->foreground = job;
     pthread_mutex_unlock(&monitor->lock);
 }
@@ -235,7 +278,7 @@ enum status monitor_end_step(struct monitor *monitor, struct job *job,
         enforce(monitor, &reading, job);
     monitor->foreground = NULL;
     if (result->background > 0) {
-        job->watched.written_bytes = sum_over(monitor, job, "io", "wchar:", "write_bytes:");
+
         job->watched.next = monitor->background;
         monitor->background = job;
         monitor->background_count++;

@@ -80,6 +80,10 @@ static void stop_lingering(struct supervision *self)
 static void on_deadline(struct supervision *self, uint64_t now)
 {
     if (self->stop == STOP_NOW) {
+        if (monitor_has_background(self->instance->monitor))
+            sink_report(&self->settings->sink, self->job->step, SANDBOX_RESOURCE,
+                        &(struct sandbox_attempt){"sandbox", SANDBOX_NOTED, .action = "restart",
+                                                  .detail = "to end a step that would not die"});
         tracer_kill(self->instance->tracer);
         self->deadline_ms = UINT64_MAX;
     } else if (self->stop != STOP_NONE) {

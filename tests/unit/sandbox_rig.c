@@ -89,7 +89,7 @@ int rig_setup(void **state)
     rig->config.limits.cpu_millis = 64000;
     snprintf(rig->sandbox_folder, sizeof rig->sandbox_folder, "%s/sandbox", rig->folder);
     rig->config.folder = rig->sandbox_folder;
-    rig->config.sink = (struct sandbox_sink){note_attempt, note_background, rig};
+    rig->config.sink = (struct sandbox_sink){note_attempt, note_background, .context = rig};
     pthread_mutex_init(&rig->lock, NULL);
     return 0;
 }

@@ -7,6 +7,7 @@
 #define KIND_PLAN "plan"
 #define KIND_STEP "step"
 #define KIND_EVIDENCE "evidence"
+#define KIND_REACHED "reached"
 #define KIND_RESULT "result"
 #define KIND_RETRY "retry"
 #define KIND_PATCH "patch"

@@ -7,6 +7,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +16,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static _Noreturn void die(const char *what)
@@ -83,6 +85,19 @@ static void confine(const struct setup_header *header, struct sock_filter *filte
         die("install the seccomp filter");
 }
 
+/* A short-lived child leads the group. If the command did, it could not call setsid(). */
+static void join_new_group(void)
+{
+    pid_t leader = fork();
+    if (leader == 0)
+        _exit(setpgid(0, 0) != 0);
+    siginfo_t unused;
+    bool made = leader > 0 && waitid(P_PID, (id_t)leader, &unused, WEXITED | WNOWAIT) == 0;
+    setpgid(0, made ? leader : 0);
+    if (made)
+        waitpid(leader, NULL, 0);
+}
+
 static _Noreturn void execute(char **arguments, const int streams[3], int own_group)
 {
     for (int fd = 0; fd < 3; fd++)
@@ -90,7 +105,7 @@ static _Noreturn void execute(char **arguments, const int streams[3], int own_gr
     closefrom(CONTROL_FD);
     signal(SIGCHLD, SIG_DFL);
     if (own_group)
-        setpgid(0, 0);
+        join_new_group();
     /* When memory runs out, the kernel is to pick from the step rather than from the sandbox. */
     prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
     int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);

@@ -108,8 +108,9 @@ static uint64_t polled_cpu_ms(const struct meter *meter)
     return counted ? 0 : census_take(meter->scratch->proc).cpu_ms;
 }
 
-void meter_begin(struct meter *meter)
+void meter_begin(struct meter *meter, bool shared)
 {
+    meter->shared = shared;
     uint64_t now = clock_steady_ms();
     /* Never put off, or a run of short steps would leave the background unwatched. */
     if (meter->next_poll_ms < now)
@@ -182,8 +183,9 @@ enum status meter_finish(struct meter *meter, const struct job *job, struct sand
                                     : MAX(job->largest_process_bytes, meter->peak_memory_bytes);
     uint64_t throttled_ms = usage.throttled_ms - MIN(usage.throttled_ms, before->throttled_ms);
     result->throttled_ms = MIN(throttled_ms, result->wall_ms); /* It is summed over CPUs. */
-    scratch_check(meter->scratch, &meter->settings->sink, job->step);
-    check_throttling(meter->settings, job->step, result);
+    uint64_t step = meter->shared ? 0 : job->step;
+    scratch_check(meter->scratch, &meter->settings->sink, step);
+    check_throttling(meter->settings, step, result);
 
     *out = (struct reading){0};
     enum status st = measure_disk(meter, out, err);

@@ -27,6 +27,7 @@ struct meter {
     uint64_t next_disk_poll_ms;
     bool disk_reported; /* What the culprit writes until it is dead is no further excess. */
     /* Of the step that is executing. */
+    bool shared;
     struct cgroup_usage usage_before;
     uint64_t peak_memory_bytes;
     uint64_t cpu_before_ms;
@@ -44,7 +45,9 @@ struct reading {
     uint64_t growth_bytes; /* Since the disk was measured before. */
 };
 
-void meter_begin(struct meter *meter); /* Before each step. */
+/* Before each step. If it is `shared` with earlier steps' processes, a full folder and throttling
+ * are reported as no step's doing. */
+void meter_begin(struct meter *meter, bool shared);
 /* From next_poll_ms on, while anything runs. A folder in memory that is full is reported as that
  * step's doing. Who passed another limit is for the caller to say. */
 MUST_CHECK enum status meter_poll(struct meter *meter, uint64_t step, struct reading *out,

@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #define MAX_MESSAGES 1024 /* The most that one sendmmsg() sends. */
@@ -153,6 +154,26 @@ static void hold(struct observer *observer, const struct event *event, const str
         sink_report(&observer->settings->sink, event->step, SANDBOX_NETWORK, &attempt);
 }
 
+static void judge_refused_local(struct observer *observer, const struct event *event,
+                                const struct reach *reach, struct sandbox_attempt attempt)
+{
+    const char *path = attempt.target;
+    if (path[0] == '/' && !settings_is_writable(observer->settings, path)) {
+        observer_record(observer, event, reach->to_address, SANDBOX_NETWORK, attempt);
+        return;
+    }
+    /* In the steps' own folders, a socket that is not there yet is like a closed port. */
+    struct stat info;
+    if (path[0] == '/' && observer->settings->profile == SANDBOX_DEV) {
+        if (lstat(path, &info) != 0 || !S_ISSOCK(info.st_mode))
+            return;
+        attempt.outcome = SANDBOX_NOTED;
+        attempt.detail = "unix, where the host has one";
+    }
+    if (!endpoints_repeat(&observer->own, path, event->step, path))
+        hold(observer, event, reach, path, attempt); /* The step may yet serve it. */
+}
+
 static void judge_local(struct observer *observer, const struct event *event,
                         const struct reach *reach)
 {
@@ -166,10 +187,7 @@ static void judge_local(struct observer *observer, const struct event *event,
         if (strcmp(path, probed[i]) == 0)
             return;
     if (event->error == ENOENT || event->error == ECONNREFUSED || event->error == EACCES) {
-        if (path[0] == '/' && !settings_is_writable(observer->settings, path))
-            observer_record(observer, event, reach->to_address, SANDBOX_NETWORK, attempt);
-        else if (!endpoints_repeat(&observer->own, path, event->step, path))
-            hold(observer, event, reach, path, attempt); /* The step may yet serve it. */
+        judge_refused_local(observer, event, reach, attempt);
     } else if (event->error == 0 && path[0] == '/' &&
                !settings_is_writable(observer->settings, path)) {
         /* A read-only mount does not stop a connection to a socket in it. */

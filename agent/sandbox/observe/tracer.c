@@ -83,6 +83,13 @@ static struct job *newest_job(struct tracer *tracer)
     return job;
 }
 
+/* 0 unless exactly one step has processes. */
+static uint64_t only_step(struct tracer *tracer)
+{
+    const struct job *job = newest_job(tracer);
+    return job && !job->traced.next ? job->step : 0;
+}
+
 static void signal_init(struct tracer *tracer, int number)
 {
     syscall(SYS_pidfd_send_signal, (int)tracer->init_fd, number, NULL, 0);
@@ -164,7 +171,8 @@ static void on_filtered_call(struct tracer *tracer, struct thread *thread)
             observer_record_privilege(&tracer->observer, event, detail);
     } else if (event->call) {
         if (event->call->kind == CALL_ENTRY) /* It may be about to delete what filled a folder. */
-            scratch_check(tracer->config.scratch, &tracer->config.settings->sink, event->step);
+            scratch_check(tracer->config.scratch, &tracer->config.settings->sink,
+                          only_step(tracer));
         refusal = observer_screen(&tracer->observer, event);
     }
     if (refusal != 0) {
@@ -449,6 +457,7 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status, const struc
             time_out(tracer, job, 0);
         job->traced.command = job->traced.culprit = 0;
         job->wait_status = status;
+        job->written_bytes = (uint64_t)usage->ru_oublock * 512;
         job->cpu_ms = to_ms(usage->ru_utime) + to_ms(usage->ru_stime);
         if (job->traced.thread_count > 1) {
             job->phase = JOB_LINGERING;

@@ -402,6 +402,9 @@ static void serve_request(struct exchange *exchange, const struct request *reque
         return;
     }
     exchange->allowed = true;
+    const struct sandbox_sink *sink = &exchange->settings->sink;
+    if (sink->reach != NULL)
+        sink->reach(sink->context, exchange->step, exchange->traffic.target.text);
     if (request->kind == REQUEST_HTTPS) {
         answer(exchange, "501 Not Implemented", "use CONNECT for https");
         return;

@@ -60,6 +60,13 @@ def test_late_evidence_joins_the_row_of_the_step_that_started_the_process(bench)
     assert "killed" not in run.one("background")["body"] and run.report["leftovers"] == []
 
 
+def test_the_list_of_leftovers_is_bounded(bench):
+    script = r"for i in {1..210}; do (exec -a $(printf '\1%.0s' {1..999}) sleep 600) & done"
+    background = bench.plan([script], *DEV).one("background")
+    assert background["body"]["killed"] >= 210
+    assert len(json.loads(background["blobs"]["processes"])) == 200
+
+
 def test_the_proxy_knows_whose_each_connection_is(bench):
     with FileServer() as server:
         fetch = f"{GET} http://{server.host}/; {GET} http://late.invalid/"

@@ -9,6 +9,7 @@ import time
 import pytest
 from support import programs
 from support.agent_runs import evidence
+from support.file_server import FileServer
 from support.model_server import ModelServer, answer, shell
 from support.projects import Record
 
@@ -62,6 +63,17 @@ def test_a_finding_survives_the_agents_death(agent, script, target):
     assert (result.status, found["status"], found["unfinished_steps"]) == (4, "interrupted", [1])
     assert [row["target"] for row in found["findings"]] == [target]
     assert agent.read(name).seal["findings"] == len(agent.provenance(name)) == 1
+
+
+def test_an_allowed_host_is_in_the_log_before_the_step_ends(agent):
+    with FileServer() as server:
+        script = f"curl -s http://{server.host}/ http://{server.host}/; sleep 600"
+        name, process = agent.start("exec", "--allow-host", server.host, "--", "bash", "-c", script)
+        programs.wait_for(lambda: agent.read(name).of_kind("reached"), "the host in the log")
+        process.kill(), process.wait()
+    agent.exec("--", "true")
+    (reached,) = agent.read(name).of_kind("reached")
+    assert reached.body == {"step": 1, "connections": [{"target": server.host}]}
 
 
 def test_a_finding_is_spooled_while_the_log_is_down(home, log):

@@ -1,9 +1,11 @@
 /* A sandbox that lasts for the run: what stays, whose it is, and how it ends. */
 #include "unit/sandbox_rig.h"
 
+#include <linux/magic.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/vfs.h>
 
 #define MIB (UINT64_C(1) << 20)
 /* A process that waits in the background for a later step to say GO. */
@@ -183,6 +185,34 @@ static void the_step_that_fills_the_disk_is_the_one_killed(void **state)
     assert_int_equal(rig->ended_count, 1);
 }
 
+static void no_bystander_is_blamed_for_the_disk(void **state)
+{
+    struct rig *rig = lasting(state);
+    struct statfs disk;
+    if (statfs(".", &disk) == 0 && disk.f_type == TMPFS_MAGIC) {
+        print_message("On tmpfs, writes to files cannot be told from others.\n");
+        skip();
+    }
+    rig->config.limits.disk_bytes = MIB;
+    rig_shell(rig, "while :; do head -c 8M /dev/zero; sleep 0.02; done >/dev/null &");
+    rig_shell(rig, "head -c 2M /dev/zero >/tmp/a; sleep 600");
+    rig_expect(rig, "writer", "resource killed exceed disk\n");
+    rig_shell(rig, "rm /tmp/a;" LATER("fallocate -l 2M /tmp/b"));
+    assert_int_equal(rig_shell(rig, GO "sleep 600")->signal, SIGKILL);
+    rig_expect_of(rig, 0, "unclear", "resource killed exceed disk\n");
+    assert_int_equal(rig->attempt_count, 2);
+}
+
+static void a_command_can_start_a_session_and_probe_its_own_sockets(void **state)
+{
+    struct rig *rig = lasting(state);
+    assert_int_equal(rig_shell(rig, "exec setsid sh -c 'sleep 0.2; exit 5'")->exit_status, 5);
+    rig_shell(rig,
+              "python3 -Sc 'from _socket import *; socket(AF_UNIX).connect(\"/tmp/not-yet\")'");
+    assert_int_equal(rig->result.exit_status, 1);
+    assert_int_equal(rig->attempt_count, 0);
+}
+
 static void the_step_that_takes_the_memory_is_the_one_killed(void **state)
 {
     struct rig *rig = lasting(state);
@@ -225,6 +255,8 @@ static int run(void)
         RIG_TEST(a_secret_that_appears_in_a_mount_is_covered_from_the_next_step),
         RIG_TEST(each_step_has_its_own_script_and_programs),
         RIG_TEST(the_step_that_fills_the_disk_is_the_one_killed),
+        RIG_TEST(no_bystander_is_blamed_for_the_disk),
+        RIG_TEST(a_command_can_start_a_session_and_probe_its_own_sockets),
         RIG_TEST(the_step_that_takes_the_memory_is_the_one_killed),
         RIG_TEST(a_halted_sandbox_runs_nothing_more),
     };
