@@ -2,6 +2,8 @@
 
 import pytest
 from support.matrix import open_bench
+from support.model_runs import run_script
+from support.model_server import answer
 
 both_users = pytest.mark.parametrize("bench", ["root", "fallback"], indirect=True)
 SYSTEM_PATH = "/usr/bin:/bin"
@@ -282,3 +284,10 @@ def test_the_strict_profile_shows_no_toolchain(bench):
     bench.home.own()
     done = bench.plan([f"ls -A ~ {bench.home.path}"], env={"PATH": SYSTEM_PATH})
     assert done.output(1) == "/home/agent:\n"
+
+
+def test_the_model_is_told_what_it_has_and_that_it_is_offline(log):
+    plant(log.home.path, {".local/bin/uv": says("uv")})
+    done = run_script(log, [answer("Done.")], "--profile", "dev").done()
+    system = done.model.requests[0]["messages"][0]["content"]
+    assert ", uv" in system and "set to work offline" in system
