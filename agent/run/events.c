@@ -99,10 +99,10 @@ static void save(struct events *events)
         return;
     events->save_due_ms = UINT64_MAX;
     struct error err;
-    bool patient = events_failure(events, &err) == ST_OK;
+    bool may_wait = events_failure(events, &err) == ST_OK;
     uint64_t deadline_ms = clock_steady_ms() + FULL_DISK_WAIT_MS;
     enum status st;
-    while ((st = run_save(events->run, &err)) == ST_FULL && patient && !cancel_requested() &&
+    while ((st = run_save(events->run, &err)) == ST_FULL && may_wait && !cancel_requested() &&
            clock_steady_ms() < deadline_ms) {
         room_after_step(events->run);
         clock_sleep_ms(FULL_DISK_PAUSE_MS);
