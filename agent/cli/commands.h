@@ -6,6 +6,7 @@
 
 #define EXIT_USAGE 2
 
+extern const struct command init_command;
 extern const struct command run_command;
 extern const struct command exec_command;
 extern const struct command serve_command;

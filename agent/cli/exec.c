@@ -3,8 +3,11 @@
 #include "record/destination.h"
 #include "run/cancel.h"
 #include "run/check.h"
+#include "run/project.h"
 #include "run/words.h"
 #include "summary.h"
+
+#include <unistd.h>
 
 #define EXIT_TIMED_OUT 124
 #define EXIT_OWN_FAILURE 125
@@ -79,6 +82,8 @@ static int exec(const struct options *options)
     if (run_settings_read(options, "exec", &settings, &err) != ST_OK)
         return program_fail(&err, EXIT_OWN_FAILURE);
     settings.quiet = true;
+    if (isatty(STDERR_FILENO)) /* Anywhere else, a program may be reading the command's stderr. */
+        project_announce(options);
     if (run_open(&settings, &run, &err) != ST_OK)
         return program_fail(&err, EXIT_OWN_FAILURE);
     int exit_status = exec_and_seal(run, &settings);
@@ -106,7 +111,8 @@ const struct command exec_command = {
     .example = "nightlog-agent exec --workspace . -- make test",
     .syntax = {{run_options, check_options, sandbox_options, heuristics_options, log_client_options,
                 destination_options},
-               .wraps_command = true},
+               .wraps_command = true,
+               .complete = project_complete},
     .min_arguments = 1,
     .max_arguments = SIZE_MAX,
     .run = exec,

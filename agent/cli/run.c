@@ -5,6 +5,7 @@
 #include "drivers/plan.h"
 #include "record/destination.h"
 #include "run/check.h"
+#include "run/project.h"
 #include "summary.h"
 
 #include <string.h>
@@ -60,6 +61,8 @@ static int run_task_or_plan(const struct options *options)
                           : load_plan(plan_path, &settings, &plan, &err);
     if (planner != NULL)
         planner_limit_first_wait(planner);
+    if (st == ST_OK && !settings.quiet)
+        project_announce(options);
     if (st == ST_OK)
         st = run_open(&settings, &run, &err);
     if (st == ST_OK)
@@ -86,6 +89,7 @@ const struct command run_command = {
     .example = "nightlog-agent run --workspace . \"Find out why the tests fail, and fix it\"",
     .syntax.lists = {own_options, run_options, check_options, planner_options, sandbox_options,
                      heuristics_options, log_client_options, destination_options},
+    .syntax.complete = project_complete,
     .max_arguments = 1,
     .run = run_task_or_plan,
 };

@@ -7,6 +7,7 @@
 #include "drivers/loop/planner.h"
 #include "record/destination.h"
 #include "run/check.h"
+#include "run/project_file.h"
 #include "service/routes.h"
 #include "service/worker.h"
 
@@ -110,9 +111,10 @@ static enum status listen_as_told(struct daemon *daemon, const struct options *o
 }
 
 /* Workers get every setting as a flag, wherever it came from. Secrets are named, not given. */
-static enum status pass_settings_on(const struct options *options, struct strings *flags,
+static enum status pass_settings_on(const struct run_settings *settings, struct strings *flags,
                                     struct error *err)
 {
+    const struct options *options = settings->options;
     const struct option_spec *const lists[] = {OPTION_LISTS};
     strings_printf(flags, "--home=%s", options_home(options));
     if (options_get(options, "env-file") != NULL)
@@ -121,6 +123,11 @@ static enum status pass_settings_on(const struct options *options, struct string
         for (const struct option_spec *spec = lists[i]; spec->name != NULL; spec++) {
             /* The embedded log ignores a variable's policy, but refuses a flag's. */
             if (strcmp(spec->name, "policy") == 0 && options_get(options, "log") == NULL)
+                continue;
+            /* A flag would outrank a project's setting. The worker reads <home>/env itself. */
+            const struct project_setting *saved = project_setting_find(bytes_str(spec->name));
+            if (settings->profile == SANDBOX_DEV && saved != NULL && !saved->is_ceiling &&
+                options_source(options, spec->name) == OPTION_FROM_HOME)
                 continue;
             for (const char *const *value = options_list(options, spec->name, NULL); *value;
                  value++)
@@ -187,7 +194,7 @@ static int serve(const struct options *options)
     if (st == ST_OK)
         st = service_open(&daemon.service, options, &err);
     if (st == ST_OK)
-        st = pass_settings_on(options, &daemon.worker_flags, &err);
+        st = pass_settings_on(&daemon.service.ceiling.settings, &daemon.worker_flags, &err);
     if (st == ST_OK)
         st = serve_until_stopped(&daemon, (size_t)jobs, &err);
     service_close(&daemon.service);
@@ -221,6 +228,7 @@ const struct command serve_command = {
     .summary = "Take tasks over HTTP and from a web console, and work through them.",
     .details = "Prints a link that logs you in. Other clients send the token of <home>/token as a\n"
                "bearer token. The limits below are the ceiling: a request can only lower them.\n"
+               "With --profile dev, a task also gets what `init` saved for its workspace.\n"
                "SIGTERM cancels the tasks that are running, and keeps those that wait.",
     .example = "nightlog-agent serve --workspace-root ~/src --jobs 2",
     .syntax.lists = {OPTION_LISTS},

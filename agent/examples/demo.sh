@@ -19,7 +19,8 @@ fi
 trap : INT
 status=0
 repository=$(CDPATH='' cd -- "$examples/../.." && pwd)
-summary=$("$bin/nightlog-agent" run --run-id "$run" --workspace "$repository" "$@") || status=$?
+summary=$("$bin/nightlog-agent" run --run-id "$run" --no-project --workspace "$repository" "$@") ||
+    status=$?
 [ -n "$summary" ] || exit "$status" # Nothing was sealed, and the agent has said why.
 
 # The verifier's report has the rows of evidence too, so they are left to it.

@@ -48,19 +48,26 @@ static enum status add_file(struct secrets *secrets, const char *name, const cha
     return st;
 }
 
+static enum status check_secret(const struct options *options, const char *name, struct error *err)
+{
+    if (strchr(name, '=') != NULL)
+        return error_set(err, ST_USAGE, "--secret takes a variable's name, not its value");
+    const char *value = options_variable(options, name);
+    if (value == NULL)
+        return error_set(err, ST_USAGE, "--secret %s: that variable is not set", name);
+    size_t len = bytes_trim(bytes_str(value)).len;
+    if (len < SECRETS_MIN_BYTES || len > SECRETS_MAX_BYTES)
+        return error_set(err, ST_USAGE, "--secret %s: only %d to %d bytes can be masked", name,
+                         SECRETS_MIN_BYTES, SECRETS_MAX_BYTES);
+    return ST_OK;
+}
+
 enum status masking_check(const struct options *options, struct error *err)
 {
-    for (const char *const *name = options_list(options, "secret", NULL); *name; name++) {
-        if (strchr(*name, '=') != NULL)
-            return error_set(err, ST_USAGE, "--secret takes a variable's name, not its value");
-        const char *value = options_variable(options, *name);
-        if (value == NULL)
-            return error_set(err, ST_USAGE, "--secret %s: that variable is not set", *name);
-        size_t len = bytes_trim(bytes_str(value)).len;
-        if (len < SECRETS_MIN_BYTES || len > SECRETS_MAX_BYTES)
-            return error_set(err, ST_USAGE, "--secret %s: only %d to %d bytes can be masked", *name,
-                             SECRETS_MIN_BYTES, SECRETS_MAX_BYTES);
-    }
+    const char *const *names = options_list(options, "secret", NULL);
+    for (size_t i = 0; names[i] != NULL; i++)
+        if (check_secret(options, names[i], err) != ST_OK)
+            return options_blame(options, "secret", i, err);
     return ST_OK;
 }
 

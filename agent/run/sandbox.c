@@ -12,8 +12,12 @@
 static void add_variables(struct strings *variables, const struct options *options,
                           const char *flag)
 {
-    for (const char *const *name = options_list(options, flag, NULL); *name != NULL; name++)
-        strings_printf(variables, "%s=%s", *name, options_variable(options, *name));
+    for (const char *const *name = options_list(options, flag, NULL); *name != NULL; name++) {
+        if (strchr(*name, '=') != NULL)
+            strings_add(variables, *name);
+        else
+            strings_printf(variables, "%s=%s", *name, options_variable(options, *name));
+    }
 }
 
 /* A proxy that cannot be used is passed over, as the hosts may well be reachable without it. */

@@ -1,7 +1,9 @@
 #include "run/settings.h"
 
+#include "base/envfile.h"
 #include "base/files.h"
 #include "record/recorder.h"
+#include "run/check.h"
 #include "run/masking.h"
 
 #include <errno.h>
@@ -13,7 +15,10 @@
 #define LASTING_LIST (OPTION_LASTING | OPTION_REPEATS)
 
 const struct option_spec run_options[] = {
-    {"workspace", "DIR", "give the steps a private copy of this folder at /workspace", 0},
+    {"workspace", "DIR",
+     "give the steps a private copy of this folder at /workspace (after init: the project)", 0},
+    {"no-project", NULL, "use none of the settings that init saved", 0},
+    {"unset", "NAME", "do without this saved setting, such as check", OPTION_REPEATS},
     {"run-id", "ID", "the run's name (default: the time and a random suffix)", 0},
     {"log-wait", "SECONDS", "how long to wait for a log that is down at the start (default 10)",
      OPTION_LASTING},
@@ -22,7 +27,7 @@ const struct option_spec run_options[] = {
 
 const struct option_spec sandbox_options[] = {
     {"profile", "NAME",
-     "strict (the default), or dev: wide limits, and a sandbox that lasts for the run",
+     "strict (the default before init), or dev: wide limits, and a sandbox that lasts",
      OPTION_LASTING},
     {"sandbox", "NAME", "the back end: bwrap (the default) or docker", OPTION_LASTING},
     {"image", "NAME", "the image for --sandbox docker", OPTION_LASTING},
@@ -34,7 +39,7 @@ const struct option_spec sandbox_options[] = {
     {"timeout", "SECONDS", "time for a step (default 60; dev: 1800)", OPTION_LASTING},
     {"max-output", "SIZE", "how much of each stream is recorded (default 4m)", OPTION_LASTING},
     {"mount", "PATH", "show a toolchain read-only, with its bin on PATH", LASTING_LIST},
-    {"env", "NAME", "pass this variable to the steps", LASTING_LIST},
+    {"env", "NAME[=VALUE]", "pass this variable to the steps, or set it", LASTING_LIST},
     {"allow-host", "HOST[:PORT]", "let the steps reach this host through a proxy", LASTING_LIST},
     {0},
 };
@@ -79,7 +84,10 @@ enum status heuristics_load_rules(const struct options *options, struct rules **
         struct buffer content = {0};
         if (file_read(paths[i], RULES_MAX_FILE_BYTES, &content, err) != ST_OK ||
             rules_add(*out, paths[i], buffer_view(&content), err) != ST_OK)
-            st = error_recast(err, ST_USAGE);
+        {
+            error_recast(err, ST_USAGE);
+            st = options_blame(options, "rules", i, err);
+        }
         buffer_free(&content);
     }
     return st;
@@ -128,14 +136,36 @@ static enum status read_limits(const struct options *options, struct sandbox_lim
     return ST_OK;
 }
 
+void variables_append_names(const struct options *options, struct strings *out)
+{
+    for (const char *const *item = options_list(options, "env", NULL); *item != NULL; item++)
+        strings_printf(out, "%.*s", (int)strcspn(*item, "="), *item);
+}
+
+static enum status check_variable(const struct options *options, const char *item,
+                                  struct error *err)
+{
+    struct bytes name = bytes_of(item, strcspn(item, "="));
+    if (item[name.len] == '=')
+        return envfile_name_valid(name)
+                   ? ST_OK
+                   : error_set(err, ST_USAGE, "--env: \"%.*s\" is not a variable's name",
+                               BYTES_ARG(name));
+    if (options_variable(options, item) != NULL)
+        return ST_OK;
+    const char *listed = options_variable(options, option_variable_name("env").text);
+    bool was_split = !options_given(options, "env") && listed != NULL &&
+                     options_source(options, "env") != OPTION_FROM_PROJECT && strchr(listed, '=');
+    return error_set(err, ST_USAGE, "--env %s: that variable is not set%s", item,
+                     was_split ? " (in NIGHTLOG_ENV, a comma ends a value)" : "");
+}
+
 static enum status check_variables(const struct options *options, struct error *err)
 {
-    for (const char *const *name = options_list(options, "env", NULL); *name != NULL; name++) {
-        if (strchr(*name, '=') != NULL)
-            return error_set(err, ST_USAGE, "--env takes a variable's name, not its value");
-        if (options_variable(options, *name) == NULL)
-            return error_set(err, ST_USAGE, "--env %s: that variable is not set", *name);
-    }
+    const char *const *items = options_list(options, "env", NULL);
+    for (size_t i = 0; items[i] != NULL; i++)
+        if (check_variable(options, items[i], err) != ST_OK)
+            return options_blame(options, "env", i, err);
     return masking_check(options, err);
 }
 
@@ -158,7 +188,8 @@ static enum status check_paths(const struct run_settings *settings, struct error
         st = check_path("workspace", settings->workspace, true, err);
     const char *const *mounts = options_list(settings->options, "mount", NULL);
     for (size_t i = 0; st == ST_OK && mounts[i] != NULL; i++)
-        st = check_path("mount", mounts[i], false, err);
+        if (check_path("mount", mounts[i], false, err) != ST_OK)
+            st = options_blame(settings->options, "mount", i, err);
     return st;
 }
 
@@ -174,7 +205,6 @@ enum status run_settings_read(const struct options *options, const char *command
         .tools = options_get(options, "tools"),
         .check = options_get(options, "check"),
         .backend = options_get(options, "sandbox"),
-
         .allow_hosts = options_list(options, "allow-host", NULL),
         .heuristics = HEURISTICS_ENFORCE,
         .log_wait_ms = DEFAULT_LOG_WAIT_MS,
@@ -186,7 +216,7 @@ enum status run_settings_read(const struct options *options, const char *command
         options_thousandths(options, "log-wait", (struct option_range){1000, YEAR_MS},
                             &out->log_wait_ms, err) ||
         heuristics_mode_read(options, &out->heuristics, err) || check_variables(options, err) ||
-        check_paths(out, err))
+        check_paths(out, err) || check_command_valid(out->check, err))
         return error_status(err);
     return ST_OK;
 }

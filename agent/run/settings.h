@@ -18,7 +18,7 @@ enum heuristics_mode {
 struct run_settings {
     const struct options
         *options;          /* The home, the log, the secrets, rules, mounts and variables. */
-    const char *command;   /* "run", "exec" or "serve" */
+    const char *command;   /* "run", "exec", "serve" or "init" */
     const char *name;      /* NULL: one is made up. */
     const char *workspace; /* NULL: none. */
     const char *base;      /* A git revision to review the workspace against, or NULL. */
@@ -35,13 +35,16 @@ struct run_settings {
     void (*watch)(const struct run *run);
 };
 
-extern const struct option_spec run_options[];        /* --workspace, --run-id, --log-wait. */
+extern const struct option_spec run_options[];        /* --workspace, --run-id and the like. */
 extern const struct option_spec sandbox_options[];    /* The limits, --mount, --env, --sandbox. */
 extern const struct option_spec heuristics_options[]; /* --heuristics, --rules, --secret. */
 
 /* Reads those, and --base, --tools and --quiet if the command takes them. */
 MUST_CHECK enum status run_settings_read(const struct options *options, const char *command,
                                          struct run_settings *out, struct error *err);
+
+/* The names of the variables of --env, without any "=VALUE". */
+void variables_append_names(const struct options *options, struct strings *out);
 
 const char *profile_name(enum sandbox_profile profile);
 

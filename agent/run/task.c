@@ -120,7 +120,11 @@ static enum status record_task(struct run *run, const char *model, struct hash *
     }
     put_tools(run->tools, fields_add(body, bytes_str(FIELD_TOOLS)));
     add_list(body, FIELD_MOUNTS, options_list(settings->options, "mount", NULL));
-    add_list(body, FIELD_ENV, options_list(settings->options, "env", NULL));
+    struct strings variables = {0};
+    variables_append_names(settings->options, &variables);
+    add_list(body, FIELD_ENV, strings_view(&variables));
+    body->pairs.failed |= variables.failed;
+    strings_free(&variables);
     add_list(body, FIELD_ALLOW_HOSTS, settings->allow_hosts);
     add_list(body, FIELD_SECRETS, options_list(settings->options, "secret", NULL));
     if (run->start.base[0] != '\0')
@@ -334,7 +338,11 @@ void run_describe(const struct run *run, struct buffer *out)
     const struct options *options = run->settings->options;
     describe_toolchains(run, out);
     describe_list(options_list(options, "mount", NULL), "Also readable: ", out);
-    describe_list(options_list(options, "env", NULL), "Variables that are set: ", out);
+    struct strings variables = {0};
+    variables_append_names(options, &variables);
+    describe_list(strings_view(&variables), "Variables that are set: ", out);
+    out->failed |= variables.failed;
+    strings_free(&variables);
     describe_list(options_list(options, "secret", NULL),
                   "Secret variables, shown as [masked:...] in output: ", out);
 }

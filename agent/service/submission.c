@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/path.h"
+#include "run/project.h"
 #include "tools/user_json.h"
 
 #include <errno.h>
@@ -61,6 +62,24 @@ void ceiling_list_workspaces(const struct ceiling *ceiling, json_t *array)
     strings_free(&names);
 }
 
+static enum status use_project(const struct ceiling *ceiling, struct submission *out,
+                               struct error *err)
+{
+    const struct options *given = ceiling->settings.options;
+    struct project project = {0};
+    enum status st = project_find(options_home(given), out->workspace, &project, err);
+    if (st == ST_OK && project.found) {
+        if (options_copy(given, &out->options, err) ||
+            project_apply(&project, PROJECT_UNDER_CEILING, out->options, err) ||
+            run_settings_read(out->options, "serve", &out->settings, err) ||
+            (options_source(out->options, "tools") == OPTION_FROM_PROJECT &&
+             tools_open(out->settings.tools, &out->tools, err)))
+            st = error_status(err);
+    }
+    project_free(&project);
+    return st;
+}
+
 static enum status read_workspace(const json_t *value, const struct ceiling *ceiling,
                                   struct submission *out, struct error *err)
 {
@@ -71,8 +90,13 @@ static enum status read_workspace(const json_t *value, const struct ceiling *cei
     if (resolve_workspace(ceiling, name, real, err) != ST_OK)
         return error_wrap(err, "workspace \"%.200s\"", name);
     out->workspace_name = name;
-    out->settings.workspace = out->workspace = strdup(real);
-    return out->workspace != NULL ? ST_OK : error_no_memory(err);
+    out->workspace = strdup(real);
+    if (out->workspace == NULL)
+        return error_no_memory(err);
+    enum status st =
+        ceiling->settings.profile == SANDBOX_DEV ? use_project(ceiling, out, err) : ST_OK;
+    out->settings.workspace = out->workspace;
+    return st;
 }
 
 struct limit {
@@ -227,14 +251,13 @@ static json_t *member(const json_t *object, const char *key)
     return json_is_null(value) ? NULL : value;
 }
 
-static enum status read_work(const json_t *request, const struct tools *tools,
-                             struct submission *out, struct error *err)
+static enum status read_task(const json_t *request, struct submission *out, struct error *err)
 {
     const json_t *task = member(request, "task"), *plan = member(request, "plan");
     if ((task == NULL) == (plan == NULL))
         return error_set(err, ST_USAGE, "give \"task\" or \"plan\"%s", task ? ", not both" : "");
     if (plan != NULL)
-        return read_plan(plan, tools, out, err);
+        return ST_OK;
     out->task = user_json_text(task);
     if (out->task == NULL)
         return error_set(err, ST_USAGE, "\"task\" must be a string, with no NUL in it");
@@ -251,9 +274,11 @@ enum status submission_read(json_t *request, const struct ceiling *ceiling, stru
     json_t *workspace = member(request, "workspace"), *sandbox = member(request, "sandbox");
     enum status st = user_json_check_keys(request, keys, err);
     if (st == ST_OK)
-        st = read_work(request, ceiling->tools, out, err);
+        st = read_task(request, out, err);
     if (st == ST_OK && workspace != NULL)
         st = read_workspace(workspace, ceiling, out, err);
+    if (st == ST_OK && out->task == NULL)
+        st = read_plan(member(request, "plan"), out->tools ? out->tools : ceiling->tools, out, err);
     if (st == ST_OK && sandbox != NULL && narrow(sandbox, out, err) != ST_OK)
         st = error_wrap(err, "sandbox");
     return st;
@@ -264,5 +289,7 @@ void submission_free(struct submission *submission)
     plan_free(&submission->plan);
     free(submission->workspace);
     free(submission->hosts);
+    tools_close(submission->tools);
+    options_free(submission->options);
     *submission = (struct submission){0};
 }

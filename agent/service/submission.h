@@ -27,6 +27,8 @@ struct submission {   /* Starts as {0}. Borrows from the request and the ceiling
     const char *workspace_name;
     char *workspace;
     const char **hosts;
+    struct options *options; /* The ceiling's and the project's, if the workspace has settings. */
+    struct tools *tools;     /* The project's, if they are not the ceiling's. */
 };
 
 /* ST_DENIED: it asks for more than the ceiling allows. ST_USAGE: any other mistake. Free *out in

@@ -168,7 +168,7 @@ enum worker_exit worker_run(const struct options *options, const char *id)
     if (st == ST_OK && !withdrawn)
         st = submission_read(file.request, &ceiling, &submission, &err);
     if (st == ST_OK && !withdrawn && !submission.has_plan)
-        st = await_model(options, &planner, &err);
+        st = await_model(submission.settings.options, &planner, &err);
     submission.settings.name = id;
     submission.settings.log_wait_ms = RETRY_FOREVER;
     submission.settings.watch = report_progress;

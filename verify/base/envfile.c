@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-static bool name_valid(struct bytes name)
+bool envfile_name_valid(struct bytes name)
 {
     for (size_t i = 0; i < name.len; i++) {
         if (name.ptr[i] != '_' && !(i == 0 ? isalpha(name.ptr[i]) : isalnum(name.ptr[i])))
@@ -53,7 +53,7 @@ static enum status parse_line(struct bytes line, struct buffer *out, struct erro
         return ST_OK;
     if (!bytes_skip_prefix(&line, "export "))
         bytes_skip_prefix(&line, "export\t");
-    if (!bytes_take_until(&line, '=', &name) || !name_valid(bytes_trim(name)))
+    if (!bytes_take_until(&line, '=', &name) || !envfile_name_valid(bytes_trim(name)))
         return error_set(err, ST_MALFORMED, "expected NAME=value");
     buffer_append(out, bytes_trim(name));
     buffer_append_be(out, 1, 0);

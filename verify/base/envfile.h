@@ -8,6 +8,8 @@
  * "NAME\0value\0" to `out` for each variable. Messages give the line's number, never a value. */
 MUST_CHECK enum status envfile_parse(struct bytes text, struct buffer *out, struct error *err);
 
+bool envfile_name_valid(struct bytes name); /* As a shell has it: [A-Za-z_][A-Za-z0-9_]* */
+
 /* Walks what envfile_parse() wrote. */
 MUST_CHECK bool envfile_next(struct bytes *variables, const char **name, const char **value);
 

@@ -27,6 +27,8 @@ const struct option_spec common_options[] = {
 struct setting {
     const struct option_spec *spec;
     struct strings values;
+    struct strings origins; /* One for each value that is a project's. */
+    enum option_source source;
     bool given;
 };
 
@@ -37,6 +39,9 @@ struct options {
     struct buffer variables; /* Of the env file. */
     struct path home;
     struct path env_file;
+    struct path project_folder;
+    struct path project_file;
+    struct options_project project; /* Points to those two, or is empty. */
 };
 
 static enum status add_value(struct strings *values, const char *value, struct error *err)
@@ -97,6 +102,7 @@ static enum status take_flag(struct options *options, int argc, char *const *arg
         strings_free(&setting->values);
     }
     setting->given = true;
+    setting->source = OPTION_FROM_CALLER;
     return add_value(&setting->values, value, err);
 }
 
@@ -157,9 +163,12 @@ static enum status take_variable(const struct options *options, struct setting *
     const struct option_spec *spec = setting->spec;
     if (setting->values.count > 0 || !(spec->flags & OPTION_LASTING))
         return ST_OK;
-    const char *value = options_variable(options, option_variable_name(spec->name).text);
+    const struct option_variable name = option_variable_name(spec->name);
+    const char *value = options_variable(options, name.text);
     if (value == NULL)
         return ST_OK;
+    bool from_home = value != getenv(name.text) && options_get(options, "env-file") == NULL;
+    setting->source = from_home ? OPTION_FROM_HOME : OPTION_FROM_CALLER;
     if (spec->value == NULL)
         return take_switch(setting, value, err);
     if (!(spec->flags & OPTION_REPEATS))
@@ -255,6 +264,8 @@ enum status options_parse(const struct options_syntax *syntax, int argc, char *c
         st = take_argv(options, syntax->wraps_command, argc, argv, err);
     if (st == ST_OK && !options_given(options, "help"))
         st = take_variables(options, err);
+    if (st == ST_OK && !options_given(options, "help") && syntax->complete != NULL)
+        st = syntax->complete(options, err);
     if (st == ST_OK)
         *out = options;
     else
@@ -268,6 +279,7 @@ void options_free(struct options *options)
         return;
     for (size_t i = 0; i < options->count; i++) {
         strings_free(&options->settings[i].values);
+        strings_free(&options->settings[i].origins);
     }
     free(options->settings);
     strings_free(&options->arguments);
@@ -316,6 +328,80 @@ const char *options_home(const struct options *options)
 const char *options_env_file(const struct options *options)
 {
     return options->env_file.text[0] != '\0' ? options->env_file.text : NULL;
+}
+
+enum option_source options_source(const struct options *options, const char *name)
+{
+    const struct setting *setting = find(options, bytes_str(name));
+    return setting != NULL ? setting->source : OPTION_UNSET;
+}
+
+enum status options_blame(const struct options *options, const char *name, size_t index,
+                          struct error *err)
+{
+    const struct setting *setting = find(options, bytes_str(name));
+    if (setting == NULL || index >= setting->origins.count ||
+        setting->origins.items[index][0] == '\0')
+        return error_status(err);
+    return error_wrap(err, "%s", setting->origins.items[index]);
+}
+
+const struct options_project *options_project(const struct options *options)
+{
+    return options->project.file != NULL ? &options->project : NULL;
+}
+
+void options_set_project(struct options *options, struct options_project project)
+{
+    options->project_folder = path_format("%s", project.folder);
+    options->project_file = path_format("%s", project.file);
+    options->project =
+        (struct options_project){options->project_folder.text, options->project_file.text};
+}
+
+enum status options_add(struct options *options, const char *name, const char *value,
+                        const char *origin, struct error *err)
+{
+    struct setting *setting = find(options, bytes_str(name));
+    if (setting == NULL)
+        return ST_OK;
+    if (setting->source != OPTION_FROM_PROJECT)
+        strings_free(&setting->values);
+    setting->source = OPTION_FROM_PROJECT;
+    setting->given = false;
+    enum status st = setting->spec->value != NULL ? add_value(&setting->values, value, err)
+                                                  : take_switch(setting, value, err);
+    return st == ST_OK ? add_value(&setting->origins, origin, err) : st;
+}
+
+enum status options_copy(const struct options *options, struct options **out, struct error *err)
+{
+    *out = NULL;
+    struct options *copy = calloc(1, sizeof *copy);
+    if (copy == NULL)
+        return error_no_memory(err);
+    copy->home = options->home;
+    copy->env_file = options->env_file;
+    if (options_project(options) != NULL)
+        options_set_project(copy, options->project);
+    strings_add_all(&copy->arguments, strings_view(&options->arguments));
+    buffer_append(&copy->variables, buffer_view(&options->variables));
+    copy->settings = calloc(options->count, sizeof *copy->settings);
+    bool failed = copy->settings == NULL || copy->arguments.failed || copy->variables.failed;
+    while (!failed && copy->count < options->count) {
+        const struct setting *from = &options->settings[copy->count];
+        struct setting *to = &copy->settings[copy->count++];
+        *to = (struct setting){.spec = from->spec, .source = from->source, .given = from->given};
+        strings_add_all(&to->values, strings_view(&from->values));
+        strings_add_all(&to->origins, strings_view(&from->origins));
+        failed = to->values.failed || to->origins.failed;
+    }
+    if (failed) {
+        options_free(copy);
+        return error_no_memory(err);
+    }
+    *out = copy;
+    return ST_OK;
 }
 
 enum status options_require(const struct options *options, const char *name, const char **out,

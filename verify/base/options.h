@@ -1,4 +1,5 @@
-/* A command's settings. A flag beats the environment, which beats the env file. */
+/* A command's settings. A flag beats the environment, which beats the env file. A project's saved
+ * settings rank just above <home>/env. */
 #ifndef NIGHTLOG_BASE_OPTIONS_H
 #define NIGHTLOG_BASE_OPTIONS_H
 
@@ -31,6 +32,8 @@ struct options; /* Strings that it returns last as long as it does. Threads may 
 struct options_syntax {
     const struct option_spec *lists[OPTION_MAX_LISTS]; /* The rest are NULL. */
     bool wraps_command; /* Flags end at the first argument, as well as at "--". */
+    /* Optional. Called last by options_parse(), to add settings from elsewhere. */
+    enum status (*complete)(struct options *options, struct error *err);
 };
 
 /* --home and --env-file, which every command takes. */
@@ -57,6 +60,36 @@ const char *options_variable(const struct options *options, const char *name);
 const char *options_home(const struct options *options);
 /* The env file that was read, or NULL. */
 const char *options_env_file(const struct options *options);
+
+enum option_source { /* From the lowest rank to the highest. */
+    OPTION_UNSET,
+    OPTION_FROM_HOME,    /* <home>/env */
+    OPTION_FROM_PROJECT, /* options_add() */
+    OPTION_FROM_CALLER,  /* A flag, the environment, or the file of --env-file. */
+};
+
+enum option_source options_source(const struct options *options, const char *name);
+/* Puts "FILE: line N" before the message if value number `index` was added with such an origin. */
+enum status options_blame(const struct options *options, const char *name, size_t index,
+                          struct error *err);
+
+struct options_project {
+    const char *folder;
+    const char *file;
+};
+
+/* The project whose saved settings are in use, or NULL. */
+const struct options_project *options_project(const struct options *options);
+
+/* The rest of these change the options, so no other thread may have them yet. The caller owns a
+ * copy, which is NULL on failure. */
+MUST_CHECK enum status options_copy(const struct options *options, struct options **out,
+                                    struct error *err);
+/* Gives an option a project's value, in place of any from another source. Does nothing if the
+ * command lacks the option. `origin` is "FILE: line N", or "". */
+MUST_CHECK enum status options_add(struct options *options, const char *name, const char *value,
+                                   const char *origin, struct error *err);
+void options_set_project(struct options *options, struct options_project project); /* Copies it. */
 
 /* Each gives ST_USAGE with a message that names the flag. */
 MUST_CHECK enum status options_require(const struct options *options, const char *name,

@@ -77,6 +77,10 @@ static enum status read_number(const struct options *options, const char *name,
         *out = value;
         return ST_OK;
     }
+    if (options_source(options, name) == OPTION_FROM_PROJECT) {
+        error_prefix(err, "%s", name);
+        return options_blame(options, name, 0, err);
+    }
     if (options_given(options, name))
         return error_wrap(err, "--%s", name);
     return error_wrap(err, "%s (--%s)", option_variable_name(name).text, name);

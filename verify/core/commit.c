@@ -24,6 +24,15 @@ bool run_name_valid(struct bytes name)
                     RUN_NAME_MAX_BYTES);
 }
 
+bool run_name_is_trial(struct bytes name)
+{
+    struct bytes date, time;
+    return bytes_skip_prefix(&name, TRIAL_RUN_PREFIX) && bytes_take_until(&name, '-', &date) &&
+           bytes_take_until(&name, '-', &time) && date.len == 8 && time.len == 6 && name.len == 8 &&
+           all_from(date, "0123456789", "", 8) && all_from(time, "0123456789", "", 6) &&
+           all_from(name, "0123456789abcdef", "", 8);
+}
+
 bool kind_valid(struct bytes kind)
 {
     return all_from(kind, "abcdefghijklmnopqrstuvwxyz", "0123456789._-", KIND_MAX_BYTES);

@@ -64,6 +64,9 @@ MUST_CHECK bool commit_find_blob(const struct commit *commit, const char *name,
 struct public_key commit_signer(const struct commit *commit);
 
 bool run_name_valid(struct bytes name); /* The pattern alone: "admin" and "latest" match it. */
+#define TRIAL_RUN_PREFIX "init-"
+/* Whether it is the name that `init` gives its trial: "init-20260131-020000-0123abcd". */
+bool run_name_is_trial(struct bytes name);
 bool kind_valid(struct bytes kind);
 
 #endif

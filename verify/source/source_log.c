@@ -85,7 +85,7 @@ static bool pick_latest(const json_t *runs, char out[RUN_NAME_MAX_BYTES + 1])
     for (size_t i = 0; i < json_array_size(runs); i++) {
         const json_t *run = json_array_get(runs, i);
         struct bytes name = json_text_field(run, "run");
-        if (run_name_valid(name) && !bytes_is(name, ADMIN_RUN) &&
+        if (run_name_valid(name) && !bytes_is(name, ADMIN_RUN) && !run_name_is_trial(name) &&
             !json_is_true(json_object_get(run, "reported")))
             return bytes_to_string(name, out, RUN_NAME_MAX_BYTES + 1);
     }

@@ -138,7 +138,7 @@ def test_a_signal_seals_cancelled_and_saves_the_patch(agent, number):
         (["--memroy", "1g"], "--memroy"),
         (["--heuristics", "on"], "enforce, record or off"),
         (["--env", "UNSET"], "--env UNSET"),
-        (["--env", "A=b"], "not its value"),
+        (["--env", "=b"], "not a variable's name"),
         (["--secret", "TZ"], "8 to"),
         (["--workspace", "absent"], "--workspace absent"),
         (["--mount", "absent"], "--mount absent"),

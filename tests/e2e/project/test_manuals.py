@@ -102,14 +102,23 @@ def start_last_line(reader, block, port):
     return reader.start(server, port).output.read_text()
 
 
-@follows(f"{README}#Use it")
+@follows(f"{README}#Nightlog", f"{README}#Other ways to use it")
 def test_a_first_night(reader, model, blocks):
-    hello, night, morning = blocks
-    assert reader.follow(hello).startswith("hi\nverified")
-    reader.follow(night)
-    assert "Fixed it." in reader.follow(morning)
+    night, hello, export = blocks
+    (reader.home.work / "Makefile").write_text("test:\n\ttrue\n")
+    assert re.search(r"^verified.*check passed(.|\n)*Fixed it", reader.follow(night), re.MULTILINE)
     assert (reader.home.work / "notes.txt").read_text() == "fixed\n"
+    assert reader.follow(hello).startswith("hi\nverified")
+    reader.follow(export)
     assert (reader.home.work / "night.bundle").exists()
+
+
+@follows("agent/docs/projects.md")
+def test_a_projects_settings(reader, blocks):
+    first, changes = blocks
+    (reader.home.work / "Makefile").write_text("all:\n\t@echo built in $$PWD\ntest:\n")
+    assert "built in /workspace" in reader.follow(first)
+    assert "profile = dev\ntimeout = 3600\nenv = CI=1\nForgotten" in reader.follow(changes)
 
 
 @follows(AGENT)

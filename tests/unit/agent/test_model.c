@@ -108,7 +108,7 @@ static void retry_after_is_honoured_up_to_a_cap(void **state)
 static enum status find(const char *url, const char *key, const char *vultr_key, struct server *out,
                         struct error *err)
 {
-    static const struct options_syntax syntax = {{common_options}, false};
+    static const struct options_syntax syntax = {.lists = {common_options}};
     static char *const no_arguments[] = {NULL};
     struct options *options;
     clearenv();
