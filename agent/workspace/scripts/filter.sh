@@ -29,7 +29,7 @@ recall() {
 
 # Without its key, many a filter hands back its input and reports success.
 run_filter() {
-    command=$(sed 's/%f/"$1"/g' "$own/$action")
+    command=$(sed "s/%f/\"\$1\"/g" "$own/$action")
     sh -c "${command:-cat}" sh "$path" <"$scratch/in" >"$scratch/out" 2>/dev/null || return
     if cmp -s "$scratch/in" "$scratch/out"; then
         if [ "$action" = clean ]; then

@@ -49,8 +49,8 @@ keep_lfs_local() {
 pair_files() {
     grep "^$1 H 100[0-7]* [0-9a-f]* 0$tab" /tmp/entries | cut -d ' ' -f 4- >/tmp/own
     cut -f 2 /tmp/own | grep -Fxvf /tmp/missing | sort >/tmp/paths
-    git -c core.looseCompression=0 hash-object -w --no-filters --stdin-paths </tmp/paths |
-        paste /tmp/paths - >/tmp/stored
+    git -c core.looseCompression=0 hash-object -w --no-filters --stdin-paths </tmp/paths >/tmp/ids
+    paste /tmp/paths /tmp/ids >/tmp/stored
     sort -t "$tab" -k 2 /tmp/own | join -t "$tab" -1 2 -o 2.2,1.1,0 - /tmp/stored >/tmp/pairs
     {
         join -t "$tab" -1 3 -v 1 -o 1.1,1.2,1.3 /tmp/pairs /tmp/edited | sed 's/^/clean /'

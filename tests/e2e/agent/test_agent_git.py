@@ -165,7 +165,7 @@ ROT13 = "tr a-z n-za-m"
 def test_filtered_files_come_to_no_harm(home, kind):
     program = write(home.path, {"bin/rot": ROT13}) / "bin/rot"
     command = {
-        "runs": f"{ROT13} # %f",
+        "runs": f"case %f in *.x) {ROT13};; esac",
         "no key": f"sh {program} || cat",
     }.get(kind, f"sh {program}")
     write(home.path, {".gitconfig": IDENTITY})
@@ -220,6 +220,16 @@ def test_a_killed_run_keeps_the_ignore_rules_that_it_began_with(home):
     (home.path / ".gitconfig").unlink()
     step(home, None, "true", run="next")
     apply_and_compare(home, project, {"app": "added"})
+
+
+def test_only_what_head_holds_counts_as_committed(home):
+    kept, replaced, staged = ("ghp_" + letter * 3 + "a1B2c3D4e5" * 3 for letter in "xyz")
+    project = repository(home.work / "project", {"edited": kept, "staged": replaced})
+    git(write(project, {"edited": f"{kept}\nMore.\n", "staged": staged}), "add", "staged")
+    for name, warnings in (("edited", 0), ("staged", 1)):
+        flags = ["--run-id", name, "--workspace", project]
+        home.run("agent", "exec", *flags, "--", "cat", name).ok()
+        assert len(Record(home, name).report["warnings"]) == warnings
 
 
 def test_a_base_that_a_partial_clone_lacks_names_a_fix_that_works(home):
