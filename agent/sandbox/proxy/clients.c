@@ -37,8 +37,7 @@ static bool lists_loopback(const struct host_list *allowed)
     return false;
 }
 
-/* The step's own servers are reached directly, under every name that is not listed. Some programs
- * want an IPv6 address in brackets, and others without. */
+/* The step's own servers are reached directly, under every name that is not listed. */
 static void add_direct_hosts(const struct host_list *allowed, struct strings *variables)
 {
     struct buffer direct = {0};

@@ -288,6 +288,32 @@ static void threads_share_a_set(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static bool count_and_excuse(void *questions, struct bytes token)
+{
+    (void)token;
+    ++*(size_t *)questions;
+    return true;
+}
+
+static void only_shapes_are_excused_and_only_so_many(void **state)
+{
+    size_t questions = 0;
+    struct secret_uses uses;
+    (void)state;
+    secrets_excuse(secrets, count_and_excuse, &questions);
+    for (int i = 0; i < 2 * (SECRETS_MAX_QUESTIONS + 1); i++) {
+        append_token(" ghp_", 30);
+        buffer_printf(&text, "%d", i / 2);
+    }
+    buffer_append_str(&text, " " VALUE);
+    assert_null(strstr(mask(buffer_str(&text)), "ghp_"));
+    secrets_take_uses(secrets, &uses);
+    assert_int_equal(questions, SECRETS_MAX_QUESTIONS);
+    assert_int_equal(uses.count, 2);
+    assert_int_equal(uses.total, 3);
+    assert_string_equal(uses.items[1].name, "DB_PASSWORD");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -301,6 +327,7 @@ int main(void)
         TEST(a_stream_holds_back_only_what_may_be_secret),
         TEST(a_gap_leaves_no_half_of_a_secret),
         TEST(threads_share_a_set),
+        TEST(only_shapes_are_excused_and_only_so_many),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
