@@ -76,7 +76,8 @@ static void append_hosts(struct buffer *out, const char *const *hosts)
         append_flag(out, "allow-host", *hosts);
 }
 
-/* `init` adds to a project's hosts. A flag replaces those of a variable, so it repeats them. */
+/* `init` adds to a project's hosts. A flag or a variable outranks those, so the flags repeat all.
+ */
 static void append_allow(struct buffer *out, const struct run *run,
                          const struct run_settings *settings)
 {
@@ -90,10 +91,19 @@ static void append_allow(struct buffer *out, const struct run *run,
         return;
     buffer_append_str(out, "Allow:   ");
     append_program(out, "nightlog-agent");
-    buffer_printf(out, " %s", settings->command);
-    append_hosts(out, settings->allow_hosts);
-    append_hosts(out, strings_view(&refusals->unlisted));
-    buffer_append_str(out, " ...");
+    const struct options_project *project = options_project(settings->options);
+    if (project != NULL && options_source(settings->options, "allow-host") < OPTION_FROM_CALLER) {
+        buffer_append_str(out, " init");
+        append_hosts(out, strings_view(&refusals->unlisted));
+        append_home(out, settings->options);
+        buffer_append_str(out, " ");
+        word_append_quoted(out, project->folder);
+    } else {
+        buffer_printf(out, " %s", settings->command);
+        append_hosts(out, settings->allow_hosts);
+        append_hosts(out, strings_view(&refusals->unlisted));
+        buffer_append_str(out, " ...");
+    }
     buffer_append_str(
         out,
         "\n         Only if you trust the host: a step can send it anything that it has read.\n");

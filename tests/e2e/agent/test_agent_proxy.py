@@ -266,6 +266,19 @@ def test_the_summary_says_how_to_allow_a_refused_host(home):
     assert shlex.split(command)[1:] == ["exec", "--allow-host", "a.invalid", "..."]
 
 
+def test_in_a_project_the_command_that_is_offered_allows_the_host(home, upstream):
+    folder = home.work / "my project"
+    folder.mkdir()
+    home.run("agent", "init", folder, "--allow-host", "a.invalid").ok()
+    fetch = ["agent", "exec", "--workspace", folder, "curl", "-sf", "b.invalid", "a.invalid"]
+    env = {"http_proxy": upstream.host}
+    (command,) = advice(home.run(*fetch, env=env), "Allow:")
+    words = shlex.split(command)[1:]
+    assert words == ["init", "--allow-host", "b.invalid", str(folder)]
+    home.run("agent", *words).ok()
+    assert home.run(*fetch, env=env).ok().stdout == "hello\n" * 2
+
+
 def test_the_summary_offers_only_valid_names_and_tells_of_an_ignored_proxy(home):
     code = """
 for host in "b.invalid:443", "b.invalid:80", "c.invalid:81", "$(id).invalid:80", "-x.invalid:80":
