@@ -52,7 +52,7 @@ def test_following_a_loopback_url_that_a_server_printed(bench, port, flags):
     steps = [
         "cat banner",
         fetch,
-        f"python3 -m http.server -b :: {port} & until curl -sI localhost:{port}; do sleep 0.05; done",
+        f"python3 -m http.server -b :: {port} & until curl -I [::1]:{port}; do sleep 0.05; done",
         fetch,
         f": >/dev/tcp/0.0.0.0/{port}",
         {"tool": "python", "code": f"import socket\nsocket.create_connection(('0.0.0.0', {port}))"},

@@ -1,8 +1,8 @@
 """The containment matrix, from a shell, Python and a static C program that ignore their errors.
 
 Bench.plan() verifies each run and checks that the host is untouched. tests/docker/ runs these too.
-Under `dev` the findings are the same, but for /etc/passwd, a closed loopback port and a process that
-outlives its step. Each test says so where it reads `bench.dev`.
+Under `dev` the findings are the same, but for /etc/passwd, a closed loopback port and a process
+that outlives its step. Each test says so where it reads `bench.dev`.
 """
 
 import json
