@@ -152,7 +152,8 @@ static enum status edit_settings(struct init *init, struct error *err)
     if (st == ST_OK)
         st = project_file_set_folder(&project->text, project->folder.text, err);
     if (st == ST_OK && !before->found)
-        st = project_file_set(&project->text, project_setting_find(bytes_str("profile")), "dev", err);
+        st = project_file_set(&project->text, project_setting_find(bytes_str("profile")), "dev",
+                              err);
     for (const struct project_setting *each = project_settings; st == ST_OK && each->name; each++)
         st = save_flag(init, each, err);
     if (st == ST_OK)
@@ -190,9 +191,9 @@ static enum status write_settings(const struct init *init, struct error *err)
     project_free(&now);
     if (st == ST_OK)
         st = folder_make(&io_system, path_parent(project->path.text).text, 0700, err);
-    return st == ST_OK
-               ? file_replace(&io_system, project->path.text, buffer_view(&project->text), 0600, err)
-               : st;
+    return st == ST_OK ? file_replace(&io_system, project->path.text, buffer_view(&project->text),
+                                      0600, err)
+                       : st;
 }
 
 static bool has_entry(const struct project_file *file, const struct project_entry *entry)
@@ -210,8 +211,10 @@ static void print_changes(const struct init *init, const struct options *in_forc
     trial_print("Project:", "%s", init->project.folder.text);
     trial_print("Saved in:", "%s", init->project.path.text);
     if (init->before.found && strcmp(old->folder, new->folder) != 0)
-        trial_print("", "starting from the settings of %s, which it no longer follows", old->folder);
-    for (const struct project_entry *entry = old->entries; entry < old->entries + old->count; entry++)
+        trial_print("", "starting from the settings of %s, which it no longer follows",
+                    old->folder);
+    for (const struct project_entry *entry = old->entries; entry < old->entries + old->count;
+         entry++)
         if (!has_entry(new, entry))
             trial_print("", "removed  %s = %s", entry->setting->name, entry->value);
     for (size_t i = 0; i < new->count; i++) {

@@ -149,6 +149,26 @@ static enum status prove(struct trial *trial, const char *name, const char *comm
     return st;
 }
 
+/* What was not found may still be there: in a --mount, or behind a script of the project's own,
+ * such as ./gradlew. Then, and whenever there is a check, it is for the check to decide. */
+static void report_missing(struct trial *trial)
+{
+    struct toolchains *found = &trial->toolchains;
+    bool may_be_there = options_get(trial->settings->options, "mount") != NULL ||
+                        strncmp(buffer_str(&found->check), "./", 2) == 0;
+    for (size_t i = 0; i < found->kinds.count; i++) {
+        const char *name = found->kinds.items[i];
+        if (strings_contain(strings_view(&found->names), name))
+            continue;
+        if (may_be_there)
+            trial_print(next_label(trial), "untried %s: not found, so only a check can tell", name);
+        else
+            trial_print(next_label(trial),
+                        "MISSING %s: install it or put it on PATH, or show it with --mount", name);
+        trial->failed |= !may_be_there && trial->settings->check == NULL;
+    }
+}
+
 static enum status prove_toolchains(struct trial *trial, struct error *err)
 {
     const struct toolchains *found = &trial->toolchains;
@@ -160,16 +180,8 @@ static enum status prove_toolchains(struct trial *trial, struct error *err)
     }
     if (st == ST_OK && trial->tried == 0 && !run_cancelled(trial->run))
         st = prove(trial, "The shell", "true", true, err);
-    /* With a check, its outcome says whether the toolchain is missed. */
-    for (size_t i = 0; st == ST_OK && trial->shows_toolchains && i < found->kinds.count; i++) {
-        if (strings_contain(strings_view(&found->names), found->kinds.items[i]))
-            continue;
-        trial_print(next_label(trial),
-                    "MISSING %s: install it or put it on PATH, or show it with --mount",
-                    found->kinds.items[i]);
-        trial->failed |= trial->settings->check == NULL &&
-                         options_get(trial->settings->options, "mount") == NULL;
-    }
+    if (st == ST_OK && trial->shows_toolchains)
+        report_missing(trial);
     return st;
 }
 

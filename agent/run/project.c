@@ -172,7 +172,8 @@ static enum status check_stays_inside(const struct project *project, const char 
 enum status project_apply(const struct project *project, enum project_rank rank,
                           struct options *options, struct error *err)
 {
-    options_set_project(options, (struct options_project){project->folder.text, project->path.text});
+    options_set_project(options,
+                        (struct options_project){project->folder.text, project->path.text});
     for (size_t i = 0; i < project->file.count; i++) {
         const struct project_entry *entry = &project->file.entries[i];
         const struct path origin = path_format("%s: line %zu", project->path.text, entry->line);

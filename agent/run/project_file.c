@@ -146,7 +146,8 @@ static enum status add_entry(struct project_file *file, struct bytes name, struc
                              size_t line, struct error *err)
 {
     bool is_folder = bytes_is(name, folder_setting.name);
-    const struct project_setting *setting = is_folder ? &folder_setting : project_setting_find(name);
+    const struct project_setting *setting =
+        is_folder ? &folder_setting : project_setting_find(name);
     if (setting == NULL)
         return error_set(err, ST_MALFORMED, "\"%.*s\" is not a setting of a project",
                          BYTES_ARG(name));

@@ -83,8 +83,7 @@ enum status heuristics_load_rules(const struct options *options, struct rules **
     for (size_t i = 0; st == ST_OK && paths[i] != NULL; i++) {
         struct buffer content = {0};
         if (file_read(paths[i], RULES_MAX_FILE_BYTES, &content, err) != ST_OK ||
-            rules_add(*out, paths[i], buffer_view(&content), err) != ST_OK)
-        {
+            rules_add(*out, paths[i], buffer_view(&content), err) != ST_OK) {
             error_recast(err, ST_USAGE);
             st = options_blame(options, "rules", i, err);
         }

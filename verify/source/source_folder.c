@@ -44,7 +44,7 @@ static enum status note_commit(struct folder_source *self, const struct commit *
     else
         wanted = commit->seq == 0 && !bytes_is(commit->run, ADMIN_RUN) &&
                  !bytes_is(commit->run, self->run) && !commit_begins_reported_run(commit) &&
- !run_name_is_trial(commit->run);
+                 !run_name_is_trial(commit->run);
     if (wanted && found && query->commit != NULL)
         return id_prefix_ambiguous(query->commit, err);
     if (wanted && bytes_to_string(commit->run, self->run, sizeof self->run))

@@ -35,7 +35,7 @@ enum status source_query_not_found(const struct source_query *query, struct erro
         return error_set(err, ST_NOT_FOUND, "the log has no run \"%s\"", query->run);
     return error_set(err, ST_NOT_FOUND,
                      "the log has no run yet (a reported run is never \"latest\", nor is the "
- "trial of init: name it)");
+                     "trial of init: name it)");
 }
 
 struct bundle_file {

@@ -54,7 +54,7 @@ def app(agent):
 def test_init_describes_proves_and_saves(agent, app):
     before = projects.contents(app)
     result = init(agent, "--timeout", "90", cwd=app).ok()
-    assert re.search(r"Kind: +C", result.stdout) and "no network" in result.stdout
+    assert re.search(r"Kind: +make", result.stdout) and "no network" in result.stdout
     assert re.search(r"Limits: +dev: .* 90 seconds a step", result.stdout)
     assert "init --check 'make test'" in result.stdout
     trial = trial_of(agent, result)
@@ -87,6 +87,18 @@ def test_a_failed_check_says_what_to_do_and_keeps_the_settings(agent, app):
     assert trial_of(agent, result).seal["status"] == "failed"
     assert agent.exec("--", "true", cwd=app).result.status == 127
     agent.exec("--unset", "check", "--", "true", cwd=app).done()
+
+
+def test_a_broken_toolchain_fails_the_trial_only_if_the_project_uses_it(agent, app):
+    go = agent.home.path / "go-1"
+    projects.write(go, {"bin/go": "#!/bin/sh\necho no GOROOT; exit 3\n", "pkg/tool/x": ""})
+    (go / "bin/go").chmod(0o755)
+    env = {"PATH": f"{go}/bin:/usr/bin:/bin"}
+    assert "does not seem to use it" in init(agent, app, env=env).ok().stdout
+    (app / "go.mod").write_text("module app\n")
+    result = init(agent, app, env=env)
+    assert result.status == 1
+    assert re.search(r"FAILED +Go.*\n.*no GOROOT\n.*--mount", result.stdout)
 
 
 def test_a_second_init_keeps_the_rest(agent, app):
