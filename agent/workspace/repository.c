@@ -13,7 +13,7 @@
 #define INCLUDE(name) ".incbin \"agent/workspace/scripts/" name ".sh\"\n"
 #define SCRIPT(name, parts)                                                                        \
     __asm__(".pushsection .rodata\n" #name ":\n" parts ".byte 0\n.popsection");                    \
-    extern const char name[] __attribute__((visibility("hidden")))
+    extern const char(name)[] __attribute__((visibility("hidden")))
 
 SCRIPT(survey_script, INCLUDE("prelude") INCLUDE("survey"));
 SCRIPT(blobs_script, INCLUDE("prelude") INCLUDE("blobs"));

@@ -99,7 +99,7 @@ def test_settings_are_those_of_the_user_in_this_project(home):
     outside = subprocess.check_output(["sh", "-ec", ask], cwd=project, env=home.environment(env))
     assert outside.count(b"lf\n") == outside.count(b"unset\n") == 4
 
-    search = f"touch a.tmp; if (git config -l; env) | grep -i -e {SECRET[:-1]}. -e gpgsign; then exit 1; fi"
+    search = f"touch a.tmp; (git config -l; env) | grep -i -e {SECRET[:-1]}. -e gpgsign || :"
     assert step(home, project, ask + search, env=env).stdout == outside.decode()
     assert Record(home).changes() == {}
 
@@ -179,7 +179,7 @@ def test_filtered_files_come_to_no_harm(home, kind):
     files = {f"{name}.x": f"{name}\n" for name in names} | {".gitattributes": "*.x filter=rot\n"}
     project = commit_as_user(home, files, setup)
     as_user(home, project, "echo newer >old.x; git commit -qam Second")
-    script = f"""
+    script = """
     touch it*; git status --short; rm it*; git reset -q --hard; cat it*
     echo more >>stashed.x; git stash -q; cat stashed.x; git stash pop -q
     git checkout -q HEAD~ -- old.x
@@ -254,9 +254,10 @@ def test_links_that_will_not_resolve_are_named(home):
         (project / str(number)).symlink_to(target)
     result = step(home, project, "true", "--mount", home.work / "mounted")
     said = [line.split(": ", 1)[1] for line in result.stderr.splitlines() if " lead" in line]
+    hint = f"add --mount {home.work}/data"
     assert said[:3] == [
-        f"the link 15 leads out of the workspace: add --mount {home.work}/data",
-        f"the link 16 leads out of the workspace: make it absolute, and add --mount {home.work}/data",
+        f"the link 15 leads out of the workspace: {hint}",
+        f"the link 16 leads out of the workspace: make it absolute, and {hint}",
         "the link 17 leads out of the workspace, to /nowhere/0, which does not exist",
     ]
     assert len(said) == 6 and said[5].startswith("and 3 more")
