@@ -23,8 +23,8 @@ struct model { /* Borrows everything. */
     const char *name;
     uint64_t timeout_ms; /* For one reply. */
     struct model_io io;
-    bool newer_limit_name; /* Set once the server has asked for max_completion_tokens. */
-    bool on_trial;         /* It has not replied yet, and the user is watching. */
+    bool newer_limit_name;   /* Set once the server has asked for max_completion_tokens. */
+    bool before_first_reply; /* The user is still watching, so failures are retried only briefly. */
 };
 
 /* The retry policy of one request. */

@@ -72,10 +72,10 @@ static enum status seal(struct run *run, struct bytes answer, struct error *err)
 /* A signal ends the wait for a log that is down; the seal is safe in the spool by now. */
 static enum status deliver(struct run *run, struct error *err)
 {
-    const struct retry_policy unhurried = {RETRY_FOREVER, false, cancel_requested};
-    const struct retry_policy hurried = {CANCELLED_WAIT_MS, false, cancel_repeated};
+    const struct retry_policy forever = {RETRY_FOREVER, false, cancel_requested};
+    const struct retry_policy briefly = {CANCELLED_WAIT_MS, false, cancel_repeated};
     bool cancelled = cancel_requested();
-    enum status st = run_deliver(run, cancelled ? &hurried : &unhurried, err);
+    enum status st = run_deliver(run, cancelled ? &briefly : &forever, err);
     if (st != ST_OK)
         return st;
     run->ending.sealed = true;

@@ -146,6 +146,8 @@ enum status run_open_sandbox(struct run *run, struct error *err)
     bool has_warned = recorder_totals(run->recorder).commits > 0; /* It is opened again. */
     enum status st = has_warned ? sandbox_open(&config, &run->sandbox, err)
                                 : open_and_warn(&config, &run->sandbox, err);
+    if (st == ST_OK)
+        run->confinement.config.disk_baseline = sandbox_controls(run->sandbox)->disk_baseline;
     events_set_sandbox(run->events, run->sandbox);
     return st;
 }

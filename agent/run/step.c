@@ -258,7 +258,7 @@ static void list_rows(struct run *run, struct step *step)
         for (int skipped = 0; skipped < 2 && strstr(row, "  ") != NULL; skipped++)
             row = strstr(row, "  ") + 2;
         const char *last = strrchr(row, ' ');
-        if (info.step != step->result->step || last == NULL)
+        if ((info.step != step->result->step && info.step != 0) || last == NULL)
             continue;
         struct buffer *out =
             info.weight == EVIDENCE_FINDING ? &step->result->findings : &step->result->warnings;
@@ -303,7 +303,7 @@ static enum status launch_once_logged(struct run *run, struct step *step, struct
         st = run_deliver(run, &policy, err);
     if (st == ST_OK && !cancel_requested()) {
         st = launch(run, step, err);
-        /* Ctrl-C reaches the back end too, which may then end first. */
+        /* A signal sent to a whole service reaches the back end too, which may then end first. */
         step->observed.cancelled |= cancel_requested() && (st || step->observed.exit_status != 0);
         return step->observed.cancelled ? ST_OK : st;
     }

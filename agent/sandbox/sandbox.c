@@ -237,7 +237,13 @@ static enum status try_out(struct sandbox *sandbox, const struct sandbox_config 
         if (st == ST_OK)
             st = try_empty_step(sandbox, err);
     }
+    struct disk_account *disk = &sandbox->shared.disk;
+    uint64_t baseline = config->disk_baseline
+                            ? config->disk_baseline
+                            : MAX(disk->allowed_bytes - config->limits.disk_bytes, 1);
+    disk->allowed_bytes = baseline + config->limits.disk_bytes;
     describe_controls(sandbox);
+    sandbox->controls.disk_baseline = baseline;
     sandbox->controls.caches = caches;
     sandbox->controls.extras = &settings->extras;
     return st;

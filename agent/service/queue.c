@@ -81,11 +81,11 @@ static json_int_t finished_ms(const struct task *task)
 
 /* Forgets the task that finished first, so that a long task is remembered as long as a short one.
  */
-static void forget_oldest(struct queue *queue, const struct task *spared)
+static void forget_oldest(struct queue *queue, const struct task *except)
 {
     struct task *first = NULL;
     for (struct task *task = queue->oldest; task != NULL; task = task->newer)
-        if (task->phase == TASK_FINISHED && task != spared &&
+        if (task->phase == TASK_FINISHED && task != except &&
             (first == NULL || finished_ms(task) < finished_ms(first)))
             first = task;
     if (first == NULL)
@@ -97,10 +97,10 @@ static void forget_oldest(struct queue *queue, const struct task *spared)
     release(queue, first);
 }
 
-static void trim(struct queue *queue, const struct task *spared)
+static void trim(struct queue *queue, const struct task *except)
 {
     for (uint64_t kept = queue_count(queue, TASK_FINISHED); kept > queue->limits.finished; kept--)
-        forget_oldest(queue, spared);
+        forget_oldest(queue, except);
 }
 
 enum status queue_add(struct queue *queue, json_t *status, json_t *request, struct error *err)

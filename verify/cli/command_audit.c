@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "base/gaps.h"
 #include "base/log_client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -61,7 +62,7 @@ static enum status check_all(struct audit *audit, const struct options *options,
 static json_t *list_gaps(const struct audit *audit)
 {
     json_t *gaps = json_array();
-    list_witness_and_blob_gaps(&audit->under.verified, audit->replay.missing_blobs,
+    gaps_add_witness_and_blobs(&audit->under.verified, audit->replay.missing_blobs,
                                &audit->replay.first_gap, gaps);
     return gaps;
 }

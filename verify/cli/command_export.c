@@ -1,3 +1,4 @@
+#include "base/gaps.h"
 #include "base/log_client.h"
 #include "cli/commands.h"
 #include "cli/report.h"
@@ -170,7 +171,7 @@ static int report_export(const struct options *options, const struct verificatio
 {
     const struct run_facts *facts = &verification->facts;
     enum verdict verdict = verdict_of_run(facts);
-    json_t *gaps = report_gaps(facts);
+    json_t *gaps = gaps_of_run(facts);
     struct buffer command = {0};
     int status = (int)verdict;
     append_auditor_command(&command, verification, options);

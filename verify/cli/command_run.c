@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "base/gaps.h"
 #include "base/log_client.h"
 #include "cli/commands.h"
 #include "cli/report.h"
@@ -85,7 +86,7 @@ static int report_run(const struct options *options, const struct verification *
                             .summary = summary,
                             .policy = verification->trust.policy,
                             .now_ms = clock_unix_ms(),
-                            .gaps = report_gaps(&verification->facts),
+                            .gaps = gaps_of_run(&verification->facts),
                             .assumptions = list_run_assumptions(verification),
                             .unfinished_steps = steps_unfinished(&summary->steps),
                             .unfinished_background = steps_unfinished_background(&summary->steps),

@@ -100,20 +100,6 @@ void list_assumptions(const struct trust *trust, const struct location *location
                                                "keys could have rewritten it all."));
 }
 
-void list_witness_and_blob_gaps(const struct verified_checkpoint *under, uint64_t missing_blobs,
-                                const struct error *first_gap, json_t *out)
-{
-    if (!under->witnessed)
-        json_array_append_new(out, json_string("It is not yet witnessed: no checkpoint that "
-                                               "covers it meets the policy's quorum."));
-    if (missing_blobs == 0)
-        return;
-    struct path sentence =
-        path_format("%" PRIu64 " %s missing with no proved erasure. The first: %s", missing_blobs,
-                    missing_blobs == 1 ? "blob is" : "blobs are", first_gap->message);
-    json_array_append_new(out, json_text_of(bytes_str(sentence.text)));
-}
-
 void print_untrusted(struct bytes text)
 {
     struct buffer safe = {0};

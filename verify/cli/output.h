@@ -16,10 +16,6 @@ void print_label(const char *label);
 void print_checkpoint(const struct verified_checkpoint *under, const struct policy *policy);
 /* What the verdict rests on without proof: each sentence is added to the JSON array `out`. */
 void list_assumptions(const struct trust *trust, const struct location *location, json_t *out);
-/* Adds a sentence to the JSON array `out` if the quorum is not met, and one if blobs are missing.
- */
-void list_witness_and_blob_gaps(const struct verified_checkpoint *under, uint64_t missing_blobs,
-                                const struct error *first_gap, json_t *out);
 /* The lines "Erasures", from an array of json_of_erasure(). */
 void print_erasures(const json_t *erasures);
 /* Prints a string member, or any other short text from a run, as row_append_text() writes it. */

@@ -17,9 +17,6 @@ struct report {
     json_t *unfinished_steps, *unfinished_background, *unrecorded_input; /* Of step numbers. */
 };
 
-/* Why the run is not whole, as an array of sentences. The caller owns it. */
-json_t *report_gaps(const struct run_facts *facts);
-
 MUST_CHECK enum status report_print_text(const struct report *report, struct error *err);
 MUST_CHECK enum status report_print_json(const struct report *report, struct error *err);
 

@@ -4,18 +4,6 @@
 
 #include <stdio.h>
 
-json_t *report_gaps(const struct run_facts *facts)
-{
-    json_t *gaps = json_array();
-    if (facts->status == NULL && facts->revoked_at != INDEX_NEVER)
-        json_array_append_new(gaps, json_string("The run has no seal, and its key is revoked."));
-    else if (facts->status == NULL)
-        json_array_append_new(gaps, json_string("The run has no seal: it is still going, it was "
-                                                "stopped, or its end is withheld."));
-    list_witness_and_blob_gaps(&facts->under, facts->missing_blobs, &facts->first_gap, gaps);
-    return gaps;
-}
-
 static json_t *json_of_passage(const struct passage *passage)
 {
     bool present = passage->named && passage->state == BLOB_PRESENT;

@@ -52,6 +52,19 @@ static void append_fields(struct buffer *out, struct bytes body)
     }
 }
 
+static void append_hosts(struct buffer *out, struct bytes body)
+{
+    struct bytes list, item, target;
+    struct dcbor_cursor cursor;
+    if (!dcbor_find(body, FIELD_CONNECTIONS, &list) || !dcbor_open(list, DCBOR_ARRAY, &cursor))
+        return;
+    for (const char *separator = "  "; dcbor_next(&cursor, NULL, &item); separator = ", ") {
+        buffer_append_str(out, separator);
+        row_append_text(out, dcbor_get_text(item, FIELD_TARGET, &target) ? target : bytes_str("?"),
+                        EXCERPT_MAX_BYTES);
+    }
+}
+
 static void append_row(struct buffer *out, bool json, const struct checked_commit *checked,
                        struct bytes excerpt)
 {
@@ -76,6 +89,8 @@ static void append_row(struct buffer *out, bool json, const struct checked_commi
     /* In brackets, so that no kind can pass for a class of evidence. */
     buffer_printf(out, "[%.*s]", BYTES_ARG(commit->kind));
     append_fields(out, commit->body);
+    if (bytes_is(commit->kind, KIND_REACHED))
+        append_hosts(out, commit->body);
     if (bytes_is(commit->kind, KIND_STEP) && dcbor_is_true(commit->body, FIELD_STDIN))
         buffer_append_str(out, "  (input not recorded)");
     if (bytes_trim(excerpt).len > 0) {

@@ -106,7 +106,7 @@ static enum status ask(struct chat *chat, bool may_wait, struct model_request *r
                        struct model_response *response, struct error *err)
 {
     const struct budget *budget = &chat->budget;
-    unsigned max_waits = chat->model->on_trial ? MODEL_BRIEF_WAITS : UINT_MAX;
+    unsigned max_waits = chat->model->before_first_reply ? MODEL_BRIEF_WAITS : UINT_MAX;
     const struct model_waiter waiter = {
         .deadline_ms = chat->deadline_ms,
         .max_waits = may_wait ? max_waits : 0,
@@ -180,7 +180,7 @@ static enum status receive(struct chat *chat, const struct model_request *reques
     chat->spent_tokens += reply->completion_tokens
                               ? reply->completion_tokens
                               : turn_json_bytes(response->body) / BYTES_PER_TOKEN;
-    chat->model->on_trial = false;
+    chat->model->before_first_reply = false;
     if (chat->waits >= OUTAGE_WAITS)
         program_say(PLANNER_IS_BACK);
     chat->waits = 0;

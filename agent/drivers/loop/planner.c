@@ -80,7 +80,7 @@ enum status planner_open(const struct options *options, struct planner **out, st
 
 void planner_limit_first_wait(struct planner *planner)
 {
-    planner->model.on_trial = true;
+    planner->model.before_first_reply = true;
 }
 
 enum status planner_run(struct planner *planner, struct run *run, struct bytes task,

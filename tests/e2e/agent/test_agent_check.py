@@ -238,3 +238,11 @@ def test_status_has_the_outcome_of_a_worker_that_died_before_it_could_say(log):
     status = service.finished(task)
     assert (status["state"], status["check"]) == ("done", "passed")
     service.stop()
+
+
+def test_the_disk_limit_is_for_the_steps_and_the_check_together(agent):
+    fill = "head -c 600K /dev/zero >{}"
+    flags = ["--workspace", agent.folder("w"), "--disk", "1m", "--check", fill.format("b")]
+    run = agent.exec(*flags, "--", "sh", "-c", fill.format("a"))
+    (finding,) = run.of_kind("evidence")
+    assert (finding.body["step"], finding.body["target"]) == (2, "disk")

@@ -74,6 +74,7 @@ def test_an_allowed_host_is_in_the_log_before_the_step_ends(agent):
     agent.exec("--", "true")
     (reached,) = agent.read(name).of_kind("reached")
     assert reached.body == {"step": 1, "connections": [{"target": server.host}]}
+    assert f"[reached]  {server.host}  " in report(agent, name, "--steps").ok().stdout
 
 
 def test_a_finding_is_spooled_while_the_log_is_down(home, log):
