@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 from support import programs, projects
-from support.agent_runs import outputs
+from support.agent_runs import Agent, outputs
 from support.service import Service, plan
 
 FIXTURE = programs.REPOSITORY / "tests/e2e/fixtures/projects/v1.conf"
@@ -70,14 +70,14 @@ def test_init_describes_proves_and_saves(agent, app):
     assert sandbox_of(run)["limits"]["timeout_ms"] == 90000
 
 
-def test_a_trial_is_never_the_latest_run(home):
-    (home.work / "app").mkdir()
-    projects.execute(home, None, "true").ok()
-    shown = home.run("agent", "init", "app", "--profile", "strict", "--check", "true").ok().stdout
-    folder = ["--dir", home.nightlog / "log", "--policy", home.nightlog / "log/policy"]
-    for source in ([], folder):
-        assert "run night " in home.run("verify", "run", "latest", *source).ok().stdout
-    home.run("verify", "run", re.search(r"as the run (\S+)", shown)[1], "--require-check").ok()
+def test_a_trial_is_never_the_latest_run(home, log, app):
+    agent = Agent(home, log)
+    night = agent.exec("--", "true").done()
+    trial = trial_of(agent, init(agent, app, "--profile", "strict", "--check", "true").ok())
+    for source in (["--log", log.url], ["--dir", log.dir]):
+        verify = ["verify", "run", *source, "--policy", log.policy]
+        assert f"run {night.name} " in home.run(*verify, "latest").ok().stdout
+        home.run(*verify, trial.name, "--require-check").ok()
 
 
 def test_a_failed_check_says_what_to_do_and_keeps_the_settings(agent, app):
