@@ -157,10 +157,18 @@ static void append_verdict(struct buffer *out, const struct run *run)
 void summary_print(const struct run *run, const struct run_settings *settings)
 {
     struct buffer out = {0};
-    append_answer(&out, bytes_trim(run_ending(run).answer));
-    buffer_append_str(&out, out.len > 0 ? "\n" : "");
-    append_verdict(&out, run);
-    buffer_append_str(&out, "\n");
+    struct bytes answer = bytes_trim(run_ending(run).answer);
+    bool checked = run_ending(run).checked; /* Then its outcome stands above the model's claims. */
+    if (checked) {
+        append_verdict(&out, run);
+        buffer_append_str(&out, "\n");
+    }
+    append_answer(&out, answer);
+    buffer_append_str(&out, answer.len > 0 ? "\n" : "");
+    if (!checked) {
+        append_verdict(&out, run);
+        buffer_append_str(&out, "\n");
+    }
     append_allow(&out, run, settings);
     buffer_append_str(&out, "Verify:  ");
     append_command(&out, run, settings->options, "nightlog-verify", "run");

@@ -35,6 +35,8 @@ struct secrets {
     struct table answers; /* A bool for the hash of each text that is_known() was asked about. */
 };
 
+static _Thread_local struct secret_uses *uses_apart;
+
 /* One place to mask. Places may overlap. */
 struct span {
     struct shape_match at;
@@ -216,7 +218,7 @@ static void hold_back_matches(struct search *search, const struct span *spans, s
 
 static void count_use(struct secrets *secrets, const struct secret_use *label)
 {
-    struct secret_uses *uses = &secrets->uses;
+    struct secret_uses *uses = uses_apart != NULL ? uses_apart : &secrets->uses;
     pthread_mutex_lock(&secrets->lock);
     size_t i = 0;
     while (i < uses->count && strcmp(uses->items[i].placeholder, label->placeholder) != 0)
@@ -368,6 +370,11 @@ void secrets_stream_free(struct secrets_stream *stream)
         sodium_memzero(stream->held.ptr, stream->held.capacity);
     buffer_free(&stream->held);
     stream->context_len = 0;
+}
+
+void secrets_count_apart(struct secret_uses *uses)
+{
+    uses_apart = uses;
 }
 
 void secrets_take_uses(struct secrets *secrets, struct secret_uses *uses)

@@ -75,6 +75,8 @@ struct secret_uses {
 void secrets_excuse(struct secrets *secrets, bool (*is_known)(void *context, struct bytes text),
                     void *context);
 
+/* Until it is called with NULL, what this thread masks is counted in *uses instead. */
+void secrets_count_apart(struct secret_uses *uses);
 /* What has been masked, on any thread, since the last call. */
 void secrets_take_uses(struct secrets *secrets, struct secret_uses *uses);
 

@@ -212,31 +212,37 @@ static void add_use(struct fields *map, const struct secret_use *use)
     fields_str(map, FIELD_NOTE, use->placeholder);
 }
 
-enum status evidence_of_secrets(struct run *run, uint64_t step, struct error *err)
+enum status evidence_of_uses(struct run *run, uint64_t step, const struct secret_uses *uses,
+                             struct error *err)
 {
-    struct secret_uses uses;
-    secrets_take_uses(run->secrets, &uses);
-    if (uses.count == 0)
+    if (uses->count == 0)
         return ST_OK;
     struct record record = begin(step, "secret", "heuristic", "noted");
-    add_use(&record.body, &uses.items[0]);
-    add_count(&record.body, uses.total);
-    if (uses.count > 1) {
-        size_t listed = uses.count < ROW_MAX_TARGETS ? uses.count : ROW_MAX_TARGETS;
-        uint64_t unlisted = uses.total;
+    add_use(&record.body, &uses->items[0]);
+    add_count(&record.body, uses->total);
+    if (uses->count > 1) {
+        size_t listed = uses->count < ROW_MAX_TARGETS ? uses->count : ROW_MAX_TARGETS;
+        uint64_t unlisted = uses->total;
         struct buffer *list = fields_add(&record.body, bytes_str(FIELD_TARGETS));
         dcbor_put_array(list, listed);
         for (size_t i = 0; i < listed; i++) {
             struct fields map = {0};
-            add_use(&map, &uses.items[i]);
-            add_count(&map, uses.items[i].count);
+            add_use(&map, &uses->items[i]);
+            add_count(&map, uses->items[i].count);
             fields_finish(&map, list);
-            unlisted -= uses.items[i].count;
+            unlisted -= uses->items[i].count;
         }
         if (unlisted > 0)
             fields_int(&record.body, FIELD_UNLISTED, (int64_t)unlisted);
     }
     return recorder_add(run->recorder, &record, NULL, err);
+}
+
+enum status evidence_of_secrets(struct run *run, uint64_t step, struct error *err)
+{
+    struct secret_uses uses;
+    secrets_take_uses(run->secrets, &uses);
+    return evidence_of_uses(run, step, &uses, err);
 }
 
 static enum status record_link(struct run *run, uint64_t step, const struct taint_link *link,

@@ -16,7 +16,9 @@ MUST_CHECK enum status evidence_of_rules(struct run *run, uint64_t step,
                                          const struct rule_matches *matches, struct error *err);
 MUST_CHECK enum status evidence_of_drift(struct run *run, uint64_t step, const struct tool *tool,
                                          const struct tool_check *check, struct error *err);
-/* Of what has been masked since the last call. */
+MUST_CHECK enum status evidence_of_uses(struct run *run, uint64_t step,
+                                        const struct secret_uses *uses, struct error *err);
+/* The same for what has been masked since the last call. */
 MUST_CHECK enum status evidence_of_secrets(struct run *run, uint64_t step, struct error *err);
 /* Links a step that was stopped to the outputs from which it took what was stopped. */
 MUST_CHECK enum status evidence_of_taint(struct run *run, uint64_t step,

@@ -137,6 +137,8 @@ enum status outcome_record_background(struct run *run, const struct sandbox_back
     struct buffer processes = {0};
     struct buffer stdout_text = {0};
     struct buffer stderr_text = {0};
+    struct secret_uses uses = {0}; /* Another step may be executing, and they are not its. */
+    secrets_count_apart(&uses);
     append_processes(run, &background->killed, &processes);
     processes.failed |= background->out.head.failed;
     enum status st = buffer_check(&processes, err);
@@ -144,6 +146,9 @@ enum status outcome_record_background(struct run *run, const struct sandbox_back
         st = outcome_mask_stream(run, &background->out, &stdout_text, err);
     if (st == ST_OK)
         st = outcome_mask_stream(run, &background->err, &stderr_text, err);
+    secrets_count_apart(NULL);
+    if (st == ST_OK)
+        st = evidence_of_uses(run, background->step, &uses, err);
     if (st == ST_OK) {
         struct record record = {.kind = KIND_BACKGROUND};
         fields_int(&record.body, FIELD_STEP, (int64_t)background->step);

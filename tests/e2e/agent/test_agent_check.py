@@ -246,3 +246,9 @@ def test_the_disk_limit_is_for_the_steps_and_the_check_together(agent):
     run = agent.exec(*flags, "--", "sh", "-c", fill.format("a"))
     (finding,) = run.of_kind("evidence")
     assert (finding.body["step"], finding.body["target"]) == (2, "disk")
+
+
+def test_the_summary_puts_the_outcome_above_the_models_claim(shared_log):
+    run = run_script(shared_log, [answer("All 297 tests pass.")] * 3, "--check", "false")
+    first, *rest = run.result.stdout.splitlines()
+    assert "check failed" in first and any("297" in line for line in rest)

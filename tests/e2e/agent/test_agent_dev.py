@@ -60,6 +60,14 @@ def test_late_evidence_joins_the_row_of_the_step_that_started_the_process(bench)
     assert "killed" not in run.one("background")["body"] and run.report["leftovers"] == []
 
 
+def test_a_secret_in_late_output_is_masked_and_is_that_steps(bench):
+    first = "mkfifo ~/go; (read <~/go; echo $TOKEN) & echo $! >~/pid"
+    steps = [first, "echo >~/go; " + await_exit("~/pid"), "true"]
+    run = bench.plan(steps, *DEV, "--secret", "TOKEN", env={"TOKEN": "long-enough-to-mask"})
+    assert run.one("background")["blobs"]["stdout"].startswith(b"[masked:TOKEN:")
+    assert [(row["step"], row["class"]) for row in run.report["warnings"]] == [(1, "secret")]
+
+
 def test_the_list_of_leftovers_is_bounded(bench):
     script = r"for i in {1..210}; do (exec -a $(printf '\1%.0s' {1..999}) sleep 600) & done"
     background = bench.plan([script], *DEV).one("background")
