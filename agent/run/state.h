@@ -17,7 +17,7 @@ struct confinement { /* Starts as {0}. A sandbox_config, and the lists that it p
     struct extras extras;
     struct host_list allowed;
     struct toolchains toolchains;
-    struct strings shown; /* The mounts, and the places of the toolchains. */
+    struct strings shown;         /* The mounts, and the places of the toolchains. */
     struct sandbox_config config; /* Strict, and with no workspace or sink. */
 };
 

@@ -18,7 +18,7 @@ void strings_printf(struct strings *list, const char *format, ...) PRINTF_LIKE(2
 void strings_add_all(struct strings *list, const char *const *texts);
 bool strings_contain(const char *const *texts, const char *text);
 void strings_remove_last(struct strings *list); /* There must be one. */
-void strings_sort(struct strings *list); /* Bytewise. */
+void strings_sort(struct strings *list);        /* Bytewise. */
 /* The items, ending with NULL even if there are none. Valid until the list changes. */
 const char *const *strings_view(const struct strings *list);
 void strings_free(struct strings *list);
