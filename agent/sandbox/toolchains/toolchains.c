@@ -486,15 +486,25 @@ static const struct command {
     {"prove", do_prove, 1, false},
 };
 
+/* The condition is WORD, whose variables must be set, or WORD=TEXT. */
+static bool condition_holds(struct finder *finder, const char *condition)
+{
+    struct path value;
+    const char *equals = strchrnul(condition, '=');
+    struct path word = path_format("%.*s", (int)(equals - condition), condition);
+    return machine_expand(&finder->machine, word.text, &value) &&
+           (*equals == '\0' || strcmp(value.text, equals + 1) == 0);
+}
+
 /* A line is checked whether or not its conditions hold, so that a mistake shows on any machine. */
 static enum status run_line(struct finder *finder, const struct strings *line, struct error *err)
 {
     word_list words = strings_view(line);
     size_t count = line->count;
     bool applies = true;
-    for (struct path value; count > 2; words += 2, count -= 2) {
+    for (; count > 2; words += 2, count -= 2) {
         if (strcmp(words[0], "if") == 0 || strcmp(words[0], "unless") == 0)
-            applies &= machine_expand(&finder->machine, words[1], &value) == (words[0][0] == 'i');
+            applies &= condition_holds(finder, words[1]) == (words[0][0] == 'i');
         else if (strcmp(words[0], "with") == 0)
             applies = applies && project_has(finder, words[1]);
         else

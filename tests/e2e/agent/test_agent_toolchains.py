@@ -1,5 +1,7 @@
 """Toolchains under --profile dev, with made-up installs in a scratch HOME."""
 
+import shutil
+
 import pytest
 from support.matrix import open_bench
 from support.model_runs import run_script
@@ -119,6 +121,23 @@ def test_the_projects_files_choose_among_the_installs(bench, files, expected):
     assert run(bench, ["node; python3; java"]).output(1).split() == expected.split()
 
 
+@pytest.mark.parametrize("chosen_in", ["alias", "project"])
+def test_the_systems_node_can_be_chosen_over_nvms(bench, chosen_in):
+    plant(bench.home.path, nvm("v22.0.0"))
+    if chosen_in == "alias":
+        plant(bench.home.path, {".nvm/alias/default": "system\n"})
+    else:
+        plant(bench.project, {".nvmrc": "system\n"})
+    assert run(bench, ["command -v node"]).output(1).startswith("/usr/")
+
+
+def test_man_finds_its_settings(bench):
+    if not shutil.which("manpath"):
+        pytest.skip("there is no manpath, which Debian's man-db package has")
+    done = run(bench, ["manpath"])
+    assert "/usr/share/man" in done.output(1) and is_quiet(done)
+
+
 def test_an_upgrade_is_found_by_the_next_run(bench):
     plant(bench.home.path, nvm("v20.1.0"))
     plant(bench.project, {".nvmrc": "22\n"})
@@ -140,6 +159,12 @@ def test_the_projects_virtualenv_gets_its_python_but_cannot_replace_the_shell(be
     done = run(bench, ["command -v python3; python3"])
     assert done.output(1) == "/workspace/.venv/bin/python3\nuv-3.13\n"
     assert "--mount" not in done.result.stderr
+
+
+def test_a_uv_in_the_virtualenv_does_not_replace_the_users(bench):
+    plant(bench.home.path, {".local/bin/uv": says("users")})
+    plant(bench.project, {".venv/pyvenv.cfg": "", ".venv/bin/uv": says("projects")})
+    assert run(bench, ["uv; .venv/bin/uv"]).output(1) == "users\nprojects\n"
 
 
 def test_a_virtualenv_outside_the_project_comes_without_its_settings(bench):
