@@ -1,0 +1,5 @@
+import pytest
+
+pytest.register_assert_rewrite("support", "users")
+
+collect_ignore = ["samples"]

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.20)
+project(greeting CXX)
+find_package(GTest REQUIRED)
+add_executable(test_greeting greeting.cpp test_greeting.cpp)
+target_link_libraries(test_greeting GTest::gtest_main)
+enable_testing()
+add_test(NAME greeting COMMAND test_greeting)

@@ -1,0 +1,6 @@
+#include <string>
+
+std::string greet(const std::string &name)
+{
+    return "Hello, " + name;
+}

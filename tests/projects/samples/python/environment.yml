@@ -1,0 +1,3 @@
+name: greeting
+channels: [conda-forge, nodefaults]
+dependencies: [python=3.12, inflection, pytest]

@@ -1,0 +1,5 @@
+import inflection
+
+
+def greet(name):
+    return f"Hello, {inflection.titleize(name)}"

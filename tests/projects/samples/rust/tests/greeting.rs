@@ -1,0 +1,4 @@
+#[test]
+fn greet() {
+    assert_eq!(greeting::greet("ada"), "Hello, Ada");
+}
