@@ -185,6 +185,7 @@ enum status copy_survey(struct copy *copy, struct error *err)
     strings_sort(&folders); /* A repository comes before its submodules. */
     struct strings arguments = {0};
     strings_add(&arguments, filter_script);
+    strings_printf(&arguments, "%.*s", BYTES_ARG(buffer_view(&copy->config->user_git->filters)));
     strings_add_all(&arguments, strings_view(&folders));
     take_user_settings(copy);
 

@@ -167,8 +167,9 @@ static void carry(const struct git_config *config, const char *mount_point, stru
     for (const struct git_setting *setting = config->settings; setting; setting = setting->next) {
         struct buffer *file =
             setting->scope == GIT_SCOPE_SYSTEM ? system : &out->files[USER_GIT_GLOBAL_CONFIG];
-        if (strncmp(setting->key, "filter.", strlen("filter.")) == 0) {
-            carry_filter(file, setting);
+        struct bytes key = bytes_str(setting->key);
+        if (bytes_skip_prefix(&key, "filter.")) {
+            carry_filter(bytes_skip_prefix(&key, "lfs.") ? file : &out->filters, setting);
         } else if (!strings_contain(carried, setting->key)) {
             continue;
         } else if (setting->scope != GIT_SCOPE_COMMAND) {
@@ -205,13 +206,15 @@ enum status user_git_load(const char *project, const char *mount_point, struct u
     git_config_free(&config);
     for (size_t i = 0; st == ST_OK && i < USER_GIT_FILE_COUNT; i++)
         st = buffer_check(&out->files[i], err);
-    return out->variables.failed || out->problems.failed ? error_no_memory(err) : st;
+    bool failed = out->filters.failed || out->variables.failed || out->problems.failed;
+    return failed ? error_no_memory(err) : st;
 }
 
 void user_git_free(struct user_git *user)
 {
     for (size_t i = 0; i < USER_GIT_FILE_COUNT; i++)
         buffer_free(&user->files[i]);
+    buffer_free(&user->filters);
     strings_free(&user->variables);
     strings_free(&user->problems);
 }

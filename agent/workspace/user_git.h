@@ -23,6 +23,9 @@ extern const char *const user_git_paths[USER_GIT_FILE_COUNT];
 
 struct user_git { /* Starts as {0}. */
     struct buffer files[USER_GIT_FILE_COUNT];
+    /* The filters but LFS, as a config file. A command may hold what only another project should
+     * know, so this is shown to no step: the copy is given the filters that its files use. */
+    struct buffer filters;
     struct strings variables; /* "NAME=value" */
     struct strings problems;  /* Why some settings could not be read. Not safe to print. */
     bool ignore_case;

@@ -13,14 +13,16 @@ trap 'rm -rf "$scratch"' EXIT
 cat >"$scratch/in"
 id=$(git hash-object --no-filters "$scratch/in")
 
-# Prints the other form of the input, if that is known from a file in the state $1.
+# Prints the other form of the input, if that is known from a file in the state $1. Several
+# files may share a blob, and the line for this path outranks theirs.
 recall() {
-    grep "^$1.* $id " "$own/files" | {
+    grep " $id " "$own/files" | {
         other=
-        while read -r _ content blob name; do
+        while read -r state content blob name; do
             if [ "$action" = clean ]; then from=$content to=$blob; else from=$blob to=$content; fi
             [ "$from" = "$id" ] || continue
-            other=$to
+            [ "$name" != "$path" ] || other=
+            [ "$state" != "$1" ] || other=$to
             [ "$name" != "$path" ] || break
         done
         [ -n "$other" ] && git cat-file blob "$other" 2>/dev/null

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Usage: survey.sh FILTER_SCRIPT FOLDER...
+# Usage: survey.sh FILTER_SCRIPT USER_FILTERS FOLDER...
 # Makes the repository of each folder ready for the steps, and describes it. It runs no filter, and
 # writes only in git's own folders. It prints these, each ending with a NUL:
 #
@@ -10,18 +10,32 @@
 #
 # Then come three lists for each folder, each ending with a further NUL: the index, HEAD's tree and,
 # for a nested repository, its ignored files.
-filter_script=$1
-shift
+filter_script=$1 user_filters=$2
+shift 2
 tab=$(printf '\t')
 
+# Most repositories have few of the settings that matter here, so one process lists their names.
+is_set() {
+    case $settings in *"$1"*) ;; *) return 1 ;; esac
+}
+
+# A relative one starts from .git.
+list_includes() {
+    git config --local --path --null --get-regexp '^include(if\..*)?\.path$' | tr '\0' '\n' |
+        sed -n 'n; s,^\.\./,,; p'
+}
+
 print_ignore_settings() {
-    git config --bool core.ignoreCase
+    ! is_set core.ignorecase || git config --bool core.ignoreCase
     printf '\0'
-    excludes=$(git config --path core.excludesFile)
-    { echo "$excludes" && git config --local --path --get-all include.path; } |
-        while read -r file; do
-            case $file in /*) [ -r "$file" ] || echo "$file" ;; esac
-        done
+    excludes=
+    ! is_set core.excludesfile || excludes=$(git config --path core.excludesFile)
+    {
+        echo "$excludes"
+        ! is_set include || list_includes
+    } | while read -r file; do
+        case $file in /* | ../*) [ -r "$file" ] || echo "$file" ;; esac
+    done
     printf '\0'
     [ ! -f "$excludes" ] || head -c 1048576 -- "$excludes" | tr -d '\0'
     printf '\0'
@@ -29,8 +43,9 @@ print_ignore_settings() {
 
 # A step has no key.
 turn_signing_off() {
-    git config --name-only --get-regexp '^(commit|tag)\.gpgsign$|^tag\.forcesignannotated$' |
-        while read -r name; do git config --replace-all "$name" false; done
+    for name in commit.gpgsign tag.gpgsign tag.forcesignannotated; do
+        ! is_set "$name" || git config --replace-all "$name" false
+    done
 }
 
 # Git LFS uses the objects that the copy has, and leaves a pointer for the others.
@@ -42,6 +57,21 @@ keep_lfs_local() {
     for hook in post-checkout post-commit post-merge pre-push; do # Each would only fail.
         file=$git_folder/hooks/$hook
         if grep -qs "^git lfs $hook" "$file" && [ "$(wc -l <"$file")" -le 3 ]; then rm "$file"; fi
+    done
+}
+
+# The user's LFS objects may lie outside the project. Without them, a file that a step renames and
+# checks out again would become a pointer. The working tree has their content.
+restore_lfs_objects() {
+    storage=$git_folder/$(git config lfs.storage || echo lfs)
+    git grep --cached --text --no-color --no-line-number --no-column -G -e '^oid sha256:' \
+        -- ':(attr:filter=lfs)' 2>/dev/null | while IFS= read -r line; do
+        file=./${line%:oid sha256:*} id=${line##*:}
+        rest=${id#??}
+        folder=$storage/objects/${id%"$rest"}/${rest%"${rest#??}"}
+        if [ ! -e "$folder/$id" ] && [ -f "$file" ] && [ "$(sha256sum <"$file")" = "$id  -" ]; then
+            mkdir -p "$folder" && cp "$file" "$folder/$id"
+        fi
     done
 }
 
@@ -72,6 +102,7 @@ wrap_filter() {
         keep_lfs_local
         if command -v git-lfs >/dev/null; then
             git config --replace-all filter.lfs.process 'git-lfs filter-process'
+            restore_lfs_objects
             trust_times
             return
         fi
@@ -100,6 +131,9 @@ wrap_filters() {
     names=$(sort -u /tmp/filters | grep -vx 'unspecified\|unset\|set' | grep -x '[[:alnum:]._-]*')
     [ -n "$names" ] || return
     git_folder=$(git rev-parse --absolute-git-dir)
+    export XDG_CONFIG_HOME=/tmp/user
+    mkdir -p "$XDG_CONFIG_HOME/git"
+    printf %s "$user_filters" >"$XDG_CONFIG_HOME/git/config"
     git ls-files -s -t | paste -d ' ' /tmp/filters - >/tmp/entries
     # Sizes and times tell which files the user has edited. An index from the future is trusted, so
     # git does not go on to compare contents, which would run the filter.
@@ -117,10 +151,12 @@ wrap_filters() {
 
 git rev-parse -q --verify 'HEAD^{commit}'
 printf '\0'
+settings=$(git config --list --name-only 2>/dev/null)
 print_ignore_settings 2>/dev/null
 for folder; do
     (
         cd "./$folder" && git ls-files -z || exec printf '\0\0\0'
+        [ -z "$folder" ] || settings=$(git config --list --name-only)
         printf '\0'
         git ls-tree -r -l -z HEAD 2>/dev/null
         printf '\0'

@@ -78,6 +78,7 @@ def test_settings_are_those_of_the_user_in_this_project(home):
     config += f"excludesFile = ~/rules\n[include]\npath = more\n[credential]\nhelper = {SECRET}\n"
     config += f'[http]\nproxy = {SECRET}\n[url "{SECRET}"]\ninsteadOf = x\n[commit]\ngpgSign\n'
     config += f'[filter "crypt"]\nclean = openssl enc -pass pass:{SECRET}\n'
+    config += f'[filter "of-another-project"]\nsmudge = sed s/@DB@/{SECRET}/\n'
     for number, (condition, key) in enumerate(conditions.items()):
         config += f'[includeIf "{condition}"]\npath = ~/if{number}\n'
         write(home.path, {f"if{number}": "[{}]\n{} = lf\n".format(*key.split("."))})
@@ -104,11 +105,23 @@ def test_settings_are_those_of_the_user_in_this_project(home):
     assert Record(home).changes() == {}
 
 
-@pytest.mark.parametrize("way", ["local", "local include", "dotfiles", "dotfiles include", "link"])
+LOCAL_WAYS = [
+    "local",
+    "local relative",
+    "local include",
+    "local include if",
+    "local include relative",
+]
+
+
+@pytest.mark.parametrize("way", [*LOCAL_WAYS, "dotfiles", "dotfiles include", "link"])
 def test_the_project_cannot_choose_a_file_of_the_host(home, way):
     private = write(home.path, {"private": f"[user]\nname = {SECRET}\n"}) / "private"
     project = repository(home.work / "project", {"app": "x\n"})
-    setting = f"[include]\npath = {private}\n"
+    if "relative" in way:
+        private = os.path.relpath(private, project / ".git" if "include" in way else project)
+    section = 'includeIf "onbranch:main"' if way.endswith(" if") else "include"
+    setting = f"[{section}]\npath = {private}\n"
     if "include" not in way:
         setting = f"[core]\nexcludesFile = {private}\nattributesFile = {private}\n"
     if way.startswith("local"):
@@ -158,6 +171,17 @@ def test_lfs_files_look_clean_and_never_become_pointers(home, profile):
     apply_and_compare(home, project, {"b.bin": "omitted", "c.bin": "modified"})
 
 
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")
+def test_a_renamed_lfs_file_keeps_content_that_is_stored_elsewhere(home):
+    write(home.path, {".gitconfig": f"{IDENTITY}[lfs]\nstorage = {home.path}/lfs\n"})
+    content = os.urandom(200_000)
+    setup = "git lfs install; git lfs track '*.bin'; touch -t 202001010000 *.bin"
+    project = commit_as_user(home, {"a: é.bin": content}, setup)
+    step(home, project, "git mv a*.bin b.bin; git stash -q; git stash pop -q")
+    apply_and_compare(home, project, {"a: é.bin": "deleted", "b.bin": "added"})
+    assert (project / "b.bin").read_bytes() == content
+
+
 ROT13 = "tr a-z n-za-m"
 
 
@@ -198,6 +222,7 @@ def test_uncommitted_work_in_a_filtered_file_is_seen_or_kept(home):
     files = {
         "a": "one\n",
         "b": "one\n",
+        "b twin": "one\n",
         "gone": "x",
         ".gitattributes": "a filter=runs\n[bg]* filter=left\n",
     }
