@@ -1,8 +1,10 @@
 #include "sandbox/caches.h"
 
 #include "base/disk.h"
+#include "base/path.h"
 #include "base/walk.h"
 #include "sandbox/folders.h"
+#include "sandbox/view.h"
 
 #include <stdio.h>
 #include <sys/param.h>
@@ -24,6 +26,20 @@ static int take_room(void *context, const struct walk_entry *entry)
     return *room < 0 ? WALK_STOP : 0;
 }
 
+/* A cover would not do: a step can rename the folder above it, and a restart then misses it. */
+static bool remove_secrets(const struct settings *settings, const char *source, const char *copy)
+{
+    struct strings secrets = {0};
+    view_list_secrets(settings, &secrets);
+    bool removed = !secrets.failed;
+    for (size_t i = 0; removed && i < secrets.count; i++) {
+        const char *rest = path_below(secrets.items[i], source);
+        removed = !rest || folder_remove(path_format("%s%s", copy, rest).text);
+    }
+    strings_free(&secrets);
+    return removed;
+}
+
 bool caches_copy(struct settings *settings,
                  enum status (*copy)(const char *from, const char *to, struct error *err))
 {
@@ -42,6 +58,7 @@ bool caches_copy(struct settings *settings,
         walk_path(cache->source, &(struct walk_config){take_room, .context = &left});
         /* The copy takes the place of the empty folder only if it is whole. */
         bool copied = left >= 0 && copy && copy(cache->source, draft.text, &ignored) == ST_OK &&
+                      remove_secrets(settings, cache->source, draft.text) &&
                       rename(draft.text, files.text) == 0;
         folder_remove(draft.text);
         room = copied ? left : room;

@@ -6,8 +6,9 @@
 
 bool caches_exist(const struct settings *settings);
 
-/* Gives the run a copy of each cache, while the copies take at most 2 GiB and a quarter of the free
- * disk. False if one did not fit or could not be copied, and is empty. `copy` may be NULL. */
+/* Gives the run a copy of each cache, less its hidden files, while the copies take at most 2 GiB
+ * and a quarter of the free disk. False if one did not fit or could not be copied, and is empty.
+ * `copy` may be NULL. */
 bool caches_copy(struct settings *settings,
                  enum status (*copy)(const char *from, const char *to, struct error *err));
 

@@ -45,9 +45,11 @@ static const char *add(struct staging *staging, const char *source, const char *
         snprintf(staged.own_folder, sizeof staged.own_folder, "%s", own_folder);
         snprintf(staged.lower_name, sizeof staged.lower_name, "%s.lower", staged.name);
         snprintf(staged.own_name, sizeof staged.own_name, "%s.own", staged.name);
+        /* No folder of the cache can be renamed, as it would take a file from under its cover.
+         * `userxattr` implies that. */
         snprintf(staged.options, sizeof staged.options,
                  "lowerdir=%s,upperdir=%s/files,workdir=%s/work,index=off,%s", staged.lower_name,
-                 staged.own_name, staged.own_name, geteuid() == 0 ? "metacopy=off" : "userxattr");
+                 staged.own_name, staged.own_name, geteuid() == 0 ? "metacopy=off,redirect_dir=off" : "userxattr");
         snprintf(staged.uid_map, sizeof staged.uid_map, "%u %u 1", info.st_uid, steps.uid);
         snprintf(staged.gid_map, sizeof staged.gid_map, "%u %u 1", info.st_gid, steps.gid);
     }

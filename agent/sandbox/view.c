@@ -26,9 +26,7 @@ void view_stop_at_closed_folder(char *path, const char *top)
     }
 }
 
-/* The real paths of what is hidden and exists now, of the invoking user's credentials, and of the
- * sockets and pipes in mounts. */
-static void list_secrets(const struct settings *settings, struct strings *out)
+void view_list_secrets(const struct settings *settings, struct strings *out)
 {
     struct strings names = {0};
     for (size_t i = 0; i < settings->hidden.count; i++)
@@ -49,7 +47,7 @@ struct hash view_secrets_hash(const struct settings *settings)
 {
     struct strings secrets = {0};
     struct buffer text = {0};
-    list_secrets(settings, &secrets);
+    view_list_secrets(settings, &secrets);
     for (size_t i = 0; i < secrets.count; i++) {
         const char *path = secrets.items[i];
         bool shown = path_below(path, "/usr") || path_below(path, "/etc");
@@ -228,7 +226,8 @@ static bool add_extra(const struct view *view, size_t index, struct strings *sec
         item.path =
             extra->source; /* Its name is a link that is visible, and must lead somewhere. */
     add(view, item);
-    if (extra->kind <= EXTRA_CACHE)
+    /* A copy has no secrets. In it, a step could also have put a link on the way to a cover. */
+    if (item.kind == VIEW_SHOW || item.kind == VIEW_OVERLAY)
         add_covers(view, secrets, extra->source, item.path);
     return true;
 }
@@ -238,7 +237,7 @@ enum status view_build(const struct view *view, const struct sandbox_step *step,
     const struct settings *settings = view->settings;
     struct strings secrets = {0};
     enum status st = ST_OK;
-    list_secrets(settings, &secrets);
+    view_list_secrets(settings, &secrets);
     add_own_parts(view, step);
     for (size_t i = 0; i < view->system->count; i++)
         add_covers(view, &secrets, view->system->items[i], view->system->items[i]);

@@ -47,6 +47,10 @@ MUST_CHECK enum status view_build(const struct view *view, const struct sandbox_
 MUST_CHECK enum status view_add_files(const struct view *view, const struct sandbox_step *step,
                                       struct error *err);
 
+/* The real paths of what is hidden and exists now, of the invoking user's credentials, and of the
+ * sockets and pipes in mounts. */
+void view_list_secrets(const struct settings *settings, struct strings *out);
+
 /* Changes when a file that must be covered appears in what steps see, or is replaced. A sandbox
  * that is running by then shows it. */
 struct hash view_secrets_hash(const struct settings *settings);

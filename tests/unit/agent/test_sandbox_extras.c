@@ -72,14 +72,47 @@ static void writes_to_a_cache_last_for_the_run_and_stay_in_it(void **state)
 }
 
 /* ramfs cannot be mapped to another user, as root's overlays need. */
-static void without_overlays_a_cache_is_copied(void **state)
+static void deny_the_cache_an_overlay(void)
 {
     if (geteuid() != 0 || unshare(CLONE_NEWNS) != 0) {
         print_message("Mounting takes root.\n");
         skip();
     }
     rig_host("mount --make-rprivate /; mkdir 'my cache,:'; mount -t ramfs none 'my cache,:'");
+}
+
+static void without_overlays_a_cache_is_copied(void **state)
+{
+    deny_the_cache_an_overlay();
     use_a_cache(with_extras(state, SANDBOX_DEV), "copy");
+    rig_host("umount 'my cache,:'");
+}
+
+/* A restart puts each cover back at its old path, where a step may have left a link. */
+static void move_a_secret_and_restart(struct rig *rig)
+{
+    rig_host("mkdir -p 'my cache,:'/a outside; cd 'my cache,:'; echo kept >a/file; echo secret "
+             ">a/key; chmod -R a+rwX . ../outside");
+    add(rig, EXTRA_CACHE, "my cache,:", CACHE);
+    rig->config.hidden = (const char *[]){"my cache,:/a/key", "tools/late"};
+    rig->config.hidden_count = 2;
+    rig_shell(rig, "cd " CACHE "; mv a b; ln -sT /oldroot$TOOLS/../outside a");
+    rig_host("touch tools/late");
+    rig_shell(rig, "cat " CACHE "/b/*");
+    assert_string_equal(rig_output(rig), "kept\n");
+    rig_close(rig);
+    rig_host("rmdir outside");
+}
+
+static void a_secret_in_a_cache_cannot_be_moved_from_under_its_cover(void **state)
+{
+    move_a_secret_and_restart(with_extras(state, SANDBOX_DEV));
+}
+
+static void nor_can_one_in_a_copied_cache(void **state)
+{
+    deny_the_cache_an_overlay();
+    move_a_secret_and_restart(with_extras(state, SANDBOX_DEV));
     rig_host("umount 'my cache,:'");
 }
 
@@ -141,7 +174,9 @@ static int run(void)
         RIG_TEST(a_toolchain_is_read_only_and_on_the_path),
         RIG_TEST(files_are_there_under_both_profiles),
         RIG_TEST(an_extra_shows_nothing_that_is_hidden_or_the_projects),
+        RIG_TEST(a_secret_in_a_cache_cannot_be_moved_from_under_its_cover),
         RIG_TEST(without_overlays_a_cache_is_copied),
+        RIG_TEST(nor_can_one_in_a_copied_cache),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     extras_free(&extras);
