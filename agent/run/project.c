@@ -9,8 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define PROJECTS_FOLDER "projects"
+#define MAX_LINKS 40 /* As many as the kernel follows. */
 #define WORKTREES "/.git/worktrees"
 
 struct path project_path(const char *home, const char *real_folder)
@@ -157,16 +159,57 @@ static bool takes_effect(const struct project_entry *entry, enum project_rank ra
            (rank == PROJECT_ABOVE_FLAGS && entry->setting->repeats && options_given(options, name));
 }
 
-/* A pull request could turn a saved path in the project into a link to any folder. */
-static enum status check_stays_inside(const struct project *project, const char *path,
-                                      struct error *err)
+/* Whether a patch or a pull request can write there: in the project, in the rest of its repository,
+ * or in another worktree of that. A repository in HOME itself keeps the user's dotfiles. */
+static bool is_in_project(const struct project *project, const char *real)
 {
-    char real[PATH_MAX];
-    if (path_below(path, project->folder.text) == NULL || realpath(path, real) == NULL ||
-        path_below(real, project->folder.text) != NULL)
+    char home[PATH_MAX];
+    struct path worktree, main;
+    if (getenv("HOME") == NULL || realpath(getenv("HOME"), home) == NULL)
+        strcpy(home, "/");
+    bool linked = find_worktree(real, &worktree, &main);
+    bool inside = path_below(real, project->folder.text) || path_below(real, project->top.text);
+    for (struct path at = project->folder; !inside && !path_below(home, at.text);
+         at = path_parent(at.text))
+        inside = path_exists(path_join(at.text, ".git").text) &&
+                 (path_below(real, at.text) || (linked && strcmp(main.text, at.text) == 0));
+    return inside;
+}
+
+/* Finds a link of the project's that the path leads through, also by way of other links. */
+static bool find_link(const struct project *project, const char *path, struct path *link)
+{
+    struct path pending = path_format("%s", path);
+    const char *rest = pending.text;
+    *link = (struct path){"/"};
+    for (int links = 0; links <= MAX_LINKS && *(rest += strspn(rest, "/")) != '\0';) {
+        const struct path folder = *link;
+        struct path target = {""};
+        size_t len = strcspn(rest, "/");
+        path_extend(link->text, path_format("%.*s", (int)len, rest).text);
+        rest += len;
+        if (readlink(link->text, target.text, sizeof target.text - 1) <= 0)
+            continue;
+        if (is_in_project(project, folder.text))
+            return true;
+        links++;
+        *link = target.text[0] == '/' ? (struct path){"/"} : folder;
+        pending = path_format("%s%s", target.text, rest);
+        rest = pending.text;
+    }
+    return false;
+}
+
+/* Even a link that stays inside can lead to what the copy leaves out, such as .git/config. */
+static enum status check_no_link(const struct project *project, const char *path, struct error *err)
+{
+    struct path link;
+    if (!find_link(project, path, &link))
         return ST_OK;
-    return error_set(err, ST_USAGE, "%s is a link out of the project; if you mean %s, name that",
-                     path, real);
+    return error_set(err, ST_USAGE,
+                     "%s is a link in the project, where a patch could turn it; if you trust the "
+                     "place that it leads to, name that",
+                     link.text);
 }
 
 enum status project_apply(const struct project *project, enum project_rank rank,
@@ -180,7 +223,7 @@ enum status project_apply(const struct project *project, enum project_rank rank,
         if (!takes_effect(entry, rank, options))
             continue;
         if (entry->setting->kind == PROJECT_PATH &&
-            check_stays_inside(project, entry->value, err) != ST_OK)
+            check_no_link(project, entry->value, err) != ST_OK)
             return error_wrap(err, "%s", origin.text);
         if (options_add(options, entry->setting->name, entry->value, origin.text, err) != ST_OK)
             return error_status(err);

@@ -272,11 +272,35 @@ def test_a_git_file_cannot_borrow_settings(agent, app, forgery):
     assert "has no settings" in init(agent, "--print", cwd=other).stderr
 
 
-def test_a_saved_path_in_the_project_cannot_be_turned_outwards(agent, app):
-    save(agent, app, f"mount = {app}/sdk")
-    (app / "sdk").symlink_to(agent.folder("private"))
-    result = agent.exec("--", "true", cwd=app).result
-    assert result.status == 125 and "a link out of the project" in result.stderr
+@pytest.mark.parametrize(
+    ("saved", "link", "target"),
+    [
+        ("app/part/sdk", "app/part/sdk", "private"),
+        ("app/part/sdk", "app/part/sdk", "app/.git"),
+        ("app/part/sdk/hooks", "app/part/sdk", "app/.git"),
+        ("app/sdk", "app/sdk", "private"),
+        ("linked/part/sdk", "linked/part/sdk", "private"),
+        ("alias/sdk", "app/part/sdk", "private"),
+        ("current", "app/part/sdk", "private"),
+    ],
+)
+def test_a_saved_path_follows_no_link_of_the_project(agent, app, saved, link, target):
+    work = agent.home.work
+    agent.folder("private")
+    projects.git(app, "worktree", "add", "-q", work / "linked")
+    (work / "alias").symlink_to("app/part")
+    (work / "current").symlink_to("alias/sdk")
+    save(agent, app / "part", "profile = strict", f"mount = {work / saved}")
+    (work / link).symlink_to(work / target)
+    result = agent.exec("--", "true", cwd=app / "part").result
+    assert result.status == 125 and f"{work / link} is a link in the project" in result.stderr
+
+
+def test_a_saved_path_follows_the_users_own_link(agent, app):
+    current = agent.home.work / "current"
+    current.symlink_to(app / "part")
+    save(agent, app, "profile = strict", f"mount = {current}")
+    assert agent.exec("--", "ls", f"{current}/", cwd=app).done().result.stdout == "a.c\n"
 
 
 def test_env_sets_a_value_and_records_only_the_name(agent):
