@@ -144,12 +144,22 @@ static bool is_lower(const struct project_entry *entry, const char *ceiling)
            parse(bytes_str(ceiling), &given) && saved < given;
 }
 
+static bool is_outranked_by_other_sandbox(enum project_rank rank, const struct options *options)
+{
+    enum option_source source = options_source(options, "sandbox");
+    bool outranks = (rank != PROJECT_ABOVE_FLAGS && source == OPTION_FROM_CALLER) ||
+                    (rank == PROJECT_UNDER_CEILING && source == OPTION_FROM_HOME);
+    return outranks && strcmp(options_get(options, "sandbox"), "docker") != 0;
+}
+
 static bool takes_effect(const struct project_entry *entry, enum project_rank rank,
                          const struct options *options)
 {
     const char *name = entry->setting->name;
     enum option_source source = options_source(options, name);
     if (rank == PROJECT_BELOW_CALLER && strings_contain(options_list(options, "unset", NULL), name))
+        return false;
+    if (strcmp(name, "image") == 0 && is_outranked_by_other_sandbox(rank, options))
         return false;
     if (source == OPTION_UNSET || source == OPTION_FROM_PROJECT)
         return true;
@@ -159,21 +169,32 @@ static bool takes_effect(const struct project_entry *entry, enum project_rank ra
            (rank == PROJECT_ABOVE_FLAGS && entry->setting->repeats && options_given(options, name));
 }
 
-/* Whether a patch or a pull request can write there: in the project, in the rest of its repository,
- * or in another worktree of that. A repository in HOME itself keeps the user's dotfiles. */
-static bool is_in_project(const struct project *project, const char *real)
+/* The outermost repository that is or holds the folder. One in HOME itself keeps the user's
+ * dotfiles, and does not count. */
+static bool find_repository(const char *real_folder, struct path *out)
 {
     char home[PATH_MAX];
-    struct path worktree, main;
-    if (getenv("HOME") == NULL || realpath(getenv("HOME"), home) == NULL)
-        strcpy(home, "/");
-    bool linked = find_worktree(real, &worktree, &main);
-    bool inside = path_below(real, project->folder.text) || path_below(real, project->top.text);
-    for (struct path at = project->folder; !inside && !path_below(home, at.text);
-         at = path_parent(at.text))
-        inside = path_exists(path_join(at.text, ".git").text) &&
-                 (path_below(real, at.text) || (linked && strcmp(main.text, at.text) == 0));
-    return inside;
+    const char *named = getenv("HOME");
+    const char *limit = named != NULL && realpath(named, home) != NULL ? home : "/";
+    bool found = false;
+    for (struct path at = path_format("%s", real_folder); path_below(limit, at.text) == NULL;
+         at = path_parent(at.text)) {
+        if (path_exists(path_join(at.text, ".git").text)) {
+            *out = at;
+            found = true;
+        }
+    }
+    return found;
+}
+
+/* Whether a patch or a pull request can write there: in the project, in the rest of its repository,
+ * or in another worktree of that. */
+static bool is_in_project(const struct project *project, const char *real)
+{
+    struct path whole = project->folder, worktree, main;
+    find_repository(project->folder.text, &whole);
+    return path_below(real, whole.text) != NULL ||
+           (find_worktree(real, &worktree, &main) && path_overlaps(main.text, whole.text));
 }
 
 /* Finds a link of the project's that the path leads through, also by way of other links. */
@@ -261,12 +282,18 @@ void project_announce(const struct options *options)
 {
     const struct options_project *project = options_project(options);
     const char *workspace = options_get(options, "workspace");
+    bool wanted = !options_switch(options, "no-project");
+    char here[PATH_MAX];
+    struct path repository;
     if (project != NULL && options_given(options, "workspace"))
         program_say("using the settings of %s", project->folder);
     else if (project != NULL)
         program_say("using the settings of %s; steps start in a copy of %s", project->folder,
                     strcmp(workspace, project->folder) == 0 ? "that folder" : workspace);
-    else if (workspace != NULL && !options_switch(options, "no-project"))
+    else if (wanted && workspace != NULL)
         program_say("this project has no settings; `nightlog-agent init` in its folder sets up "
                     "its toolchains and limits");
+    else if (wanted && getcwd(here, sizeof here) != NULL && find_repository(here, &repository))
+        program_say("steps start in an empty folder; to have them work on this project, run "
+                    "`nightlog-agent init` in it, or give --workspace");
 }

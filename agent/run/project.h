@@ -14,8 +14,8 @@
  * there is such a project, its top becomes the workspace. */
 MUST_CHECK enum status project_complete(struct options *options, struct error *err);
 
-/* One line on stderr: whose settings are in use; or, for a workspace with none, that `init` exists.
- */
+/* One line on stderr: whose settings are in use; or, for a workspace or a repository with none,
+ * that `init` exists. */
 void project_announce(const struct options *options);
 
 struct project { /* Starts as {0}. */

@@ -24,7 +24,7 @@ const struct project_setting project_settings[] = {
     {"secret", PROJECT_SECRET, .repeats = true},
     {"allow-host", PROJECT_HOST, .repeats = true, .is_ceiling = true},
     {"heuristics", PROJECT_CHOICE, .is_ceiling = true, .choices = "enforce, record, off"},
-    {"rules", PROJECT_PATH, .repeats = true},
+    {"rules", PROJECT_PATH, .repeats = true, .is_ceiling = true},
     {"tools", .kind = PROJECT_PATH},
     {"model", .kind = PROJECT_TEXT},
     {"max-steps", PROJECT_NUMBER, .is_ceiling = true},

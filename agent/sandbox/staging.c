@@ -49,7 +49,8 @@ static const char *add(struct staging *staging, const char *source, const char *
          * `userxattr` implies that. */
         snprintf(staged.options, sizeof staged.options,
                  "lowerdir=%s,upperdir=%s/files,workdir=%s/work,index=off,%s", staged.lower_name,
-                 staged.own_name, staged.own_name, geteuid() == 0 ? "metacopy=off,redirect_dir=off" : "userxattr");
+                 staged.own_name, staged.own_name,
+                 geteuid() == 0 ? "metacopy=off,redirect_dir=off" : "userxattr");
         snprintf(staged.uid_map, sizeof staged.uid_map, "%u %u 1", info.st_uid, steps.uid);
         snprintf(staged.gid_map, sizeof staged.gid_map, "%u %u 1", info.st_gid, steps.gid);
     }

@@ -239,6 +239,19 @@ def test_a_project_with_no_settings_is_told_of_init(agent, app):
     assert HINT not in said and f"using the settings of {app}\n" in said
 
 
+def test_a_run_in_a_repository_that_it_was_not_given_says_so(agent, app):
+    said = agent.plan(["true"], cwd=app / "part").done().result.stderr
+    assert said.count(HINT) == 1 and "empty folder" in said
+    assert HINT not in agent.plan(["true"], "--no-project", cwd=app).done().result.stderr
+    (agent.home.path / ".git").mkdir()
+    assert HINT not in agent.plan(["true"]).done().result.stderr
+
+
+def test_a_saved_image_goes_with_docker(agent, app):
+    save(agent, app, "profile = strict", "sandbox = docker", "image = absent.invalid/image")
+    agent.exec("--sandbox", "bwrap", "--", "true", cwd=app).done()
+
+
 def test_a_linked_worktree_has_its_repositorys_settings(agent, app):
     save(agent, app, "profile = strict", "env = WHOSE=app")
     save(agent, app / "part", "profile = strict", "env = WHOSE=part")
@@ -331,4 +344,19 @@ def test_the_service_uses_them_only_under_dev_and_within_its_limits(agent, app, 
     assert own == ((77, 44000, "app\n") if profile == "dev" else (200, 60000, "home\n"))
     wider = {"plan": plan("true"), "workspace": "app", "sandbox": {"pids": 201}}
     assert service.request("POST", "/submit", wider).status == 403
+    service.stop()
+
+
+def test_a_project_replaces_neither_the_services_rules_nor_its_sandbox_or_check(agent, app):
+    rule = "[no-id]\nfor = shell\nclass = user\naction = block\nreason = no\npattern = ^id\n"
+    rules = {"own": f"version = 1\n{rule}match = id\nno_match = ls\n", "none": "version = 1\n"}
+    projects.write(agent.home.work, rules)
+    lines = ["profile = strict", "sandbox = docker", "image = absent.invalid/image", "check = true"]
+    save(agent, app, *lines, f"rules = {agent.home.work}/none")
+    settings = f"NIGHTLOG_RULES={agent.home.work}/own\nNIGHTLOG_SANDBOX=bwrap\n"
+    (agent.home.nightlog / "env").write_text(settings)
+    flags = ["--workspace-root", agent.home.work, "--profile", "dev", "--check", "id"]
+    service = Service(agent.home, *flags).start()
+    ended = service.finished(service.submit(plan=plan("true"), workspace="app"))
+    assert (ended["check"], ended["findings"]) == ("failed", 1)
     service.stop()
