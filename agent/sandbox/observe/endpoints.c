@@ -134,10 +134,10 @@ static bool lists_listener(const char *table, uint16_t port)
     snprintf(local_port, sizeof local_port, "%04X", port);
     kernel_read(&text, AT_FDCWD, "/proc/self/net/%s", table);
     bool found = false;
-    struct bytes rest = buffer_view(&text), line, skipped, local, remote;
+    struct bytes rest = buffer_view(&text), line, number, address, local, remote;
     while (!found && bytes_take_line(&rest, &line))
-        found = bytes_take_until(&line, ':', &skipped) && bytes_take_until(&line, ':', &skipped) &&
-                bytes_take_until(&line, ' ', &local) && bytes_take_until(&line, ':', &skipped) &&
+        found = bytes_take_until(&line, ':', &number) && bytes_take_until(&line, ':', &address) &&
+                bytes_take_until(&line, ' ', &local) && bytes_take_until(&line, ':', &address) &&
                 bytes_take_until(&line, ' ', &remote) && bytes_is(local, local_port) &&
                 bytes_is(remote, "0000");
     buffer_free(&text);
