@@ -126,9 +126,13 @@ wrap_filter() {
 }
 
 wrap_filters() {
-    [ -n "$(git ls-files -- . ':(exclude,attr:!filter)')" ] || return
+    named= # A filter may have no file now, and have some in another commit.
+    [ -z "$user_filters" ] ||
+        named=$(git ls-files -z '*.gitattributes' | xargs -0r grep -ohs 'filter=[^[:space:]]*' --)
+    [ -n "$named$(git ls-files -- . ':(exclude,attr:!filter)')" ] || return
     git ls-files | git check-attr --stdin filter | sed 's/.*: //' >/tmp/filters
-    names=$(sort -u /tmp/filters | grep -vx 'unspecified\|unset\|set' | grep -x '[[:alnum:]._-]*')
+    names=$(echo "$named" | cut -d = -f 2 | sort -u - /tmp/filters |
+        grep -vx 'unspecified\|unset\|set' | grep -x '[[:alnum:]._-]*')
     [ -n "$names" ] || return
     git_folder=$(git rev-parse --absolute-git-dir)
     export XDG_CONFIG_HOME=/tmp/user

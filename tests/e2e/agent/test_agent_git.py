@@ -215,6 +215,17 @@ def test_filtered_files_come_to_no_harm(home, kind):
     assert (project / "stashed.x").read_text() == "stashed\nmore\n"
 
 
+@pytest.mark.parametrize("command, change", [(ROT13, "added"), (f"{ROT13} # key", "omitted")])
+def test_a_filter_holds_for_files_that_only_an_old_commit_has(home, command, change):
+    filters = f'[filter "rot"]\nclean = "{command}"\nsmudge = "{command}"\n'
+    write(home.path, {".gitconfig": IDENTITY + filters})
+    project = commit_as_user(home, {"old.x": "old\n", ".gitattributes": "*.x filter=rot\n"})
+    as_user(home, project, "git rm -q old.x; git commit -qm Second")
+    step(home, project, "git checkout -q HEAD~ -- old.x")
+    apply_and_compare(home, project, {"old.x": change})
+    assert change == "omitted" or (project / "old.x").read_text() == "old\n"
+
+
 def test_uncommitted_work_in_a_filtered_file_is_seen_or_kept(home):
     filters = f'[filter "runs"]\nclean = {ROT13}\nsmudge = {ROT13}\n'
     filters += f'[filter "left"]\nclean = "{ROT13} # key"\nsmudge = "{ROT13} # key"\n'
