@@ -15,15 +15,29 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-void view_stop_at_closed_folder(char *path, const char *top)
+#define NO_OWNER ((uid_t)-1)
+
+/* The steps own what `mapped` owns on the host. */
+static bool is_closed(const char *folder, uid_t mapped)
 {
-    for (char *end = path + strlen(top); geteuid() == 0 && (end = strchr(end + 1, '/'));) {
-        struct stat info;
+    struct stat info;
+    return geteuid() == 0 && stat(folder, &info) == 0 &&
+           !(info.st_mode & (info.st_uid == mapped ? S_IXUSR : S_IXOTH));
+}
+
+static void stop_at_closed_folder(char *path, const char *top, uid_t mapped)
+{
+    for (char *end = path + strlen(top); (end = strchr(end + 1, '/'));) {
         *end = '\0';
-        if (stat(path, &info) == 0 && !(info.st_mode & S_IXOTH))
+        if (is_closed(path, mapped))
             return;
         *end = '/';
     }
+}
+
+void view_stop_at_closed_folder(char *path, const char *top)
+{
+    stop_at_closed_folder(path, top, NO_OWNER);
 }
 
 void view_list_secrets(const struct settings *settings, struct strings *out)
@@ -129,7 +143,7 @@ static void add_own_parts(const struct view *view, const struct sandbox_step *st
 
 /* Covers the secrets inside the host's folder `source`, which the step sees as `shown`. */
 static void add_covers(const struct view *view, struct strings *secrets, const char *source,
-                       const char *shown)
+                       const char *shown, uid_t mapped)
 {
     struct strings inside = {0};
     for (size_t i = 0; i < secrets->count; i++) {
@@ -138,8 +152,8 @@ static void add_covers(const struct view *view, struct strings *secrets, const c
             continue;
         char real[PATH_MAX];
         snprintf(real, sizeof real, "%s", secrets->items[i]);
-        view_stop_at_closed_folder(real, source);
-        strings_add(&inside, real);
+        stop_at_closed_folder(real, source, mapped);
+        strings_add(&inside, is_closed(source, mapped) ? source : real);
     }
     for (size_t i = 0; i < inside.count; i++) {
         const char *real = inside.items[i];
@@ -227,8 +241,11 @@ static bool add_extra(const struct view *view, size_t index, struct strings *sec
             extra->source; /* Its name is a link that is visible, and must lead somewhere. */
     add(view, item);
     /* A copy has no secrets. In it, a step could also have put a link on the way to a cover. */
-    if (item.kind == VIEW_SHOW || item.kind == VIEW_OVERLAY)
-        add_covers(view, secrets, extra->source, item.path);
+    if (item.kind == VIEW_SHOW)
+        add_covers(view, secrets, extra->source, item.path, NO_OWNER);
+    if (item.kind == VIEW_OVERLAY)
+        add_covers(view, secrets, extra->source, item.path,
+                   stat(extra->source, &info) == 0 ? info.st_uid : NO_OWNER);
     return true;
 }
 
@@ -240,7 +257,7 @@ enum status view_build(const struct view *view, const struct sandbox_step *step,
     view_list_secrets(settings, &secrets);
     add_own_parts(view, step);
     for (size_t i = 0; i < view->system->count; i++)
-        add_covers(view, &secrets, view->system->items[i], view->system->items[i]);
+        add_covers(view, &secrets, view->system->items[i], view->system->items[i], NO_OWNER);
     for (size_t i = 0; i < settings->mounts.count; i++) {
         const char *source = settings->mount_sources.items[i];
         const char *path = settings->mounts.items[i];
@@ -254,7 +271,7 @@ enum status view_build(const struct view *view, const struct sandbox_step *step,
         if (stat(source, &info) != 0 || !folders_clear_way(settings, path, info.st_mode & S_IFMT))
             st = error_system(err, errno, "mount %s", path);
         add(view, (struct view_item){VIEW_SHOW, path, .source = source});
-        add_covers(view, &secrets, source, path);
+        add_covers(view, &secrets, source, path, NO_OWNER);
     }
     for (size_t i = 0; i < settings->extras.count; i++)
         if (!add_extra(view, i, &secrets))

@@ -116,6 +116,19 @@ static void nor_can_one_in_a_copied_cache(void **state)
     rig_host("umount 'my cache,:'");
 }
 
+/* Root's steps cannot enter the one that is read-only, but own the cache. */
+static void a_secret_in_a_private_folder_is_covered_and_the_cache_stays_usable(void **state)
+{
+    struct rig *rig = with_extras(state, SANDBOX_DEV);
+    rig_host("umask 077; mkdir -p kit/a; echo kept >kit/a/file; echo secret >kit/a/key");
+    add(rig, EXTRA_READ_ONLY, "kit", "/opt/kit");
+    add(rig, EXTRA_CACHE, "kit", CACHE);
+    rig->config.hidden = (const char *[]){"kit/a/key"};
+    rig->config.hidden_count = 1;
+    rig_shell(rig, "cat /opt/kit/a/key " CACHE "/a/*");
+    assert_string_equal(rig_output(rig), "kept\n");
+}
+
 static void a_toolchain_is_read_only_and_on_the_path(void **state)
 {
     struct rig *rig = with_extras(state, SANDBOX_DEV);
@@ -175,6 +188,7 @@ static int run(void)
         RIG_TEST(files_are_there_under_both_profiles),
         RIG_TEST(an_extra_shows_nothing_that_is_hidden_or_the_projects),
         RIG_TEST(a_secret_in_a_cache_cannot_be_moved_from_under_its_cover),
+        RIG_TEST(a_secret_in_a_private_folder_is_covered_and_the_cache_stays_usable),
         RIG_TEST(without_overlays_a_cache_is_copied),
         RIG_TEST(nor_can_one_in_a_copied_cache),
     };
