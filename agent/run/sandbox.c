@@ -8,6 +8,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static void add_variables(struct strings *variables, const struct options *options,
                           const char *flag)
@@ -55,6 +57,23 @@ static enum status copy_cache(const char *from, const char *to, struct error *er
     return copy_tree(&config, from, to, &(struct workspace_totals){0}, err);
 }
 
+/* Steps would otherwise fall back on the system's programs, and nobody would know. */
+static void warn_of_private_toolchains(const struct extras *extras)
+{
+    struct buffer paths = {0};
+    for (size_t i = 0; geteuid() == 0 && i < extras->count; i++) {
+        const struct extra *extra = &extras->items[i];
+        struct stat info;
+        if (extra->kind == EXTRA_READ_ONLY && stat(extra->source, &info) == 0 &&
+            !(info.st_mode & S_IROTH))
+            buffer_printf(&paths, " %s", extra->source);
+    }
+    if (paths.len > 0)
+        program_say("warning: steps do not run as root, and cannot use these (chmod -R o+rX):%s",
+                    buffer_str(&paths));
+    buffer_free(&paths);
+}
+
 static enum status add_toolchains(const struct run_settings *settings, struct confinement *out,
                                   struct error *err)
 {
@@ -67,6 +86,7 @@ static enum status add_toolchains(const struct run_settings *settings, struct co
         return error_status(err);
     for (size_t i = 0; i < out->toolchains.warnings.count; i++)
         program_say("warning: %s", out->toolchains.warnings.items[i]);
+    warn_of_private_toolchains(&out->extras);
     strings_add_all(&out->shown, strings_view(&out->toolchains.places));
     return out->shown.failed ? error_no_memory(err) : ST_OK;
 }

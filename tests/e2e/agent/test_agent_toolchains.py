@@ -138,6 +138,13 @@ def test_man_finds_its_settings(bench):
     assert "/usr/share/man" in done.output(1) and is_quiet(done)
 
 
+def test_root_is_told_of_an_install_that_its_steps_cannot_read(bench):
+    plant(bench.home.path, nvm("v20.1.0"))
+    private = bench.home.path / ".nvm/versions/node/v20.1.0/bin"
+    private.chmod(0o700)
+    assert f"(chmod -R o+rX): {private}\n" in run(bench, ["true"]).result.stderr
+
+
 def test_an_upgrade_is_found_by_the_next_run(bench):
     plant(bench.home.path, nvm("v20.1.0"))
     plant(bench.project, {".nvmrc": "22\n"})
