@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).resolve().parent
+OUTCOMES = ["noted", "throttled", "blocked", "killed"]
 
 
 def pytest_addoption(parser):
@@ -29,23 +30,62 @@ def added_kinds(release):
     return today - released
 
 
+def add_to_row(row, later):
+    """Makes the body of a row's first commit what one commit for the whole row would have had."""
+    lone = {key: row[key] for key in row.keys() - {"class", "source", "outcome", "step"}}
+    slots = list(row.get("targets", [lone]))
+    row["count"] += later["count"]
+    unlisted = row.get("unlisted", 0) + later.get("unlisted", 0)
+    for given in later.get("targets", []):
+        target = {key: given[key] for key in given.keys() - {"slot", "displaces"}}
+        earlier = sum(each["count"] for each in slots[given["slot"] :][:1])
+        if given.get("displaces"):
+            unlisted += earlier
+        else:
+            target["count"] += earlier
+        slots[given["slot"] : given["slot"] + 1] = [target]
+    if OUTCOMES.index(later["outcome"]) > OUTCOMES.index(row["outcome"]):
+        own = later.keys() - {"count", "targets", "unlisted", "continues", "escalates"}
+        row |= {key: later[key] for key in own}
+    row |= ({"targets": slots} if len(slots) > 1 else {}) | (
+        {"unlisted": unlisted} if unlisted else {}
+    )
+
+
+def as_released(commits, hidden):
+    """Without the hidden kinds, and with one commit for each row of evidence."""
+    kept, rows = [], {}
+    for commit in commits:
+        fields = commit if isinstance(commit, dict) else {"kind": commit.kind, "body": commit.body}
+        if fields["kind"] == "evidence" and fields["body"].get("source") == "sandbox":
+            body = fields["body"]
+            key = body.get("step"), body["class"]
+            if "continues" in body:
+                add_to_row(rows[key], body)
+                continue
+            rows[key] = body
+        if fields["kind"] not in hidden:
+            kept.append(commit)
+    return kept
+
+
 def hide_kinds(hidden):
     """Wraps the three helpers through which the tests read the commits of an agent's run."""
     from support import model_runs, projects, service
 
-    def filter_after_init(reader, kind_of):
+    def filter_after_init(reader):
         original = reader.__init__
 
         def init(self, *arguments, **options):
             original(self, *arguments, **options)
-            self.commits = [commit for commit in self.commits if kind_of(commit) not in hidden]
+            self.commits = as_released(self.commits, hidden)
 
         reader.__init__ = init
 
-    filter_after_init(model_runs.ModelRun, lambda commit: commit.kind)
-    filter_after_init(projects.Record, lambda commit: commit["kind"])
+    filter_after_init(model_runs.ModelRun)
+    filter_after_init(projects.Record)
     commits = service.Service.commits
-    service.Service.commits = lambda *call: [c for c in commits(*call) if c.kind not in hidden]
+    service.Service.commits = lambda *call: as_released(commits(*call), hidden)
 
 
 class UnknownException(pytest.Item):
