@@ -3,26 +3,59 @@
 #include "base/strings.h"
 #include "base/url.h"
 
+#include <ctype.h>
 #include <expat.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <string.h>
 
 #define KEY_SIZE 512
-#define URL_ENDS " \t\r\n\"',|"
+#define WORD_ENDS " \t\r\n\"'"
 
 static bool holds(struct bytes text, const char *part)
 {
     return text.len > 0 && memmem(text.ptr, text.len, part, strlen(part)) != NULL;
 }
 
-/* A password with a slash that is not escaped hides its '@' from url_scrub(). */
-static bool has_stray_password(struct bytes url)
+/* Whether a word has a user or password that url_scrub() did not know for one: it has no scheme, or
+ * an unescaped slash or comma. An '@' is harmless in a scope, as in "/@acme", and after the user
+ * name of an SSH URL; but not after a colon that is neither the scheme's nor a port's. */
+static bool has_stray_password(struct bytes word)
 {
-    bytes_take_before(&url, "/");
-    bytes_skip_prefix(&url, "//");
-    struct bytes authority = bytes_take_before(&url, "/");
-    return holds(authority, ":") && holds(url, "@") && !holds(url, "/@");
+    bool odd_colon = false;
+    for (size_t i = 0; i < word.len; i++) {
+        if (word.ptr[i] == ':') {
+            size_t end = i + 1;
+            while (end < word.len && isdigit(word.ptr[end]))
+                end++;
+            odd_colon |= end == word.len || word.ptr[end] != '/' ||
+                         (end == i + 1 && (end + 1 == word.len || word.ptr[end + 1] != '/'));
+        } else if (word.ptr[i] == '@' && i > 0 &&
+                   (odd_colon || (word.ptr[i - 1] != '/' && !holds(word, "ssh://")))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Of text with no space or quote in it. A "key=" at its start is kept in any case. */
+static void scrub_word(struct bytes word, struct buffer *out)
+{
+    struct bytes value = word;
+    struct bytes key;
+    if (!bytes_take_until(&value, '=', &key) || holds(key, "/") ||
+        (holds(key, ":") && key.ptr[0] != '@'))
+        value = word;
+    buffer_append(out, bytes_before(word, value));
+    if (has_stray_password(value))
+        return;
+    while (value.len > 0) { /* A list of URLs, each without its query. */
+        struct bytes item = bytes_take_before(&value, ",|");
+        struct bytes separator;
+        buffer_append(out, holds(item, "://") ? bytes_take_before(&item, "?") : item);
+        if (bytes_take(&value, 1, &separator))
+            buffer_append(out, separator);
+    }
 }
 
 bool config_scrub(struct bytes value, struct buffer *out)
@@ -33,17 +66,26 @@ bool config_scrub(struct bytes value, struct buffer *out)
     struct bytes rest = buffer_view(&plain);
     struct bytes separator;
     while (rest.len > 0) {
-        struct bytes word = bytes_take_before(&rest, URL_ENDS);
-        if (!holds(word, "://"))
-            buffer_append(out, word);
-        else if (!has_stray_password(word))
-            buffer_append(out, bytes_take_before(&word, "?"));
+        scrub_word(bytes_take_before(&rest, WORD_ENDS), out);
         if (bytes_take(&rest, 1, &separator))
             buffer_append(out, separator);
     }
     out->failed |= plain.failed;
     buffer_free(&plain);
     return out->len - start != value.len;
+}
+
+bool config_holds_credential(struct bytes text)
+{
+    static const char *const keys[] = {
+        "_authToken", "_auth=", "_auth =", "assword=", "assword =", "extraheader", "extraHeader"};
+    struct buffer clean = {0};
+    url_scrub(text, &clean);
+    bool found = clean.len != text.len;
+    buffer_free(&clean);
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        found |= holds(text, keys[i]);
+    return found;
 }
 
 static bool matches(const char *key, const char *const *patterns)

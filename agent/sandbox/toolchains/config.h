@@ -20,4 +20,7 @@ bool config_filter(struct bytes text, const char *const *patterns, struct buffer
 /* Appends `value` without the users, passwords and queries of its URLs, and says if it had any. */
 bool config_scrub(struct bytes value, struct buffer *out);
 
+/* Whether a file has a URL with a password, or a setting that is known to hold a credential. */
+bool config_holds_credential(struct bytes text);
+
 #endif

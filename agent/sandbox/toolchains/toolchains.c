@@ -4,7 +4,6 @@
 
 #include "base/beneath.h"
 #include "base/path.h"
-#include "base/url.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/toolchains/config.h"
 #include "sandbox/toolchains/installs.h"
@@ -435,12 +434,9 @@ static void do_screen(struct finder *finder, word_list words)
     struct strings unsafe = {0};
     for (size_t i = 0; i < files.count; i++) {
         struct buffer text = {0};
-        struct buffer clean = {0};
         read_host_file(finder, files.items[i], &text);
-        url_scrub(buffer_view(&text), &clean);
-        if (clean.len != text.len || text.failed)
+        if (text.failed || config_holds_credential(buffer_view(&text)))
             strings_add(&unsafe, files.items[i]);
-        buffer_free(&clean);
         buffer_free(&text);
     }
     if (unsafe.count <= MAX_SCREENED_FILES) {

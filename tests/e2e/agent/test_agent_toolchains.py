@@ -262,7 +262,15 @@ CREDENTIALS = {
     ".cargo/config.toml": f'[registries.own]\nindex = "sparse+{URL}/cargo/" # {SECRET}\n'
     f'token = "{SECRET}"\n[env]\nKEY = "{SECRET}"\n',
     ".cargo/git/db/private/FETCH_HEAD": f"abc\t\t{URL}/private\n",
-    ".config/go/env": f"GOPROXY={URL}/go,direct\nGOAUTH={SECRET}\n",
+    ".cargo/git/db/other/config": f"[http]\nextraheader = AUTHORIZATION: {SECRET}\n",
+    ".cargo/git/checkouts/a/1/.git/modules/sub/config": f"url = {URL}/sub\n",
+    ".cargo/git/checkouts/a/1/.git/logs/HEAD": f"clone: from {URL}/a\n",
+    ".nvm/versions/node/v20.9.0/lib/node_modules/npm/npmrc": f"//h/:_authToken={SECRET}\n",
+    ".nvm/versions/node/v20.9.0/lib/node_modules/own/.npmrc": f"_auth={SECRET}\n",
+    ".gradle/wrapper/dists/own/1/gradle-8.0/gradle.properties": f"repoPassword={SECRET}\n",
+    ".config/go/env": f"GOPROXY={URL}/go,direct\nGOAUTH={SECRET}\nGOSUMDB=me:{SECRET}@h.invalid\n"
+    f"GOPRIVATE=https://me:a,b/{SECRET}@h.invalid https://me:{SECRET}/a,b@h.invalid\n"
+    f"GONOPROXY=https://me:{SECRET}/@h.invalid https://{SECRET}/x@h.invalid\n",
     "go/pkg/mod/cache/vcs/abc/config": f"[remote]\nurl = {URL}/private\n",
     ".m2/settings.xml": f"<settings><!-- {SECRET} --><servers><server><password>{SECRET}"
     f"</password></server></servers><mirrors><mirror><id>own</id><url>{URL}/maven</url></mirror>"
