@@ -37,6 +37,7 @@ OTHER_PROGRAMS_FLAGS = {
     "--enable-auto-tool-choice": "vLLM",
     "--tool-call-parser": "vLLM",
     "--shared": "git",
+    "--hard": "git",
     "--volumes": "docker compose",
     **dict.fromkeys(["--network", "--read-only", "--cap-drop", "--security-opt", "--rm"], "docker"),
 }
@@ -169,6 +170,12 @@ def test_a_workspace_and_its_patch(reader, blocks):
     assert not (reader.home.work / "greeting.txt").exists()
     reader.follow(apply)
     assert (reader.home.work / "greeting.txt").read_text() == "hello\n"
+
+
+@follows("agent/docs/git.md")
+def test_a_step_can_commit(reader, blocks):
+    (block,) = blocks
+    assert reader.follow(block).endswith("Greet\n")
 
 
 @follows("agent/docs/profiles.md")
