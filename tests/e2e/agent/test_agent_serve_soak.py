@@ -54,7 +54,9 @@ class Night:
 
     def start_model(self):
         arguments = ["-B", "-m", "support.counting_model", self.model_port, TASK_STEPS]
-        self.model = self.home.spawn(Path(sys.executable), *arguments, cwd=Path(__file__).parents[1])
+        self.model = self.home.spawn(
+            Path(sys.executable), *arguments, cwd=Path(__file__).parents[1]
+        )
         self.model_port = int(self.model.stdout.readline())
 
     def pause(self):

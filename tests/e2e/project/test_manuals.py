@@ -172,6 +172,12 @@ def test_a_workspace_and_its_patch(reader, blocks):
     assert (reader.home.work / "greeting.txt").read_text() == "hello\n"
 
 
+@follows("agent/docs/toolchains.md")
+def test_the_steps_have_a_python(reader, blocks):
+    (block,) = blocks
+    assert reader.follow(block).startswith("Python 3.")
+
+
 @follows("agent/docs/git.md")
 def test_a_step_can_commit(reader, blocks):
     (block,) = blocks
