@@ -38,6 +38,7 @@ OTHER_PROGRAMS_FLAGS = {
     "--tool-call-parser": "vLLM",
     "--shared": "git",
     "--hard": "git",
+    "--integrity": "Yarn",
     "--volumes": "docker compose",
     **dict.fromkeys(["--network", "--read-only", "--cap-drop", "--security-opt", "--rm"], "docker"),
 }
