@@ -38,6 +38,8 @@ struct job {
     uint64_t written_bytes; /* To disks, by the same. */
     struct strings killed;  /* At JOB_GONE: a program and a command line for each. */
     _Atomic uint64_t largest_process_bytes;
+    /* The most that a process which has exited wrote to disks. The monitor resets it. */
+    _Atomic uint64_t exited_written_bytes;
 
     struct {                             /* Of a step that an agent started. */
         struct sandbox_program *program; /* Its command, until that runs. */
@@ -64,6 +66,8 @@ struct job {
         struct streams streams;
         struct sandbox_background *report;
         uint64_t written_bytes; /* By its processes, when the disk was last measured. */
+        uint64_t new_bytes;     /* Of that, since the time before. */
+        uint64_t other_bytes;   /* What else of its writes that measure may have seen. */
         struct job *next;
     } watched;
 };

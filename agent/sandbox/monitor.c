@@ -69,18 +69,37 @@ static uint64_t written_by_threads(struct monitor *monitor, const struct job *jo
     return sum;
 }
 
-/* The memory that the job holds, or what it has written since this was last asked. */
-static uint64_t weigh(struct monitor *monitor, struct job *job, bool memory)
+/* After each measure of the disk: notes what the job has written since the one before. */
+static void count_writes(struct monitor *monitor, struct job *job)
 {
-    if (memory)
-        return sum_over(monitor, job, "status", "RssAnon:") +
-               sum_over(monitor, job, "status", "RssShmem:");
-    uint64_t before = job->watched.written_bytes;
-    job->watched.written_bytes = job->agent ? written_by_threads(monitor, job)
-                                            : sum_over(monitor, job, "io", monitor->written_field);
+    uint64_t total = job->agent ? written_by_threads(monitor, job)
+                                : sum_over(monitor, job, "io", monitor->written_field);
     if (job->phase >= JOB_LINGERING)
-        job->watched.written_bytes += job->written_bytes;
-    return job->watched.written_bytes - MIN(job->watched.written_bytes, before);
+        total += job->written_bytes;
+    uint64_t by_exited = atomic_exchange(&job->exited_written_bytes, 0);
+    job->watched.other_bytes = job->watched.new_bytes + (job->agent ? 0 : by_exited);
+    job->watched.new_bytes = total - MIN(total, job->watched.written_bytes);
+    job->watched.written_bytes = total;
+}
+
+static uint64_t newly_written(struct monitor *monitor, const struct job *job)
+{
+    (void)monitor;
+    return job->watched.new_bytes;
+}
+
+/* The disk and the processes cannot be read at one instant, so a write may be counted one measure
+ * before its growth is seen. And the count of a process that has exited is in no other's until its
+ * parent has waited for it. */
+static uint64_t possibly_written(struct monitor *monitor, const struct job *job)
+{
+    return newly_written(monitor, job) + job->watched.other_bytes;
+}
+
+static uint64_t memory_held(struct monitor *monitor, const struct job *job)
+{
+    return sum_over(monitor, job, "status", "RssAnon:") +
+           sum_over(monitor, job, "status", "RssShmem:");
 }
 
 static struct job *newest_job(const struct monitor *monitor)
@@ -93,6 +112,27 @@ static bool is_shared(const struct monitor *monitor)
     return monitor->background_count + (monitor->foreground != NULL) > 1;
 }
 
+static struct job *older_job(const struct monitor *monitor, const struct job *job)
+{
+    return job == monitor->foreground ? monitor->background : job->watched.next;
+}
+
+/* The job that weighs most, or NULL if none weighs more than `least`. */
+static struct job *heaviest_job(struct monitor *monitor,
+                                uint64_t (*weigh)(struct monitor *, const struct job *),
+                                uint64_t least)
+{
+    struct job *heaviest = NULL;
+    for (struct job *job = newest_job(monitor); job; job = older_job(monitor, job)) {
+        uint64_t amount = weigh(monitor, job);
+        if (amount > least) {
+            least = amount;
+            heaviest = job;
+        }
+    }
+    return heaviest;
+}
+
 /* The limits are of the whole sandbox. Where several steps have processes, the one that passed a
  * limit is the one that holds the most memory, or has lately written enough to account for the
  * growth on disk. NULL if none has. */
@@ -100,18 +140,10 @@ static struct job *find_culprit(struct monitor *monitor, const struct reading *r
 {
     if (!is_shared(monitor))
         return newest_job(monitor);
-    bool memory = reading->excess == EXCESS_MEMORY;
-    struct job *culprit = NULL;
-    uint64_t most = memory ? 0 : reading->growth_bytes / 2;
-    for (struct job *job = newest_job(monitor); job;
-         job = job == monitor->foreground ? monitor->background : job->watched.next) {
-        uint64_t amount = weigh(monitor, job, memory);
-        if (amount > most) {
-            most = amount;
-            culprit = job;
-        }
-    }
-    return culprit;
+    if (reading->excess == EXCESS_MEMORY)
+        return heaviest_job(monitor, memory_held, 0);
+    struct job *culprit = heaviest_job(monitor, newly_written, reading->growth_bytes / 2);
+    return culprit ? culprit : heaviest_job(monitor, possibly_written, reading->growth_bytes / 2);
 }
 
 /* The job to stop when none is known to be the culprit. Under an agent that is a step which has
@@ -134,11 +166,12 @@ static struct job *find_suspect(const struct monitor *monitor)
 /* `ended` is the job of a step whose command has just exited, or NULL. */
 static void enforce(struct monitor *monitor, const struct reading *reading, const struct job *ended)
 {
-    if (reading->excess == EXCESS_NONE && !reading->measured_disk)
-        return;
-    struct job *culprit = find_culprit(monitor, reading); /* Also notes what each has written. */
+    if (reading->measured_disk)
+        for (struct job *job = newest_job(monitor); job; job = older_job(monitor, job))
+            count_writes(monitor, job);
     if (reading->excess == EXCESS_NONE)
         return;
+    struct job *culprit = find_culprit(monitor, reading);
     /* In doubt a suspect is stopped, but it is not blamed. If that was the wrong one, the next
      * reading goes on to another. */
     uint64_t step = culprit ? culprit->step : 0;
@@ -299,8 +332,6 @@ enum status monitor_start(const struct monitor_config *config, struct monitor **
 void monitor_begin_step(struct monitor *monitor, struct job *job)
 {
     pthread_mutex_lock(&monitor->lock);
-    for (struct job *other = monitor->background; other; other = other->watched.next)
-        weigh(monitor, other, false);
     meter_begin(monitor->config.meter, monitor->background != NULL);
     monitor->foreground = job;
     pthread_mutex_unlock(&monitor->lock);

@@ -485,9 +485,12 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status, const struc
         notice_oom_kills(tracer, job);
     if (killed || tid == tracer->init)
         notice_end_of_sandbox(tracer);
+    uint64_t written_bytes = (uint64_t)usage->ru_oublock * 512;
     if (job)
         job->largest_process_bytes =
             MAX(job->largest_process_bytes, (uint64_t)usage->ru_maxrss * 1024);
+    if (job && thread->leads_process && written_bytes > job->exited_written_bytes)
+        job->exited_written_bytes = written_bytes;
     const struct sandbox_sink *sink = &tracer->config.settings->sink;
     if (job && thread->has_executed && sink->program_end)
         sink->program_end(sink->context, job->step, thread->program, status);
@@ -497,7 +500,7 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status, const struc
             time_out(tracer, job, 0);
         job->traced.command = job->traced.culprit = 0;
         job->wait_status = status;
-        job->written_bytes = (uint64_t)usage->ru_oublock * 512;
+        job->written_bytes = written_bytes;
         job->cpu_ms = to_ms(usage->ru_utime) + to_ms(usage->ru_stime);
         if (job->traced.thread_count > 1) {
             job->phase = JOB_LINGERING;

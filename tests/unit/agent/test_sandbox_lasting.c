@@ -60,8 +60,10 @@ static void endless_output_in_the_background_holds_up_no_result(void **state)
 {
     struct rig *rig = lasting(state);
     rig->config.limits.output_bytes = 1024 * MIB;
-    assert_int_equal(rig_shell(rig, "yes & exit 3")->exit_status, 3);
-    rig_shell(rig, "echo quiet");
+    assert_int_equal(rig_shell(rig, "yes & echo $! >/tmp/pid; exit 3")->exit_status, 3);
+    /* It waits until more has been written than a pipe holds. */
+    rig_shell(rig, "count() { sed -n 's/wchar: //p' /proc/$(</tmp/pid)/io; }; first=$(count);"
+                   "until (($(count) > first + 2000000)); do sleep 0.01; done; echo quiet");
     assert_string_equal(rig_output(rig), "quiet\n");
     rig_close(rig);
     const struct sandbox_output *out = &rig_await_background(rig, 1)->out;
@@ -185,14 +187,31 @@ static void the_step_that_fills_the_disk_is_the_one_killed(void **state)
     assert_int_equal(rig->ended_count, 1);
 }
 
-static void no_bystander_is_blamed_for_the_disk(void **state)
+static void skip_on_tmpfs(void)
 {
-    struct rig *rig = lasting(state);
     struct statfs disk;
     if (statfs(".", &disk) == 0 && disk.f_type == TMPFS_MAGIC) {
         print_message("On tmpfs, writes to files cannot be told from others.\n");
         skip();
     }
+}
+
+static void a_writer_that_nobody_waits_for_is_blamed_for_the_disk(void **state)
+{
+    struct rig *rig = lasting(state);
+    skip_on_tmpfs();
+    rig->config.limits.disk_bytes = MIB;
+    rig_shell(rig, LATER("head -c 2M /dev/zero >~/big & exec sleep 600") "echo $! >/tmp/pid");
+    rig_shell(rig, GO "while [ -e /proc/$(</tmp/pid) ]; do sleep 0.05; done");
+    assert_int_equal(rig->result.exit_status, 0);
+    rig_expect_of(rig, 1, "writer", "resource killed exceed disk\n");
+    assert_int_equal(rig->attempt_count, 1);
+}
+
+static void no_bystander_is_blamed_for_the_disk(void **state)
+{
+    struct rig *rig = lasting(state);
+    skip_on_tmpfs();
     rig->config.limits.disk_bytes = MIB;
     rig_shell(rig, "while :; do head -c 8M /dev/zero; sleep 0.02; done >/dev/null &");
     rig_shell(rig, "head -c 2M /dev/zero >/tmp/a; sleep 600");
@@ -255,6 +274,7 @@ static int run(void)
         RIG_TEST(a_secret_that_appears_in_a_mount_is_covered_from_the_next_step),
         RIG_TEST(each_step_has_its_own_script_and_programs),
         RIG_TEST(the_step_that_fills_the_disk_is_the_one_killed),
+        RIG_TEST(a_writer_that_nobody_waits_for_is_blamed_for_the_disk),
         RIG_TEST(no_bystander_is_blamed_for_the_disk),
         RIG_TEST(a_command_can_start_a_session_and_probe_its_own_sockets),
         RIG_TEST(the_step_that_takes_the_memory_is_the_one_killed),
