@@ -1,6 +1,6 @@
 # make bench, make bench-scale and make bench-readme (tests/bench/README.md).
 BENCH_TESSERA := $(PEERS)/bench-tessera
-BENCH_SETTINGS := ONLY ROUNDS SIZE DURATION ALONE WRAP OUT LOGS SCRATCH
+BENCH_SETTINGS := ONLY ROUNDS SIZE DURATION ALONE OTHERS WRAP OUT LOGS SCRATCH
 # Only from the command line: `make lint` has an ONLY of its own, and the names are common ones.
 bench_flag = $(if $(filter command line,$(origin $1)),--$(shell echo $1 | tr A-Z a-z)="$$$1")
 BENCH := PYTHONPATH=tests:tests/e2e:tests/docker $(PYTHON) -B -m bench

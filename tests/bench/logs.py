@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.processes import Server, require, run, serving
-from bench.rig import Rig, say
+from bench.rig import Rig, kept
 
 ORIGIN = "log.invalid/bench"
 DISK_BYTES_PER_COMMIT = 1500  # Generous: with the index, a blob or Tessera's copy, and a clone.
@@ -102,38 +102,28 @@ def require_room(folder: Path, commits: int) -> None:
     require(free > need, f"{folder} has {free / 1e9:.1f} GB free, and needs {need / 1e9:.1f}")
 
 
-@contextlib.contextmanager
-def drafted(folder: Path) -> Iterator[Path]:
-    """A folder that gets its name only once it is whole."""
-    draft = folder.with_suffix(".draft")
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir(parents=True)
-    yield draft
-    draft.rename(folder)
-
-
 def kept_log(rig: Rig, shape: Shape) -> Log:
     """Only for reading with --dir: a daemon would change it."""
     shape = shape.scaled(rig)
-    folder = rig.logs / f"{shape.runs}x{shape.run_length}-by-{shape.group}{'-blobs' * shape.blobs}"
-    if not folder.exists():
-        say(f"building {folder}")
-        with drafted(folder) as draft:
-            require_room(draft, shape.runs * shape.run_length)
-            log = new_log(rig, draft)
-            flags = [f"--runs={shape.runs}", f"--run-length={shape.run_length}"]
-            flags += [f"--group={shape.group}", *["--blobs"] * shape.blobs]
-            run([rig.program("bench"), "fill", "--dir", log.data, "--key", log.key, *flags])
-    return Log(rig, folder)
+
+    def build(folder: Path) -> None:
+        require_room(folder, shape.runs * shape.run_length)
+        log = new_log(rig, folder)
+        flags = [f"--runs={shape.runs}", f"--run-length={shape.run_length}"]
+        flags += [f"--group={shape.group}", *["--blobs"] * shape.blobs]
+        run([rig.program("bench"), "fill", "--dir", log.data, "--key", log.key, *flags])
+
+    name = f"{shape.runs}x{shape.run_length}-by-{shape.group}{'-blobs' * shape.blobs}"
+    return Log(rig, kept(rig, name, build))
 
 
 @functools.cache
 def large_log(rig: Rig, shape: Shape) -> Log:
     """A clone of the kept log. Closed segments never change, so they are linked if possible."""
-    kept = kept_log(rig, shape)
+    original = kept_log(rig, shape)
     clone = Log(rig, rig.lasting_folder())
-    closed = {str(path) for path in sorted((kept.data / "segments").iterdir())[:-1]}
-    require_room(clone.folder, kept.size() // 2)
+    closed = {str(path) for path in sorted((original.data / "segments").iterdir())[:-1]}
+    require_room(clone.folder, original.size() // 2)
 
     def copy(source: str, target: str) -> None:
         if source in closed:
@@ -143,6 +133,6 @@ def large_log(rig: Rig, shape: Shape) -> Log:
         with open(target) as file:
             os.fsync(file.fileno())  # Now, and not while something is being measured.
 
-    shutil.copy(kept.key, clone.key)
-    shutil.copytree(kept.data, clone.data, copy_function=copy)
+    shutil.copy(original.key, clone.key)
+    shutil.copytree(original.data, clone.data, copy_function=copy)
     return clone

@@ -14,6 +14,7 @@ from typing import Any
 
 Command = Sequence[object]
 STOP_TIMEOUT_S = 120
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 class Failure(Exception):
@@ -81,6 +82,23 @@ def tree_cpu_seconds(root: int) -> float:
     for member in family:
         family += [pid for pid, (parent, _) in table.items() if parent == member]
     return sum(table[pid][1] for pid in family) / os.sysconf("SC_CLK_TCK")
+
+
+def await_processes_of(folder: Path) -> None:
+    """Until no process names the folder in its arguments, its environment or its own folder."""
+
+    def is_busy(process: Path) -> bool:
+        with contextlib.suppress(OSError):
+            named = [(process / part).read_bytes() for part in ("cmdline", "environ")]
+            return any(
+                bytes(folder) in text for text in [*named, bytes((process / "cwd").readlink())]
+            )
+        return False
+
+    deadline = time.monotonic() + STOP_TIMEOUT_S
+    while busy := [path.name for path in Path("/proc").glob("[0-9]*") if is_busy(path)]:
+        require(time.monotonic() < deadline, f"process {busy[0]} still works in {folder}")
+        time.sleep(0.05)
 
 
 @dataclass

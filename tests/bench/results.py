@@ -7,10 +7,19 @@ from typing import Any
 from bench.rig import Sample
 from bench.rows import Row
 
-VERSION = 1
+VERSION = 2
 Json = dict[str, Any]
 UNITS = {"rate": "/s", "seconds": " s", "ms": " ms", "mib": " MiB", "bytes": " bytes"}
-HEADINGS = ["Row", "Work", "Nightlog", "Against", "Ratio", "Target", "CPU for each"]
+HEADINGS = [
+    "Row",
+    "Work",
+    "Nightlog",
+    "Against",
+    "Ratio",
+    "Target",
+    "Ratio of others",
+    "CPU for each",
+]
 
 
 def _spread(values: list[float]) -> Json:
@@ -25,6 +34,14 @@ def _unit(metric: str) -> str:
     return UNITS[metric.rpartition("_")[2]]
 
 
+def _ratio(ours: list[Sample], other: list[Sample], metric: str) -> Json:
+    return _spread([a[metric] / b[metric] for a, b in zip(ours, other, strict=True)])
+
+
+def _label(side: str) -> str:
+    return side.rpartition(": ")[2]
+
+
 def _target(row: Row) -> str:
     bounds = {"≥": row.at_least, "≤": row.at_most}
     text = ", ".join(f"{sign} {_number(n)}" for sign, n in bounds.items() if math.isfinite(n))
@@ -34,7 +51,7 @@ def _target(row: Row) -> str:
 def judge(row: Row, samples: dict[str, list[Sample]], problems: dict[str, str]) -> Json:
     """A side with a problem gives no figure, whatever its other rounds gave."""
     result: Json = {"name": row.name, "work": row.work, "metric": row.metric}
-    result |= {"against_name": row.against, "target": _target(row), "met": None}
+    result |= {"against_name": _label(row.against or ""), "target": _target(row), "met": None}
     values = {}
     for key, side in (("ours", row.side), ("against", row.against)):
         if side in problems:
@@ -44,8 +61,15 @@ def judge(row: Row, samples: dict[str, list[Sample]], problems: dict[str, str]) 
             result[key] = _spread(values[key])
             if "cpu_us" in samples[side][0] and row.metric != "peak_mib":
                 result[key]["cpu_us"] = statistics.median(s["cpu_us"] for s in samples[side])
-    if len(values) == 2:
-        result["ratio"] = _spread([a / b for a, b in zip(*values.values(), strict=True)])
+    if row.against and "against" in values:
+        result["beside"] = {
+            _label(side): {"problem": problems[side]}
+            if side in problems
+            else _ratio(samples[side], samples[row.against], row.metric)
+            for side in row.beside
+        }
+    if row.against and len(values) == 2:
+        result["ratio"] = _ratio(samples[row.side], samples[row.against], row.metric)
         decisive = result["ratio"]["median"]
     elif values and not row.against:
         decisive = result["ours"]["max"]
@@ -81,15 +105,17 @@ def _cells(row: Json) -> list[str]:
         f"{row['against_name']}: {_figure(row['against'], unit)}" if "against" in row else "",
         _figure(row["ratio"], "") if "ratio" in row else "",
         f"{row['target']}: {verdict}" if row["target"] else "",
+        "; ".join(f"{name}: {_figure(ratio, '')}" for name, ratio in row.get("beside", {}).items()),
         " / ".join(_cpu(side["cpu_us"]) for side in sides if "cpu_us" in side),
     ]
 
 
 def table(results: Json, padded: bool = False) -> str:
     """Markdown, with what it was measured on. Padded, it suits a terminal."""
-    lines = [HEADINGS, *map(_cells, results["rows"])]
+    columns = zip(HEADINGS, *map(_cells, results["rows"]), strict=True)
+    lines = list(zip(*(column for column in columns if any(column[1:])), strict=True))
     widths = [max(map(len, column)) if padded else 0 for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * max(3, width) for width in widths])
+    lines.insert(1, tuple("-" * max(3, width) for width in widths))
     rows = ["| " + " | ".join(map(str.ljust, cells, widths)) + " |" for cells in lines]
     facts = [f"- {name}: {value}" for name, value in results["facts"].items()]
     return "\n".join([*rows, "", *facts])

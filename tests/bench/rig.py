@@ -1,7 +1,9 @@
 """What all measurements share: the settings, the scratch folder and the shape of a sample."""
 
 import contextlib
+import fcntl
 import json
+import shutil
 import sys
 import tempfile
 import time
@@ -60,9 +62,38 @@ Measure = Callable[[Rig], Sample]
 
 
 @contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as name:
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(dir=parent) as name:
         yield Path(name)
+
+
+@contextlib.contextmanager
+def drafted(folder: Path) -> Iterator[Path]:
+    """A folder that gets its name only once it is whole."""
+    draft = folder.with_name(f"{folder.name}.draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    yield draft
+    draft.rename(folder)
+
+
+def kept(rig: Rig, name: str, build: Callable[[Path], None]) -> Path:
+    """A folder that is built once, and kept between runs."""
+    folder = rig.logs / name
+    rig.logs.mkdir(parents=True, exist_ok=True)
+    with open(rig.logs / f"{name}.lock", "w") as lock:  # Several checkouts may share them.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            say(f"building {folder}")
+            with drafted(folder) as draft:
+                build(draft)
+            sync(folder)
+    return folder
+
+
+def sync(folder: Path) -> None:
+    """Writes out its file system now, and not while something is being measured."""
+    run(["sync", "--file-system", folder])
 
 
 def sample(operations: float, seconds: float, cpu_seconds: float) -> Sample:

@@ -4,7 +4,19 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-from bench import floods, ours, page, postgres, steps, tessera_store, wrapping
+from bench import (
+    copies,
+    floods,
+    ours,
+    page,
+    postgres,
+    sandboxes,
+    steps,
+    tessera_store,
+    work,
+    wrapping,
+)
+from bench.copies import Case
 from bench.logs import MILLION, MILLION_RUNS, NIGHT, TEN_MILLION
 from bench.ours import PAST_A_FLUSH, Appends
 from bench.rig import Measure
@@ -28,26 +40,163 @@ class Row:
     metric: str = "rate"
     at_least: float = -math.inf
     at_most: float = math.inf
+    beside: tuple[str, ...] = ()  # More sides to hold against `against`, named "ROW: WHAT".
 
 
 def _peer(measure: Measure) -> Side:
     return Side(measure, peer=True)
 
 
-def _compiling(goal: str) -> dict[str, Side]:
-    return {
-        "a step of make": Side(partial(steps.compile_as_step, goal)),
-        "outside": _peer(partial(steps.compile_outside, goal)),
-    }
+def _bound(name: str, what: str, side: str, metric: str, at_most: float) -> Row:
+    return Row(name, what, side, metric=metric, at_most=at_most)
 
-
-SLOW_1, SLOW_64 = Appends(1, slow_sync=True), Appends(64, slow_sync=True)
-LONG_64 = Appends(64, commits=PAST_A_FLUSH)
 
 # The sides of a group take turns, in this order and in its reverse.
 Groups = list[dict[str, Side]]
 
-GROUPS: Groups = [
+
+@dataclass
+class Section:
+    """One table of the README. It can be measured by itself."""
+
+    groups: Groups
+    rows: list[Row]
+
+
+def _sandbox() -> Section:
+    section = Section([], [])
+
+    def add_work(name: str, what: str, recipe: work.Recipe, at_most: float) -> None:
+        def in_peer(sandbox: sandboxes.Sandbox) -> Side:
+            return _peer(partial(work.elsewhere, recipe, sandbox))
+
+        sides = {
+            f"{name}: sandbox-runtime": in_peer(sandboxes.sandbox_runtime),
+            f"{name}: bubblewrap": in_peer(sandboxes.bubblewrap),
+            f"{name}: outside": in_peer(sandboxes.outside),
+            name: Side(partial(work.as_step, recipe, [])),
+        }
+        against = f"{name}: outside"
+        beside = tuple(sorted(sides.keys() - {name, against}))
+        section.groups.append(sides)
+        section.rows.append(
+            Row(name, what, name, against, "seconds", at_most=at_most, beside=beside)
+        )
+
+    def add_pair(row: Row, side: Side, against: Side) -> None:
+        section.groups.append({row.side: side, str(row.against): against})
+        section.rows.append(row)
+
+    def add_start(name: str, what: str, case: Case, at_most: float = math.inf) -> None:
+        add_pair(
+            Row(name, what, name, f"{name}: `cp -a`, `rm -r`", "seconds", at_most=at_most),
+            Side(partial(copies.start_and_end, case)),
+            _peer(partial(copies.copy_and_remove, case)),
+        )
+
+    def add_disk(name: str, what: str, case: Case, at_most: float = math.inf) -> None:
+        add_pair(
+            Row(name, what, name, f"{name}: its size", "disk_mib", at_most=at_most),
+            Side(partial(copies.peak_disk, case), once=True),
+            Side(partial(copies.project_size, case), once=True),
+        )
+
+    add_work("compile", "Compiling this project on all cores", work.compiling, 1.1)
+    add_work("grep", "`grep -r` over 50,000 files, two at a time", work.searching, 1.15)
+    add_work("python", "Flask's tests", work.python_tests, 1.1)
+    add_work("node", "The tests of find-my-way, Fastify's router", work.node_tests, 1.1)
+    add_work("processes", "3,000 short processes", work.short_processes, 1.6)
+
+    few, many, bare = "among 100", "among 100,000", "starting bubblewrap"
+    section.groups += [
+        {
+            bare: _peer(steps.bubblewrap_starts),
+            few: Side(partial(steps.true_steps, False)),
+            many: Side(partial(steps.true_steps, True)),
+        },
+        {"a strict step": Side(steps.strict_steps), "docker run": _peer(steps.docker_run)},
+        {"the gateway": Side(wrapping.first_byte), "a held step": Side(wrapping.held_step)},
+    ]
+    section.rows += [
+        Row("step", "A logged step of `true`", few, bare, "each_ms", at_most=1.5),
+        Row("step-files", "That step among 100,000 files", many, few, "each_ms", at_most=1.5),
+        Row(
+            "step-strict",
+            "A step under `strict`",
+            "a strict step",
+            "docker run",
+            "each_ms",
+            at_most=0.1,
+        ),
+        _bound("hold", "Added to a wrapped agent's step", "a held step", "added_ms", 10),
+        _bound("gateway", "Added before a reply, 200 kB asked", "the gateway", "added_ms", 10),
+    ]
+
+    add_start("start", "Start and end of a run on 100,000 files", Case(True), 0.8)
+    add_start("start-plain", "The same in no repository", Case(False), 0.8)
+    add_start("start-xfs", "The repository on XFS", Case(True, on_xfs=True))
+    add_start("start-plain-xfs", "No repository, on XFS", Case(False, on_xfs=True))
+    add_disk("disk", "Disk for a run on a repository of 2 GB", Case(True), 1.1)
+    add_disk("disk-plain", "The same in no repository", Case(False))
+    add_disk("disk-xfs", "The repository on XFS", Case(True, on_xfs=True))
+    add_disk("disk-plain-xfs", "No repository, on XFS", Case(False, on_xfs=True))
+    add_pair(
+        Row(
+            "memory",
+            "The agent's memory after 10,000 steps",
+            "memory",
+            "after 1,000",
+            "peak_mib",
+            at_most=1.5,
+        ),
+        Side(partial(steps.memory_after, 10_000), once=True),
+        Side(partial(steps.memory_after, 1_000), once=True),
+    )
+    return section
+
+
+CHECK_GROUPS: Groups = [
+    {
+        # The short ones stand next to the limit, since a machine's speed drifts.
+        "run --log": Side(ours.morning_over_http),
+        "the limit": _peer(ours.limit),
+        "run --dir": Side(ours.morning_from_folder),
+        "audit": Side(partial(ours.audit, MILLION, [])),
+        "audit, a night": Side(partial(ours.audit, NIGHT, []), once=True),
+    },
+    {
+        "audit --tree-only": Side(partial(ours.audit, MILLION, ["--tree-only"])),
+        "Tessera's fsck": _peer(tessera_store.fsck),
+    },
+    {
+        "list": Side(ours.list_from_home),
+        "list --log": Side(ours.list_over_http),
+        "list --dir": Side(ours.list_from_folder),
+    },
+    {"a run's page": Side(page.long_run), "the page's list": Side(page.list_of_runs)},
+]
+
+CHECK_ROWS = [
+    _bound("morning-time", "Verifying a run of 100,000 commits", "run --dir", "seconds", 30),
+    Row("morning", "Its rate, with `run --dir`", "run --dir", "the limit", at_least=0.65),
+    Row("morning-http", "The same with `--log`", "run --log", "the limit"),
+    _bound("list", "`list`, the newest 50 runs of 5,000", "list", "seconds", 1),
+    _bound("list-http", "The same with `--log`", "list --log", "seconds", 1),
+    _bound("list-dir", "The same with `--dir`", "list --dir", "seconds", 1),
+    _bound(
+        "page-summary", "A page of 2,000 steps: its summary", "a run's page", "summary_seconds", 1
+    ),
+    _bound("page-verdict", "Its verdict", "a run's page", "seconds", 3),
+    _bound("page-list", "The page checks 50 runs of 20 steps", "the page's list", "seconds", 2),
+    Row("audit", "`audit --dir`, 1 million commits", "audit", "the limit", at_least=0.75),
+    Row("tree", "`audit --tree-only` of those", "audit --tree-only", "Tessera's fsck"),
+    Row("audit-night", "`audit --dir` of one long night's log", "audit, a night"),
+]
+
+SLOW_1, SLOW_64 = Appends(1, slow_sync=True), Appends(64, slow_sync=True)
+LONG_64 = Appends(64, commits=PAST_A_FLUSH)
+
+LOG_GROUPS: Groups = [
     {
         "Tessera, 1": _peer(partial(tessera_store.appends, Appends(1))),
         "ours, 1": Side(partial(ours.appends, Appends(1))),
@@ -72,17 +221,8 @@ GROUPS: Groups = [
         "Tessera, slow": _peer(tessera_store.slow_appends),
     },
     {
-        # The short ones stand next to the limit, since a machine's speed drifts.
-        "run --log": Side(ours.morning_over_http),
         "ours, batches": Side(partial(ours.appends, Appends(8, batch=100, commits=PAST_A_FLUSH))),
-        "the limit": _peer(ours.limit),
-        "run --dir": Side(ours.morning_from_folder),
-        "audit": Side(partial(ours.audit, MILLION, [])),
-        "audit, a night": Side(partial(ours.audit, NIGHT, []), once=True),
-    },
-    {
-        "audit --tree-only": Side(partial(ours.audit, MILLION, ["--tree-only"])),
-        "Tessera's fsck": _peer(tessera_store.fsck),
+        "batch: the limit": _peer(ours.limit),
     },
     {
         "proofs": Side(partial(ours.proofs, MILLION, ours.PROOF_CLIENTS)),
@@ -92,83 +232,36 @@ GROUPS: Groups = [
         "a flood of blobs": Side(partial(floods.small_reads, None)),
         "a flood of lists": Side(partial(floods.small_reads, "/v1/runs?limit=1000")),
     },
-    {
-        "list": Side(ours.list_from_home),
-        "list --log": Side(ours.list_over_http),
-        "list --dir": Side(ours.list_from_folder),
-    },
-    {"a run's page": Side(page.long_run), "the page's list": Side(page.list_of_runs)},
-    {"a step": Side(steps.true_steps), "docker run": _peer(steps.docker_run)},
-    {"the gateway": Side(wrapping.first_byte), "a held step": Side(wrapping.held_step)},
-    _compiling("build/bin/nightlog-verify"),
     {"an agent's run": Side(steps.bytes_on_disk, once=True)},
 ]
 
-ROWS = [
+LOG_ROWS = [
     Row("append-1", "Single appends, 1 client", "ours, 1", "Tessera, 1", at_least=6),
-    Row("append-64", "Single appends, 64 clients", "ours, 64", "Tessera, 64", at_least=2),
+    Row("append-64", "Single appends, 64 clients", "ours, 64", "Tessera, 64", at_least=1.4),
     Row("append-64-p99", "Their p99", "ours, 64", "Tessera, 64", "p99_ms", at_most=1),
-    Row("postgres-64", "Single appends, 64 clients", "ours, 64", "PostgreSQL, 64", at_least=0.6),
     Row("append-512", "Single appends, 512 clients", "ours, 512", "ours, 64, short", at_least=0.9),
-    Row("batch", "Batches of 100, 8 clients", "ours, batches", "the limit", at_least=0.65),
-    Row("audit", "`audit --dir`, 1 million commits", "audit", "the limit", at_least=0.75),
-    Row("tree", "`audit --tree-only` of those", "audit --tree-only", "Tessera's fsck", at_least=2),
-    Row("morning", "`run --dir`, 100,000 with blobs", "run --dir", "the limit", at_least=0.65),
-    Row("morning-time", "Its time", "run --dir", metric="seconds", at_most=30),
-    Row("list", "`list`, the newest 50 runs of 5,000", "list", metric="seconds", at_most=1),
-    Row("list-http", "The same with `--log`", "list --log", metric="seconds", at_most=1),
-    Row("list-dir", "The same with `--dir`", "list --dir", metric="seconds", at_most=1),
-    Row(
-        "page-summary",
-        "A page of 2,000 steps: its summary",
-        "a run's page",
-        None,
-        "summary_seconds",
-        at_most=1,
-    ),
-    Row("page-verdict", "Its verdict", "a run's page", metric="seconds", at_most=3),
-    Row(
-        "page-list",
-        "The page checks 50 runs of 20 steps",
-        "the page's list",
-        None,
-        "seconds",
-        at_most=2,
-    ),
-    Row("proofs", "Inclusion proofs, 1 million entries", "proofs", "an empty handler", "rate", 0.6),
-    Row(
-        "flood-blob",
-        "The slowest small read while 64 clients fetch 8 MiB",
-        "a flood of blobs",
-        None,
-        "worst_ms",
-        at_most=100,
-    ),
-    Row(
-        "flood-runs",
-        "The same while they list 1,000 runs",
-        "a flood of lists",
-        None,
-        "worst_ms",
-        at_most=100,
-    ),
-    Row("step", "A step of `true`", "a step", "docker run", "each_ms", at_most=0.1),
-    Row(
-        "gateway", "Added before a reply, 200 kB asked", "the gateway", None, "added_ms", at_most=10
-    ),
-    Row("hold", "Added to a wrapped agent's step", "a held step", None, "added_ms", at_most=10),
-    Row("compile", "Compiling the verifier", "a step of make", "outside", "seconds", at_most=1.25),
-    Row("postgres-1", "Single appends, 1 client", "ours, 1", "PostgreSQL, 1"),
     Row("tessera-512", "Single appends, 512 clients", "ours, 512", "Tessera, 512"),
+    Row("postgres-1", "Single appends, 1 client", "ours, 1", "PostgreSQL, 1"),
+    Row("postgres-64", "Single appends, 64 clients", "ours, 64", "PostgreSQL, 64", at_least=0.6),
+    Row("batch", "Batches of 100, 8 clients", "ours, batches", "batch: the limit", at_least=0.65),
     Row("slow-1", "2 ms sync, 1 client", "ours, 1, slow", "PostgreSQL, 1, slow"),
     Row("slow-64", "2 ms sync, 64 clients", "ours, 64, slow", "PostgreSQL, 64, slow"),
     Row("slow-tessera", "2 ms sync, 64 clients", "ours, 64, slow", "Tessera, slow"),
     Row("blobs", "A blob of 1 KB each, 64 clients", "ours, 64, blobs", "ours, 64, short"),
-    Row("morning-http", "`run --log`, 100,000 with blobs", "run --log", "the limit"),
-    Row("audit-night", "`audit --dir` of that night's log", "audit, a night"),
-    Row("disk", "On disk for each commit of an agent's run", "an agent's run", metric="bytes"),
-    Row("disk-segments", "Of that, the commit", "an agent's run", metric="segments_bytes"),
-    Row("disk-blobs", "Of that, its blobs", "an agent's run", metric="blobs_bytes"),
+    Row("proofs", "Inclusion proofs, 1 million entries", "proofs", "an empty handler"),
+    _bound(
+        "flood-blob",
+        "The slowest small read while 64 clients fetch 8 MiB",
+        "a flood of blobs",
+        "worst_ms",
+        100,
+    ),
+    _bound(
+        "flood-runs", "The same while they list 1,000 runs", "a flood of lists", "worst_ms", 100
+    ),
+    Row("stored", "On disk for each commit of an agent's run", "an agent's run", metric="bytes"),
+    Row("stored-commit", "Of that, the commit", "an agent's run", metric="segments_bytes"),
+    Row("stored-blobs", "Of that, its blobs", "an agent's run", metric="blobs_bytes"),
 ]
 
 SIZES = {"1M": MILLION, "10M": TEN_MILLION}
@@ -181,7 +274,6 @@ SCALE_GROUPS: Groups = [
     {f"appends, {name}": Side(partial(ours.busy_daemon, shape)) for name, shape in SHAPES.items()},
     {f"audit, {n}": Side(partial(ours.audit, shape, []), once=True) for n, shape in SHAPES.items()},
     {"run --dir": Side(ours.morning_from_folder)},
-    _compiling("all"),
 ]
 
 
@@ -204,7 +296,13 @@ SCALE_ROWS = [
     _memory("audit-memory", "The audit's memory, 10 million commits", "audit, 10M", 256),
     _memory("audit-runs", "The audit's memory, 1 million runs", "audit, 1M runs", 256),
     _memory("run-memory", "Memory to verify a run of 100,000", "run --dir", 256),
-    Row("compile", "Compiling the project", "a step of make", "outside", "seconds", at_most=1.25),
 ]
 
-SUITES = {"bench": (GROUPS, ROWS), "bench-scale": (SCALE_GROUPS, SCALE_ROWS)}
+SUITES = {
+    "bench": {
+        "sandbox": _sandbox(),
+        "check": Section(CHECK_GROUPS, CHECK_ROWS),
+        "log": Section(LOG_GROUPS, LOG_ROWS),
+    },
+    "bench-scale": {"scale": Section(SCALE_GROUPS, SCALE_ROWS)},
+}

@@ -1,61 +1,63 @@
-"""Measures the agent's steps, and the same work in Docker or with no sandbox."""
+"""Measures what each step costs in time, memory and the log's disk, and the same step in Docker."""
 
 import functools
-import json
 import os
 import shutil
-from pathlib import Path
 
 from engine import Engine, running_engine
 
+from bench import projects
 from bench.logs import Log, new_log
-from bench.processes import Unavailable, require, run, timed, tree_cpu_seconds
-from bench.rig import REPOSITORY, Rig, Sample, sample_of, scratch_folder
+from bench.plans import DEV, follow_plan
+from bench.processes import Unavailable, require, timed, tree_cpu_seconds
+from bench.rig import Rig, Sample, sample, sample_of, scratch_folder
+from bench.sandboxes import BUBBLEWRAP, repeated
 
 TRUE_STEPS = 100
 DOCKER_RUNS = 5
 LIMITS = ["--memory=512m", "--cpus=0.5"]
-NO_LIMITS = ["--memory=8g", "--cpus=4096", "--pids=4096", "--timeout=3600"]
 IMAGE = "nightlog-bench:true"
 WORK_ON_A_FILE = ["cat {}", "grep -n 'error_' {} | head -40", "gcc -Iverify -MM {}", "wc {}"]
 FILES_WORKED_ON = 25
+FEW_FILES = 100
+MANY_FILES = 100_000
 
 
-def _copy_project(folder: Path) -> Path:
-    ignore = shutil.ignore_patterns("build", ".git", ".env", "__pycache__", ".*_cache")
-    return shutil.copytree(REPOSITORY, folder / "project", symlinks=True, ignore=ignore)
-
-
-@functools.cache
-def _project(rig: Rig) -> Path:
-    """One snapshot for all rounds and both sides."""
-    return _copy_project(rig.lasting_folder())
-
-
-def _follow_plan(log: Log, commands: list[str], flags: list[object]) -> Sample:
-    """Times the whole run, its start and its seal included, and then verifies it."""
-    rig, plan = log.rig, log.folder / "plan.json"
-    steps = [{"tool": "shell", "command": command} for command in commands]
-    plan.write_text(json.dumps({"task": "A benchmark", "steps": steps}))
-    with log.served(wrap=False) as server:
-        command = [rig.program("agent"), "run", "--plan", plan, "--quiet", "--sandbox=bwrap"]
-        command += ["--home", log.folder / "home", "--log", server.url, "--key", log.key]
-        before = server.cpu_seconds()
-        timing = timed([*rig.wrap, *command, *log.trust, *flags])
-        figures = sample_of(timing, len(steps), server.cpu_seconds() - before)
-    check = [rig.program("verify"), "run", "latest", "--json", "--require-done"]
-    record = json.loads(run([*check, "--dir", log.data, *log.trust]))
-    require(record["commits"] > 2 * len(steps), "the record lacks steps")
-    limited = record["sandbox"]["level"] == "full"
-    return figures | {"commits": record["commits"], "limited": int(limited)}
-
-
-def true_steps(rig: Rig) -> Sample:
+def true_steps(many_files: bool, rig: Rig) -> Sample:
+    """The last step changes a file, to show that changes were being looked for."""
+    project = projects.tree(rig, rig.scaled(MANY_FILES) if many_files else FEW_FILES)
+    commands = ["true"] * (TRUE_STEPS + 2) + ["echo new >new.txt"]
     with scratch_folder() as folder:
-        figures = _follow_plan(new_log(rig, folder), ["true"] * TRUE_STEPS, [*LIMITS, "--pids=256"])
-    if not figures["limited"]:
+        done = follow_plan(new_log(rig, folder), commands, [*DEV, "--workspace", project])
+    require(done.changed(len(commands)) == ["new.txt"], "the record lacks a change")
+    return {"each_ms": 1e3 * done.seconds_of(2, TRUE_STEPS + 1) / TRUE_STEPS}
+
+
+def bubblewrap_starts(_: Rig) -> Sample:
+    timing = timed(repeated([*BUBBLEWRAP, "/usr/bin/true"], TRUE_STEPS))
+    return sample(TRUE_STEPS, timing.seconds, timing.cpu_seconds)
+
+
+def memory_after(steps: int, rig: Rig) -> Sample:
+    """Each step is distinct, starts a program and prints. One in ten changes a file."""
+    commands = [
+        f"seq {number} {number + 20}" + f" | tee note{number % 1000}.txt" * (number % 10 == 0)
+        for number in range(rig.scaled(steps))
+    ]
+    flags = [*DEV, "--workspace", projects.tree(rig, FEW_FILES)]
+    with scratch_folder() as folder:
+        done = follow_plan(new_log(rig, folder), commands, flags)
+    changes = sum(len(step["changes"]) for step in done.steps)
+    require(changes == len(commands[::10]), f"the record has {changes} changes")
+    return done.figures
+
+
+def strict_steps(rig: Rig) -> Sample:
+    with scratch_folder() as folder:
+        done = follow_plan(new_log(rig, folder), ["true"] * TRUE_STEPS, [*LIMITS, "--pids=256"])
+    if done.report["sandbox"]["level"] != "full":
         raise Unavailable("without a cgroup, the sandbox does not have Docker's limits")
-    return figures
+    return done.figures
 
 
 def _docker_true(engine: Engine) -> Sample:
@@ -88,23 +90,6 @@ def docker_run(rig: Rig) -> Sample:
     return sorted(samples, key=lambda figures: figures["seconds"])[DOCKER_RUNS // 2]
 
 
-def _make(goal: str) -> str:
-    return f"make -s -j{len(os.sched_getaffinity(0))} {goal}"
-
-
-def compile_as_step(goal: str, rig: Rig) -> Sample:
-    with scratch_folder() as folder:
-        flags = ["--workspace", _project(rig), *NO_LIMITS]
-        return _follow_plan(new_log(rig, folder), [_make(goal)], flags)
-
-
-def compile_outside(goal: str, rig: Rig) -> Sample:
-    with scratch_folder() as folder:
-        project = shutil.copytree(_project(rig), folder / "project", symlinks=True)
-        path = {"PATH": "/usr/local/bin:/usr/bin:/bin"}
-        return sample_of(timed(["bash", "-c", _make(goal)], env=path, cwd=project), 1)
-
-
 def _stored(log: Log) -> dict[str, int]:
     parts = ["segments", "blobs", "index"]
     return {part: sum(f.stat().st_size for f in (log.data / part).iterdir()) for part in parts}
@@ -112,12 +97,12 @@ def _stored(log: Log) -> dict[str, int]:
 
 def bytes_on_disk(rig: Rig) -> Sample:
     """How much a log grows when the agent reads, searches and preprocesses our own sources."""
-    project = _project(rig)
+    project = projects.nightlog(rig)
     files = sorted(path.relative_to(project) for path in project.glob("verify/core/*.c"))
     commands = [work.format(file) for file in files[:FILES_WORKED_ON] for work in WORK_ON_A_FILE]
     with scratch_folder() as folder:
         log = new_log(rig, folder)
         before = _stored(log)
-        commits = _follow_plan(log, commands, ["--workspace", project, *NO_LIMITS])["commits"]
+        commits = follow_plan(log, commands, [*DEV, "--workspace", project]).report["commits"]
         parts = {f"{part}_bytes": (n - before[part]) / commits for part, n in _stored(log).items()}
     return parts | {"bytes": sum(parts.values()), "commits": commits}

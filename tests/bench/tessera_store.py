@@ -6,10 +6,10 @@ import re
 import signal
 from pathlib import Path
 
-from bench.logs import MILLION, Log, drafted, kept_log, large_log, new_log, require_room
+from bench.logs import MILLION, Log, kept_log, large_log, new_log, require_room
 from bench.ours import Appends
 from bench.processes import Unavailable, require, run, serving, timed
-from bench.rig import REPOSITORY, Rig, Sample, sample_of, say, scratch_folder
+from bench.rig import REPOSITORY, Rig, Sample, drafted, sample_of, say, scratch_folder
 
 TRIAL_SHARE = 0.2  # Of a round's duration, for each setting that is tried.
 
