@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -38,10 +39,13 @@ static bool leave_parent(enum process_kind kind, pid_t parent)
 }
 
 /* Another thread may have held a lock at the fork, so this makes system calls and nothing else.
- * Signals stay blocked until the parent's handlers are gone. */
-static _Noreturn void run_child(const struct process_config *config, int fds[CHILD_FDS],
+ * It may share the parent's memory, so it writes only to its own variables. Signals stay blocked
+ * until the parent's handlers are gone. */
+static _Noreturn void run_child(const struct process_config *config, const int given[CHILD_FDS],
                                 pid_t parent)
 {
+    int fds[CHILD_FDS];
+    memcpy(fds, given, sizeof fds);
     int report = fds[REPORT_FD];
     if (!leave_parent(config->kind, parent) || (config->folder && chdir(config->folder) != 0))
         fail_in_child(report);
@@ -66,6 +70,20 @@ static _Noreturn void run_child(const struct process_config *config, int fds[CHI
     execvpe(config->program ? config->program : config->argv[0], argv.for_exec,
             config->environment ? config->environment : environ);
     fail_in_child(REPORT_FD);
+}
+
+/* fork() takes time in proportion to our memory, and makes each page fault afterwards. So it is
+ * used only for a daemon, whose first process exits before the program is executed. */
+static __attribute__((noinline)) pid_t start_child(const struct process_config *config,
+                                                   const int fds[CHILD_FDS])
+{
+    pid_t parent = getpid();
+    // NOLINTBEGIN(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork): see run_child().
+    pid_t child = config->kind == PROCESS_DAEMON ? fork() : vfork();
+    if (child == 0)
+        run_child(config, fds, parent);
+    // NOLINTEND(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork)
+    return child;
 }
 
 /* Opens what the child gets as its descriptor `number`. Returns 0 or an errno value. */
@@ -93,14 +111,12 @@ enum status process_start(const struct process_config *config, struct process *o
     for (int i = 0; code == 0 && i < PROCESS_STREAMS; i++)
         code = open_stream(config->streams[i], i, &fds[i], &out->pipes[i]);
 
-    pid_t parent = getpid(), child = -1;
+    pid_t child = -1;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (code == 0 && (child = fork()) < 0)
+    if (code == 0 && (child = start_child(config, fds)) < 0)
         code = errno;
-    if (child == 0)
-        run_child(config, fds, parent);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     for (int i = 0; i < CHILD_FDS; i++)
         io_close(&fds[i]);

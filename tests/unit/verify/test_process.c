@@ -9,6 +9,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -113,11 +115,38 @@ static void a_worker_dies_with_its_thread(void **state)
     assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 }
 
+static long count_page_faults(void)
+{
+    struct rusage usage;
+    assert_int_equal(getrusage(RUSAGE_SELF, &usage), 0);
+    return usage.ru_minflt;
+}
+
+/* After a fork(), the first write to each page would fault. */
+static void a_command_costs_nothing_for_our_memory(void **state)
+{
+    (void)state;
+    const size_t pages = 1000, bytes = pages * (size_t)getpagesize();
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_true(memory != MAP_FAILED);
+    madvise(memory, bytes, MADV_NOHUGEPAGE);
+    memset(memory, 1, bytes);
+    struct process_result result = {0};
+    struct error err;
+    REQUIRE_OK(process_run(SHELL(""), NULL, bytes_str(""), &result, &err), err);
+    long before = count_page_faults();
+    memset(memory, 2, bytes);
+    assert_in_range(count_page_faults() - before, 0, pages / 2);
+    process_result_free(&result);
+    munmap(memory, bytes);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_command_gets_its_streams_and_nothing_else),
         cmocka_unit_test(a_missing_program_is_an_error_and_leaves_nothing),
+        cmocka_unit_test(a_command_costs_nothing_for_our_memory),
         cmocka_unit_test(a_daemon_is_no_child),
         cmocka_unit_test(a_worker_dies_with_its_thread),
     };
