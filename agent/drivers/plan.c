@@ -4,6 +4,7 @@
 #include "tools/user_json.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define SHOWN_ERROR_BYTES 200
 
@@ -14,23 +15,23 @@ static enum status read_step(json_t *object, const struct tools *tools, struct p
         return error_set(err, ST_USAGE,
                          "it must be an object, such as "
                          "{\"tool\": \"shell\", \"command\": \"ls\"}");
-    out->tool = user_json_text(json_object_get(object, "tool"));
-    if (out->tool == NULL) {
+    const char *name = user_json_text(json_object_get(object, "tool"));
+    if (name == NULL) {
         static const char *const usual[] = {"tool", "command", "code", "may_fail", NULL};
         if (!json_object_get(object, "tool") && user_json_check_keys(object, usual, err) != ST_OK)
             return error_wrap(err, "\"tool\" is missing");
         return error_set(err, ST_USAGE, "\"tool\" must name a tool, such as \"shell\"");
     }
-    const struct tool *tool = tools_find(tools, out->tool);
+    const struct tool *tool = tools_find(tools, name);
     if (tool == NULL)
-        return tools_refuse_unknown(tools, out->tool, err);
+        return tools_refuse_unknown(tools, name, err);
     const json_t *may_fail = json_object_get(object, "may_fail");
     if (may_fail != NULL && !json_is_boolean(may_fail))
         return error_set(err, ST_USAGE, "\"may_fail\" must be true or false");
     out->may_fail = json_is_true(may_fail);
-    out->arguments = json_copy(object);
-    if (out->arguments == NULL)
+    if ((out->tool = strdup(name)) == NULL)
         return error_no_memory(err);
+    out->arguments = object;
     json_object_del(out->arguments, "tool");
     json_object_del(out->arguments, "may_fail");
     struct buffer expanded = {0};
@@ -68,7 +69,7 @@ enum status plan_parse(struct bytes file, const struct tools *tools, struct plan
 void plan_free(struct plan *plan)
 {
     for (size_t i = 0; i < plan->count; i++)
-        json_decref(plan->steps[i].arguments);
+        free(plan->steps[i].tool);
     free(plan->steps);
     json_decref(plan->root);
     buffer_free(&plan->text);

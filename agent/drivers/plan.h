@@ -7,8 +7,8 @@
 #define PLAN_MAX_BYTES (4U << 20)
 
 struct plan_step {
-    const char *tool;
-    json_t *arguments;
+    char *tool;
+    json_t *arguments; /* A part of the plan's root. */
     bool may_fail;
 };
 
