@@ -8,9 +8,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define QUEUE_NAP_MS 20
+
 struct queue_item { /* The first member of whatever is queued. */
     struct queue_item *next;
-    size_t bytes; /* The memory that it holds. */
+    size_t bytes;  /* The memory that it holds. */
+    bool can_wait; /* For QUEUE_NAP_MS, so that a burst of such items wakes the taker seldom. */
 };
 
 struct event_queue {
@@ -21,6 +24,7 @@ struct event_queue {
     struct queue_item *last;
     size_t bytes;
     size_t max_bytes;
+    bool in_burst; /* The last item taken could wait, and the taker has not napped since. */
 };
 
 void event_queue_init(struct event_queue *queue, size_t max_bytes);

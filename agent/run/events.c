@@ -417,6 +417,7 @@ static void put(struct events *events, struct event given)
         return;
     }
     attempt = &event->attempt;
+    event->item.can_wait = event->kind == EVENT_PROGRAM || event->kind == EVENT_PROGRAM_END;
     event->item.bytes += sizeof *event + strlen(attempt->target) + strlen(attempt->program) +
                          strlen(attempt->detail);
     event_queue_put(&events->queue, &event->item);

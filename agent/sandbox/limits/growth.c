@@ -8,11 +8,13 @@
 #include <unistd.h>
 
 #define ENTRY_BYTES (128 * 1024) /* More than the largest attribute, and a folder's next block. */
+#define FILES_PER_CALL 2         /* The most that one system call adds. */
 
 void growth_init(struct growth *growth)
 {
     *growth = (struct growth){0};
     pthread_mutex_init(&growth->lock, NULL);
+    pthread_mutex_init(&growth->ending_lock, NULL);
 }
 
 /* Nothing more is held in this period, as it ends with a walk. */
@@ -106,7 +108,7 @@ static void hold_open_file(void *context, const char *path, int *fd)
 
 /* The files that are still open go into the next period before this one's are measured. So what is
  * written meanwhile may count twice, but cannot be missed. */
-uint64_t growth_take(struct growth *growth, int proc)
+static void end_period(struct growth *growth, int proc)
 {
     pthread_mutex_lock(&growth->lock);
     struct growth_period period = growth->period;
@@ -120,9 +122,37 @@ uint64_t growth_take(struct growth *growth, int proc)
         struct stat info = {0};
         period.lost_track |= fstat(file->fd, &info) != 0;
         bytes += size_on_disk(&info) - MIN(size_on_disk(&info), file->counted_bytes);
-
         io_close(&file->fd);
     }
+    bool is_known = !period.lost_track && growth->ended_bytes != GROWTH_UNKNOWN;
+    growth->ended_bytes = is_known ? growth->ended_bytes + bytes : GROWTH_UNKNOWN;
+}
 
-    return period.lost_track ? GROWTH_UNKNOWN : bytes;
+static size_t count_files(struct growth *growth)
+{
+    pthread_mutex_lock(&growth->lock);
+    size_t count = growth->period.file_count;
+    pthread_mutex_unlock(&growth->lock);
+    return count;
+}
+
+void growth_make_room(struct growth *growth, int proc)
+{
+    if (count_files(growth) + FILES_PER_CALL <= GROWTH_MAX_FILES)
+        return;
+    pthread_mutex_lock(&growth->ending_lock);
+    end_period(growth, proc);
+    if (count_files(growth) > GROWTH_MAX_FILES * 3 / 4) /* Or this would come again too soon. */
+        growth_lose_track(growth);
+    pthread_mutex_unlock(&growth->ending_lock);
+}
+
+uint64_t growth_take(struct growth *growth, int proc)
+{
+    pthread_mutex_lock(&growth->ending_lock);
+    end_period(growth, proc);
+    uint64_t bytes = growth->ended_bytes;
+    growth->ended_bytes = 0;
+    pthread_mutex_unlock(&growth->ending_lock);
+    return bytes;
 }

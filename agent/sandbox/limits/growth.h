@@ -15,7 +15,7 @@
 #define GROWTH_MAX_FILES 256 /* Each takes a descriptor. */
 #define GROWTH_UNKNOWN UINT64_MAX
 
-struct growth_period { /* What has happened since the last growth_take(). */
+struct growth_period { /* What has happened since the open files were last listed. */
     struct growing_file {
         int fd;
         dev_t device;
@@ -31,6 +31,8 @@ struct growth_period { /* What has happened since the last growth_take(). */
 struct growth {
     pthread_mutex_t lock;
     struct growth_period period;
+    pthread_mutex_t ending_lock; /* For the next, while a period is ended. It is taken first. */
+    uint64_t ended_bytes;        /* Of the periods since growth_take(), or GROWTH_UNKNOWN. */
 };
 
 void growth_init(struct growth *growth);
@@ -42,9 +44,11 @@ void growth_add_entry(struct growth *growth); /* A folder, a link, a name or an 
 /* Lets go of deleted files, or their room would not be freed. */
 void growth_after_delete(struct growth *growth);
 void growth_lose_track(struct growth *growth);
+/* After each call that was added. If too many files are held for the next, this measures and lets
+ * go of those that are closed. `proc` is the sandbox's /proc. */
+void growth_make_room(struct growth *growth, int proc);
 
-/* The most that files with a name can have grown since the last call, or GROWTH_UNKNOWN. `proc` is
- * the sandbox's /proc. */
+/* The most that files with a name can have grown since the last call, or GROWTH_UNKNOWN. */
 uint64_t growth_take(struct growth *growth, int proc);
 
 #endif

@@ -133,8 +133,10 @@ static void on_call_boundary(struct tracer *tracer, struct thread *thread)
         memcpy(event->arguments, info.entry.args, sizeof event->arguments);
     } else if (event->call) {
         event->error = info.exit.is_error ? (int)-info.exit.rval : 0;
-        if (thread->job && event->error == 0)
+        if (thread->job && event->error == 0) {
             writes_after_call(&tracer->observer, event, (int)info.exit.rval);
+            growth_make_room(tracer->config.growth, tracer->config.scratch->proc);
+        }
         if (thread->job && event->error >= FIRST_RESTART_CODE)
             network_note_interrupted(&tracer->observer, event);
         if (thread->job && event->error < FIRST_RESTART_CODE &&

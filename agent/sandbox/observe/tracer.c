@@ -94,6 +94,16 @@ static enum status attach(struct tracer *tracer, struct error *err)
     return code == 0 ? ST_OK : error_system(err, code, "send the sandbox its settings");
 }
 
+/* Each stop and exit of a tracee sends its tracer a SIGCHLD. The kernel drops that ignored signal
+ * unless this thread blocks it, in which case it wakes another thread for nothing. */
+static void unblock_sigchld(void)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, SIGCHLD);
+    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
+}
+
 static void *run(void *context)
 {
     struct tracer *tracer = context;
@@ -118,6 +128,7 @@ static void *run(void *context)
         tracer->phase = TRACER_READY;
         tracer_announce(tracer);
     }
+    unblock_sigchld();
     stops_handle_all(tracer);
     return NULL;
 }

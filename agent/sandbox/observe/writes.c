@@ -6,10 +6,14 @@
 #include "sandbox/observe/files.h"
 #include "sandbox/observe/tracee.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* `path` is in the sandbox, or NULL if it is not known. */
 static void report(const struct sandbox_sink *sink, uint64_t step, enum sandbox_touch touch,
@@ -69,8 +73,30 @@ static void note_open(struct observer *observer, const struct event *event, int 
     io_close(&fd);
 }
 
+static bool is_in_cache(const struct settings *settings, const char *path)
+{
+    for (size_t i = 0; i < settings->extras.count; i++)
+        if (settings->extras.items[i].kind == EXTRA_CACHE &&
+            path_below(path, settings->extras.items[i].path))
+            return true;
+    return false;
+}
+
+/* Counts all of the file as growth. */
+static void hold_file(struct observer *observer, const char *path, bool may_be_gone)
+{
+    struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
+    int fd = (int)syscall(SYS_openat2, observer->root, path, &how, sizeof how);
+    if (fd >= 0)
+        growth_add_file(observer->growth, &fd);
+    else if (errno != ENOENT || !may_be_gone)
+        growth_lose_track(observer->growth);
+    io_close(&fd);
+}
+
 static void note_path(struct observer *observer, const struct event *event,
-                      struct path_arguments where, bool follow)
+                      struct path_arguments where, bool follow, bool may_be_gone)
 {
     const struct settings *settings = observer->settings;
     char path[PATH_MAX];
@@ -80,11 +106,13 @@ static void note_path(struct observer *observer, const struct event *event,
     }
     report(&settings->sink, event->step,
            event->call->source.path ? SANDBOX_TOUCH_TREE : SANDBOX_TOUCH_PATH, path);
-    /* In an overlay, even a chmod copies the whole file. */
-    for (size_t i = 0; i < settings->extras.count; i++)
-        if (settings->extras.items[i].kind == EXTRA_CACHE &&
-            path_below(path, settings->extras.items[i].path))
-            growth_lose_track(observer->growth);
+    /* In an overlay, even a chmod copies the whole file, and a deletion its folders. A link with
+     * flags may give a name to a file that had none, and so was not held. */
+    bool in_cache = is_in_cache(settings, path);
+    if (in_cache)
+        growth_add_entry(observer->growth);
+    if (in_cache || event_argument(event, event->call->link_flags) != 0)
+        hold_file(observer, path, may_be_gone);
 }
 
 static bool is_creat(const struct call *call)
@@ -110,15 +138,13 @@ void writes_after_call(struct observer *observer, const struct event *event, int
         growth_add_entry(observer->growth);
     if (call->kind != CALL_CHANGE && call->kind != CALL_ENTRY)
         return;
-    note_path(observer, event, call->file, files_follows_link(event));
-    if (call->source.path)
-        note_path(observer, event, call->source, false);
-    uint64_t link_flags = event_argument(event, call->link_flags);
-    if (call->linked.path)
-        note_path(observer, event, call->linked, (link_flags & AT_SYMLINK_FOLLOW) != 0);
-    if (link_flags != 0) /* It may give a name to a file that had none, and so was not held. */
-        growth_lose_track(observer->growth);
     bool deletes = strcmp(call->action, "delete") == 0;
+    note_path(observer, event, call->file, files_follows_link(event), deletes);
+    if (call->source.path)
+        note_path(observer, event, call->source, false, true);
+    if (call->linked.path)
+        note_path(observer, event, call->linked,
+                  (event_argument(event, call->link_flags) & AT_SYMLINK_FOLLOW) != 0, true);
     if (!deletes)
         growth_add_entry(observer->growth);
     if (deletes || call->source.path)
