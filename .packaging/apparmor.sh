@@ -45,7 +45,8 @@ fi
 
 umask 022
 cat >"$profile" <<EOF
-# Lets Nightlog's sandbox make user namespaces. It confines nothing, and bubblewrap inherits it.
+# Lets Nightlog's sandbox make user namespaces. It confines nothing.
+# Bubblewrap inherits it, unless it has a profile of its own.
 # This file is rewritten at each installation: put your own rules in local/$name.
 abi <abi/4.0>,
 include <tunables/global>

@@ -235,6 +235,9 @@ static void without_isolation_nothing_runs(void **state)
              ">tools/bwrap; chmod 755 . tools/bwrap");
     expect_refusal(rig->config, ST_IO, "kernel.apparmor_restrict_unprivileged_userns=0");
     expect_refusal(rig->config, ST_IO, "sudo make apparmor");
+    expect_refusal(rig->config, ST_IO, "systempaths=unconfined"); /* Its end is not cut off. */
+    rig_host("sed -i 's/setting up.*denied/Unknown option --disable-userns/' tools/bwrap");
+    expect_refusal(rig->config, ST_IO, "install bubblewrap 0.8");
     rig_host("echo '#!/bin/true' >tools/bwrap");
     expect_refusal(rig->config, ST_IO, "did not start");
 }
