@@ -30,3 +30,27 @@ def test_without_a_user_manager_the_level_is_reduced_and_the_fix_is_named(machin
     found = report(machine, "latest")
     assert (controls(found)["level"], findings(found)) == ("reduced", [("resource", "memory")])
     assert "Delegate=yes" in result.stderr
+
+
+@pytest.mark.parametrize("delegate", ["yes", "no"])
+def test_a_reload_of_systemd_never_leaves_a_step_without_its_limits(machine, delegate):
+    result = machine.sh(
+        f"""systemd-run --user --quiet --wait --pipe -p Delegate={delegate} -p KillMode=mixed \\
+            nightlog-agent exec --timeout 600 -- sh -c 'sleep 301; echo ran on' &
+        until found=$(grep -lsaP '^sleep\\x00301\\x00' /proc/[0-9]*/cmdline); [ "$found" ]; do
+            kill -0 $!; sleep 1
+        done
+        step=$(echo "$found" | cut -d/ -f3)
+        systemctl --user daemon-reload
+        if [ {delegate} = yes ]; then
+            cat "/sys/fs/cgroup$(cut -d: -f3 /proc/$step/cgroup)/memory.max" >&2
+            kill $step
+        fi
+        wait $!""",
+        "alice",
+    )
+    if delegate == "yes":
+        assert result.ok().stdout == "ran on\n"
+    else:
+        assert result.status != 0 and "ran on" not in result.stdout
+        assert "was taken away" in result.stderr

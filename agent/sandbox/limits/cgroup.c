@@ -131,6 +131,23 @@ bool cgroup_enter(const struct cgroup *cgroup)
     return true;
 }
 
+/* In a unit that is not delegated, the agent can turn controllers on, but systemd turns them off
+ * again whenever it reloads. The kernel then removes their files. */
+enum status cgroup_check(const struct cgroup *cgroup, struct error *err)
+{
+    static const char *const files[] = {[CONTROLLER_MEMORY] = "memory.max",
+                                        [CONTROLLER_CPU] = "cpu.max",
+                                        [CONTROLLER_PIDS] = "pids.max"};
+    for (enum controller i = 0; !cgroup->adopted && i < COUNT_OF(files); i++)
+        if (version_of(cgroup, i) == 2 && faccessat(cgroup->folders[i], files[i], F_OK, 0) != 0 &&
+            errno == ENOENT)
+            return error_set(err, ST_IO,
+                             "the sandbox's limit %s was taken away: under systemd, give the "
+                             "agent's unit Delegate=yes",
+                             files[i]);
+    return ST_OK;
+}
+
 struct counter {
     const char *file;
     const char *key;

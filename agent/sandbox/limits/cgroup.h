@@ -36,6 +36,8 @@ MUST_CHECK bool cgroup_enter(const struct cgroup *cgroup);
  * process. Fails unless they enforce these limits. */
 MUST_CHECK enum status cgroup_adopt(struct cgroup *cgroup, pid_t pid,
                                     const struct sandbox_limits *limits, struct error *err);
+/* Fails if a controller has been taken from a cgroup that was created, and its limit with it. */
+MUST_CHECK enum status cgroup_check(const struct cgroup *cgroup, struct error *err);
 /* Adopted cgroups go away with their last process, so read these while the sandbox runs. */
 uint64_t cgroup_oom_kills(const struct cgroup *cgroup);
 struct cgroup_usage cgroup_usage(const struct cgroup *cgroup);

@@ -163,6 +163,8 @@ void meter_begin(struct meter *meter, bool shared)
 enum status meter_poll(struct meter *meter, uint64_t step, struct reading *out, struct error *err)
 {
     *out = (struct reading){0};
+    if (cgroup_check(meter->cgroup, err) != ST_OK)
+        return error_status(err);
     uint64_t scratch_bytes = scratch_check(meter->scratch, &meter->settings->sink, step);
     if (meter->cgroup->folders[CONTROLLER_MEMORY] < 0) {
         uint64_t limit = meter->settings->limits.memory_bytes;

@@ -1,7 +1,11 @@
 /* The odd cases of the limits; tests/e2e/agent/test_matrix.py has the plain ones. */
+#include "sandbox/limits/cgroup.h"
 #include "unit/sandbox_rig.h"
 
+#include <fcntl.h>
 #include <signal.h>
+#include <string.h>
+#include <unistd.h>
 
 #define MIB (UINT64_C(1) << 20)
 
@@ -40,12 +44,30 @@ static void a_stopped_step_times_out(void **state)
     assert_string_equal(rig->attempts[0].attempt.detail, "limit of 0.2 s");
 }
 
+/* A plain folder stands for the cgroup. tests/vm has systemd do it to a real one. */
+static void a_limit_that_is_taken_away_is_an_error(void **state)
+{
+    (void)state;
+    rig_host("touch memory.max pids.max");
+    int folder = open(".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct cgroup cgroup = {.folders = {folder, -1, folder, folder}, .versions = {2, 0, 2, 2}};
+    struct error err;
+    assert_int_equal(cgroup_check(&cgroup, &err), ST_OK);
+    rig_host("rm pids.max");
+    assert_int_equal(cgroup_check(&cgroup, &err), ST_IO);
+    assert_true(strstr(err.message, "pids.max") && strstr(err.message, "Delegate=yes"));
+    cgroup.adopted = true; /* The engine removes it with the container. */
+    assert_int_equal(cgroup_check(&cgroup, &err), ST_OK);
+    close(folder);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_full_tmp_is_evidence),
         RIG_TEST(the_workspace_may_grow_only_so_far),
         RIG_TEST(a_stopped_step_times_out),
+        RIG_TEST(a_limit_that_is_taken_away_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
