@@ -19,7 +19,8 @@
 # make test-debian  `make test` in a fresh Debian 13, as root; downloads
 # make test-vm    the package under Debian's kernel and systemd in QEMU, as root; downloads
 # make test-s3    fail-over on a real SeaweedFS, with WEED=path/to/weed
-# make bench      speed beside the peers; `make bench-scale` goes to 10 million commits
+# make bench      what the sandbox costs, the morning's check and the log, beside the peers
+# make bench-scale the log with 10 million commits
 # make fuzz       every fuzz target, 3 minutes each
 # make lint       formatting, clang-tidy, warnings as errors, shellcheck, ruff, mypy, the layers
 # make format     rewrite the sources in the project's format

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from bench import machine, results
 from bench.processes import Failure, Unavailable
-from bench.rig import Rig, Sample, say
-from bench.rows import SUITES, Groups, Row, Section, Side
+from bench.rig import REPOSITORY, Rig, Sample, say
+from bench.rows import HEADLINES, SUITES, Groups, Row, Section, Side
 
 README = Path(__file__).with_name("README.md")
 MIN_ROUNDS = 3
@@ -131,6 +131,8 @@ def fill_readme(build: Path) -> int:
             sys.exit(f"{paths[title]} is from another version of the benchmark. Delete it.")
     for title, outcome in found.items():
         fill(README, title, results.table(outcome))
+        if title in HEADLINES:
+            fill(REPOSITORY / "README.md", title, results.summary(outcome, HEADLINES[title]))
     return 0
 
 

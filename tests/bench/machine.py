@@ -26,10 +26,11 @@ def describe() -> dict[str, str]:
     versions = [f"{name} {_ask('pkg-config', '--modversion', name)}" for name in LIBRARIES]
     versions += [f"gcc {_ask('gcc', '-dumpfullversion')}", _ask("bwrap", "--version")]
     versions += [_ask("go", "env", "GOVERSION")]
+    changed = _ask("git", "diff", "HEAD", "--name-only", "--", ":!*.md")  # Not by bench-readme.
     return {
         "Machine": f"{len(os.sched_getaffinity(0))} cores of {(models or [platform.machine()])[0]}"
         f", {memory:.0f} GiB, {file_system}; load average {os.getloadavg()[0]:.1f} at the start",
         "System": f"{platform.freedesktop_os_release()['PRETTY_NAME']}, Linux {platform.release()}",
-        "Nightlog": _ask("git", "describe", "--always", "--dirty"),
+        "Nightlog": _ask("git", "describe", "--always") + "-dirty" * bool(changed),
         "With": ", ".join(versions),
     }

@@ -1,6 +1,7 @@
 """Turns samples into the rows of the JSON, and the JSON into a table."""
 
 import math
+import re
 import statistics
 from typing import Any
 
@@ -110,12 +111,27 @@ def _cells(row: Json) -> list[str]:
     ]
 
 
+def _markdown(headings: list[str], cells: list[list[str]], padded: bool) -> list[str]:
+    """Without the columns that are empty."""
+    columns = [column for column in zip(headings, *cells, strict=True) if any(column[1:])]
+    widths = [max(map(len, column)) if padded else 0 for column in columns]
+    lines = list(zip(*columns, strict=True))
+    lines.insert(1, tuple("-" * max(3, width) for width in widths))
+    return ["| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines]
+
+
 def table(results: Json, padded: bool = False) -> str:
     """Markdown, with what it was measured on. Padded, it suits a terminal."""
-    columns = zip(HEADINGS, *map(_cells, results["rows"]), strict=True)
-    lines = list(zip(*(column for column in columns if any(column[1:])), strict=True))
-    widths = [max(map(len, column)) if padded else 0 for column in zip(*lines, strict=True)]
-    lines.insert(1, tuple("-" * max(3, width) for width in widths))
-    rows = ["| " + " | ".join(map(str.ljust, cells, widths)) + " |" for cells in lines]
     facts = [f"- {name}: {value}" for name, value in results["facts"].items()]
-    return "\n".join([*rows, "", *facts])
+    return "\n".join([*_markdown(HEADINGS, [*map(_cells, results["rows"])], padded), "", *facts])
+
+
+def summary(results: Json, names: list[str]) -> str:
+    """A short table of some rows: the work and the figures, with no ranges."""
+    cells = [
+        [work, *(re.sub(r" \([\d.,]+–[\d.,]+\)", "", figure) for figure in figures)]
+        for work, *figures in (_cells(row)[1:5] for row in results["rows"] if row["name"] in names)
+    ]
+    machine = results["facts"]["Machine"].partition(",")[0]
+    where = f"At `{results['facts']['Nightlog']}`, on {machine}."
+    return "\n".join([*_markdown(HEADINGS[1:5], cells, padded=False), "", where])

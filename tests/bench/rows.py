@@ -184,9 +184,9 @@ CHECK_ROWS = [
     _bound("list-http", "The same with `--log`", "list --log", "seconds", 1),
     _bound("list-dir", "The same with `--dir`", "list --dir", "seconds", 1),
     _bound(
-        "page-summary", "A page of 2,000 steps: its summary", "a run's page", "summary_seconds", 1
+        "page-summary", "The page shows a run of 2,000 steps", "a run's page", "summary_seconds", 1
     ),
-    _bound("page-verdict", "Its verdict", "a run's page", "seconds", 3),
+    _bound("page-verdict", "The page verifies a run of 2,000 steps", "a run's page", "seconds", 3),
     _bound("page-list", "The page checks 50 runs of 20 steps", "the page's list", "seconds", 2),
     Row("audit", "`audit --dir`, 1 million commits", "audit", "the limit", at_least=0.75),
     Row("tree", "`audit --tree-only` of those", "audit --tree-only", "Tessera's fsck"),
@@ -305,4 +305,11 @@ SUITES = {
         "log": Section(LOG_GROUPS, LOG_ROWS),
     },
     "bench-scale": {"scale": Section(SCALE_GROUPS, SCALE_ROWS)},
+}
+
+# The rows that the project's README shows, by section.
+HEADLINES = {
+    "sandbox": ["compile", "grep", "python", "node", "processes", "step", "start", "disk"],
+    "check": ["morning-time", "list", "page-verdict"],
+    "log": ["append-1", "append-64"],
 }
