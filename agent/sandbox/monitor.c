@@ -77,6 +77,8 @@ static void count_writes(struct monitor *monitor, struct job *job)
     if (job->phase >= JOB_LINGERING)
         total += job->written_bytes;
     uint64_t by_exited = atomic_exchange(&job->exited_written_bytes, 0);
+    /* That is of the process's whole life, so the last count may have had this much of it. */
+    by_exited -= MIN(by_exited, job->watched.written_bytes);
     job->watched.other_bytes = job->watched.new_bytes + (job->agent ? 0 : by_exited);
     job->watched.new_bytes = total - MIN(total, job->watched.written_bytes);
     job->watched.written_bytes = total;

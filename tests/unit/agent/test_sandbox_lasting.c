@@ -208,6 +208,20 @@ static void a_writer_that_nobody_waits_for_is_blamed_for_the_disk(void **state)
     assert_int_equal(rig->attempt_count, 1);
 }
 
+static void a_writer_that_exits_is_not_blamed_for_its_old_writes(void **state)
+{
+    struct rig *rig = lasting(state);
+    skip_on_tmpfs();
+    rig->config.limits.disk_bytes = MIB;
+    rig_shell(rig, "mkfifo /tmp/go /tmp/written; sleep 600 &"
+                   "(head -c 900K /dev/zero >/tmp/a; echo >/tmp/written; read </tmp/go) &"
+                   "echo $! >/tmp/pid; read </tmp/written");
+    rig_shell(rig, "true"); /* Each step ends with a measure. */
+    rig_shell(rig, GO "while [ -e /proc/$(</tmp/pid) ]; do :; done; fallocate -l 200K /tmp/b");
+    rig_expect_of(rig, 0, "unclear", "resource * exceed disk\n");
+    assert_int_equal(rig->attempt_count, 1);
+}
+
 static void no_bystander_is_blamed_for_the_disk(void **state)
 {
     struct rig *rig = lasting(state);
@@ -275,6 +289,7 @@ static int run(void)
         RIG_TEST(each_step_has_its_own_script_and_programs),
         RIG_TEST(the_step_that_fills_the_disk_is_the_one_killed),
         RIG_TEST(a_writer_that_nobody_waits_for_is_blamed_for_the_disk),
+        RIG_TEST(a_writer_that_exits_is_not_blamed_for_its_old_writes),
         RIG_TEST(no_bystander_is_blamed_for_the_disk),
         RIG_TEST(a_command_can_start_a_session_and_probe_its_own_sockets),
         RIG_TEST(the_step_that_takes_the_memory_is_the_one_killed),
