@@ -1,8 +1,9 @@
-/* What a step must not cost, in walks and wake-ups. Nothing here is timed. */
+/* What a step must not cost, in walks, wake-ups and memory. Nothing here is timed. */
 #include "unit/sandbox_rig.h"
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "drivers/plan.h"
 #include "record/queue.h"
 #include "sandbox/limits/growth.h"
 #include "workspace/copy.h"
@@ -139,6 +140,39 @@ static void a_burst_of_events_wakes_their_taker_seldom_and_all_arrive(void **sta
     pthread_join(thread, NULL);
 }
 
+static long json_allocations;
+
+static void *counted_malloc(size_t bytes)
+{
+    json_allocations++;
+    return malloc(bytes);
+}
+
+static void counted_free(void *memory)
+{
+    json_allocations -= memory != NULL;
+    free(memory);
+}
+
+static void a_plan_holds_no_more_than_its_parsed_file(void **state)
+{
+    (void)state;
+    static const char text[] = "{\"steps\": [{\"tool\": \"shell\", \"command\": \"true\"}]}";
+    struct tools *tools;
+    struct plan plan;
+    struct error err;
+    REQUIRE_OK(tools_open(NULL, &tools, &err), err);
+    json_set_alloc_funcs(counted_malloc, counted_free);
+    json_t *parsed = json_loads(text, 0, NULL);
+    long of_file = json_allocations;
+    json_decref(parsed);
+    REQUIRE_OK(plan_parse(bytes_str(text), tools, &plan, &err), err);
+    assert_in_range(json_allocations, 1, of_file);
+    plan_free(&plan);
+    json_set_alloc_funcs(malloc, free);
+    tools_close(tools);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +180,7 @@ int main(void)
         RIG_TEST(among_many_files_both_closed_and_open_ones_count),
         RIG_TEST(a_steps_processes_do_not_wake_whoever_waits_for_it),
         cmocka_unit_test(a_burst_of_events_wakes_their_taker_seldom_and_all_arrive),
+        cmocka_unit_test(a_plan_holds_no_more_than_its_parsed_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
