@@ -20,5 +20,6 @@ extern const struct command scan_command;
 extern const struct command pin_command;
 extern const struct command keygen_command;
 extern const struct command doctor_command;
+extern const struct command empty_trash_command;
 
 #endif

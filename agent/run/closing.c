@@ -4,6 +4,7 @@
 #include "base/program.h"
 #include "core/names.h"
 #include "run/room.h"
+#include "run/trash.h"
 #include "workspace/patch.h"
 #include "workspace/snapshot.h"
 #include "workspace/withheld.h"
@@ -159,7 +160,7 @@ enum status closing_clear(struct recorder *recorder, struct error *err)
     room_wait_end(&wait);
     closing_forget_cause(folder);
     struct error leftover;
-    if (patch_discard(folder, &leftover) != ST_OK)
+    if (trash_discard_copy(folder, &leftover) != ST_OK)
         program_say("warning: %s", leftover.message);
     return ST_OK;
 }

@@ -4,7 +4,7 @@
 #include "record/forward.h"
 #include "run/closing.h"
 #include "run/masking.h"
-#include "workspace/patch.h"
+#include "run/trash.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -75,7 +75,7 @@ static enum status finish_sandboxed(struct recorder *recorder, struct secrets *s
     const struct chain chain = recorder_totals(recorder);
     remove_drafts(recorder_folder(recorder));
     if (chain.commits == 0)
-        return patch_discard(recorder_folder(recorder), err);
+        return trash_discard_copy(recorder_folder(recorder), err);
     bool was_cut = !chain.sealed;
     enum status st = was_cut ? seal_interrupted(recorder, secrets, err) : ST_OK;
     if (st == ST_OK)

@@ -6,6 +6,7 @@
 #include "base/walk.h"
 #include "run/cancel.h"
 #include "run/state.h"
+#include "run/trash.h"
 #include "workspace/prune.h"
 
 #include <fcntl.h>
@@ -173,7 +174,7 @@ bool room_is_short(const struct run *run)
 
 void room_release(const char *run_folder)
 {
-    folder_remove(path_join(run_folder, PATCH_SANDBOX_FOLDER).text);
+    trash_remove(run_folder, PATCH_SANDBOX_FOLDER);
     unlink(path_join(run_folder, RESERVE_FILE).text);
 }
 
@@ -205,6 +206,7 @@ static void reclaim_run(const char *run_folder)
 
 void room_reclaim(const char *home)
 {
+    trash_resume(home);
     struct disk disk = disk_measure(home);
     if (disk.free_bytes >= disk.margin_bytes)
         return;

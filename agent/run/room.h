@@ -32,8 +32,8 @@ bool room_is_short(const struct run *run);
 /* For a run whose sandbox is closed for good: removes the reserve, HOME and /tmp. */
 void room_release(const char *run_folder);
 
-/* Frees what the runs of dead processes hold and no record needs. Call it before the log is
- * reached: on a full disk, the embedded one cannot even start. */
+/* Frees what the runs of dead processes hold and no record needs, and what is in the trash. Call it
+ * before the log is reached: on a full disk, the embedded one cannot even start. */
 void room_reclaim(const char *home);
 
 struct room_wait { /* Starts as {0}. */

@@ -1,8 +1,12 @@
 /* Makes a run's copy of the user's folder, and removes it. */
 #include "run/state.h"
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/program.h"
+#include "run/cancel.h"
+#include "run/progress.h"
+#include "run/trash.h"
 #include "workspace/workspace.h"
 
 #include <errno.h>
@@ -90,17 +94,41 @@ static enum status run_git(void *context, const struct workspace *copy, const ch
     return st;
 }
 
+static bool report_copying(void *line, struct workspace_progress progress)
+{
+    progress_show(line, progress, clock_steady_ms());
+    return !cancel_requested();
+}
+
+/* If the disk is full, the copies of earlier runs may be what fills it. */
+static enum status begin_patch(struct run *run, const struct patch_config *config,
+                               struct error *err)
+{
+    struct git_sandbox *git = config->context;
+    const char *home = destination_home(run->destination);
+    for (bool may_retry = !trash_is_empty(home);; may_retry = false) {
+        enum status st = patch_begin(config, &run->start, err);
+        sandbox_close(git->sandbox);
+        git->sandbox = NULL;
+        if (st != ST_FULL || !may_retry)
+            return st;
+        trash_empty(home);
+    }
+}
+
 enum status run_copy_workspace(struct run *run, const struct sandbox_config *sandbox,
                                struct error *err)
 {
     struct git_sandbox git = {.run_config = sandbox};
     struct user_git user_git = {0};
+    struct progress_line progress = progress_begin(stderr, clock_steady_ms());
     const struct patch_config config = {
         .source = run->settings->workspace,
         .run_folder = recorder_folder(run->recorder),
         .base = run->settings->base,
         .root = options_get(run->settings->options, "workspace-root"),
         .owner = {sandbox_owner().uid, sandbox_owner().gid},
+        .watcher = {report_copying, &progress},
         .mount_point = SANDBOX_WORKSPACE,
         .hidden = sandbox->hidden,
         .hidden_count = sandbox->hidden_count,
@@ -117,8 +145,8 @@ enum status run_copy_workspace(struct run *run, const struct sandbox_config *san
     if (st == ST_OK)
         st = show_git_settings(&user_git, &run->confinement.extras, err);
     if (st == ST_OK)
-        st = patch_begin(&config, &run->start, err);
-    sandbox_close(git.sandbox);
+        st = begin_patch(run, &config, err);
+    progress_end(&progress);
     user_git_free(&user_git);
     struct bytes notes = buffer_view(&run->start.notes);
     struct bytes line;
@@ -134,7 +162,7 @@ void run_release_workspace(struct run *run)
     bool began = recorder_totals(run->recorder).commits > 0 && !run->rejected;
     if (began && !run->ended)
         return;
-    if (patch_discard(recorder_folder(run->recorder), &err) != ST_OK ||
+    if (trash_discard_copy(recorder_folder(run->recorder), &err) != ST_OK ||
         workspace_destroy(run->start.workspace, &err) != ST_OK)
         program_say("warning: %s", err.message);
 }

@@ -166,6 +166,7 @@ enum status patch_begin(const struct patch_config *config, struct patch_start *o
         .excluded = config->hidden,
         .excluded_count = config->hidden_count,
         .owner = config->owner,
+        .watcher = config->watcher,
     };
     enum status st = git_require(err);
     if (st == ST_OK)

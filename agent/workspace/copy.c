@@ -1,56 +1,126 @@
+/* One thread walks the source, makes the folders and lists the files. Then all cores copy those. */
 #include "workspace/copy.h"
 
 #include "base/beneath.h"
 #include "base/io.h"
+#include "base/thread.h"
 #include "base/walk.h"
+#include "core/buffer.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 
 /* Each level holds a descriptor, and 1,024 is the usual limit. */
 #define MAX_DEPTH 256
+#define PIECE_BYTES ((off_t)64 << 20) /* Of a large file, between two reports. */
+
+enum side {
+    SOURCE,
+    DESTINATION
+};
+
+struct folder {
+    size_t path; /* An offset in copy->names, as are the names. The top's path is "". */
+    size_t name;
+    size_t parent; /* Its index. */
+    struct stat source;
+};
+
+struct file {
+    size_t name;
+    size_t folder; /* Its index. */
+    bool is_link;
+};
 
 struct copy {
     const struct workspace_config *config;
+    bool is_root;
     struct stat *excluded;
     size_t excluded_count;
+    int tops[2];           /* For each side. */
+    struct buffer names;   /* Each ends with a NUL. */
+    struct buffer folders; /* An array of struct folder. A folder comes before those in it. */
+    struct buffer files;   /* An array of struct file. Those of one folder are neighbours. */
+    pthread_mutex_t lock;  /* Guards the totals and the watcher. */
+    struct workspace_totals *totals;
+};
+
+struct survey { /* The walk. */
+    struct copy *copy;
     struct {
         int fd;
-        struct stat source;
-    } folders[MAX_DEPTH]; /* The new folders on the way to the current entry. */
+        size_t index;
+    } levels[MAX_DEPTH]; /* The new folders on the way to the current entry. */
     size_t depth;
-    struct workspace_totals *totals;
     enum status status;
     struct error *err;
 };
 
-static int stop(struct copy *copy, const char *path, int code)
+static const char *name_at(const struct copy *copy, size_t offset)
 {
-    copy->status = error_system(copy->err, code, "%s", *path ? path : ".");
-    return WALK_STOP;
+    return (const char *)copy->names.ptr + offset;
+}
+
+static const struct folder *folder_at(const struct copy *copy, size_t index)
+{
+    return (const struct folder *)(const void *)copy->folders.ptr + index;
+}
+
+/* Adds to the totals, and tells the watcher. False if the copying is to end. */
+static bool count(struct copy *copy, struct workspace_totals more)
+{
+    const struct workspace_watcher *watcher = &copy->config->watcher;
+    struct workspace_totals *totals = copy->totals;
+    pthread_mutex_lock(&copy->lock);
+    totals->files += more.files;
+    totals->bytes += more.bytes;
+    totals->left_out += more.left_out;
+    const struct workspace_progress progress = {
+        totals->files, copy->files.len / sizeof(struct file), totals->bytes};
+    bool goes_on = watcher->report == NULL || watcher->report(watcher->context, progress);
+    pthread_mutex_unlock(&copy->lock);
+    return goes_on;
+}
+
+/* An entry that is unreadable, gone or replaced is left out. Any other failure ends the copying. */
+static bool is_unreadable(int code)
+{
+    return code == EACCES || code == EPERM || code == ENOENT || code == ESTALE || code == ELOOP ||
+           code == ENOTDIR;
 }
 
 static int leave_out(struct copy *copy)
 {
-    copy->totals->left_out++;
-    return WALK_SKIP;
+    return count(copy, (struct workspace_totals){.left_out = 1}) ? 0 : ECANCELED;
 }
 
-/* An entry that is unreadable, gone or replaced is left out. Any other failure ends the copying. */
-static int cannot_read(void *context, const char *path, int code)
+static int cannot_read(struct copy *copy, int code)
 {
-    bool unreadable = code == EACCES || code == EPERM || code == ENOENT || code == ESTALE;
-    return unreadable && *path ? leave_out(context) : stop(context, path, code);
+    return is_unreadable(code) ? leave_out(copy) : code;
+}
+
+static enum status explain(int code, const char *folder, const char *name, struct error *err)
+{
+    if (code == ECANCELED)
+        return error_set(err, ST_UNAVAILABLE, "cancelled");
+    return error_system(err, code, "%s%s%s", folder, *folder ? "/" : "", *name ? name : ".");
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
 static bool is_excluded(const struct copy *copy, const struct stat *info)
 {
     for (size_t i = 0; i < copy->excluded_count; i++)
-        if (copy->excluded[i].st_dev == info->st_dev && copy->excluded[i].st_ino == info->st_ino)
+        if (is_same_file(&copy->excluded[i], info))
             return true;
     return false;
 }
@@ -59,140 +129,263 @@ static bool set_attributes(const struct copy *copy, int fd, const struct stat *i
 {
     const struct workspace_owner *owner = &copy->config->owner;
     const struct timespec times[] = {info->st_atim, info->st_mtim};
-    return (geteuid() != 0 || fchown(fd, owner->uid, owner->gid) == 0) &&
+    return (!copy->is_root || fchown(fd, owner->uid, owner->gid) == 0) &&
            fchmod(fd, info->st_mode & ACCESSPERMS) == 0 && futimens(fd, times) == 0;
 }
 
-/* copy_file_range() shares blocks where the file system can, but does not cross file systems. */
-static bool copy_range(int from, int to, off_t offset, off_t end)
+/* copy_file_range() makes reflinks where the file system can, but does not cross file systems.
+ * `to` is at `offset`. */
+static int copy_range(struct copy *copy, int from, int to, off_t offset, off_t end)
 {
-    if (lseek(to, offset, SEEK_SET) < 0)
-        return false;
     while (offset < end) {
-        size_t wanted = (size_t)(end - offset);
+        size_t wanted = (size_t)MIN(end - offset, PIECE_BYTES);
         ssize_t copied = copy_file_range(from, &offset, to, NULL, wanted, 0);
         if (copied < 0)
             copied = sendfile(to, from, &offset, wanted);
         if (copied == 0)
             break;
         if (copied < 0 && errno != EINTR)
-            return false;
+            return errno;
+        if (copied > 0 && !count(copy, (struct workspace_totals){.bytes = (uint64_t)copied}))
+            return ECANCELED;
     }
-    return true;
+    return 0;
 }
 
 /* Holes stay holes. */
-static bool copy_content(int from, int to, const struct stat *info)
+static int copy_content(struct copy *copy, int from, int to, const struct stat *info)
 {
     if (info->st_blocks * 512 >= info->st_size)
-        return copy_range(from, to, 0, info->st_size);
+        return copy_range(copy, from, to, 0, info->st_size);
     for (off_t end = 0; end < info->st_size;) {
         off_t start = lseek(from, end, SEEK_DATA);
         if (start < 0 && errno == ENXIO)
             break;
         end = start < 0 ? -1 : lseek(from, start, SEEK_HOLE);
-        if (end < 0 || !copy_range(from, to, start, end))
-            return false;
+        if (end < 0 || lseek(to, start, SEEK_SET) < 0)
+            return errno;
+        int code = copy_range(copy, from, to, start, end);
+        if (code != 0)
+            return code;
     }
-    return ftruncate(to, info->st_size) == 0;
+    return ftruncate(to, info->st_size) == 0 ? 0 : errno;
 }
 
-static int copy_file(struct copy *copy, const struct walk_entry *entry, int folder)
+/* This and the next return 0 or an errno value. */
+static int copy_file(struct copy *copy, const int folders[2], const char *name)
 {
-    struct stat info; /* Not the entry's: the name may stand for another file by now. */
-    int from = beneath_open(entry->folder, entry->name, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    struct stat info;
+    int from = beneath_open(folders[SOURCE], name, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     if (from < 0 || fstat(from, &info) != 0) {
         io_close(&from);
-        return cannot_read(copy, entry->path, errno == ELOOP ? ESTALE : errno);
+        return cannot_read(copy, errno);
     }
     if (!S_ISREG(info.st_mode) || is_excluded(copy, &info)) {
         close(from);
         return leave_out(copy);
     }
-    int to = beneath_open(folder, entry->name, O_WRONLY | O_CREAT | O_EXCL);
-    bool copied = to >= 0 && copy_content(from, to, &info) && set_attributes(copy, to, &info);
-    int code = copied ? 0 : errno;
-    if (to >= 0 && close(to) != 0 && copied)
+    int to = beneath_open(folders[DESTINATION], name, O_WRONLY | O_CREAT | O_EXCL);
+    int code = to < 0 ? errno : copy_content(copy, from, to, &info);
+    if (code == 0 && !set_attributes(copy, to, &info))
+        code = errno;
+    if (to >= 0 && close(to) != 0 && code == 0)
         code = errno;
     close(from);
-    copy->totals->files++;
-    copy->totals->bytes += (uint64_t)info.st_size;
-    return code == 0 ? 0 : stop(copy, entry->path, code);
+    return code != 0 || count(copy, (struct workspace_totals){.files = 1}) ? code : ECANCELED;
 }
 
-static int copy_link(struct copy *copy, const struct walk_entry *entry, int folder)
+static int copy_link(struct copy *copy, const int folders[2], const char *name)
 {
     const struct workspace_owner *owner = &copy->config->owner;
     char target[PATH_MAX];
-    ssize_t len = readlinkat(entry->folder, entry->name, target, sizeof target - 1);
-    if (len < 0)
-        return cannot_read(copy, entry->path, errno == EINVAL ? ESTALE : errno);
+    struct stat info;
+    ssize_t len = readlinkat(folders[SOURCE], name, target, sizeof target - 1);
+    if (len < 0 || fstatat(folders[SOURCE], name, &info, AT_SYMLINK_NOFOLLOW) != 0)
+        return cannot_read(copy, errno == EINVAL ? ESTALE : errno);
     target[len] = '\0';
-    const struct timespec times[] = {entry->info.st_atim, entry->info.st_mtim};
-    if (symlinkat(target, folder, entry->name) != 0 ||
-        utimensat(folder, entry->name, times, AT_SYMLINK_NOFOLLOW) != 0 ||
-        (geteuid() == 0 &&
-         fchownat(folder, entry->name, owner->uid, owner->gid, AT_SYMLINK_NOFOLLOW) != 0))
-        return stop(copy, entry->path, errno);
-    copy->totals->files++;
+    const struct timespec times[] = {info.st_atim, info.st_mtim};
+    int to = folders[DESTINATION];
+    if (symlinkat(target, to, name) != 0 || utimensat(to, name, times, AT_SYMLINK_NOFOLLOW) != 0 ||
+        (copy->is_root && fchownat(to, name, owner->uid, owner->gid, AT_SYMLINK_NOFOLLOW) != 0))
+        return errno;
+    return count(copy, (struct workspace_totals){.files = 1}) ? 0 : ECANCELED;
+}
+
+/* Goes name by name, as the path may be longer than the system takes. */
+static int open_folder(const struct copy *copy, enum side side, size_t index, int flags)
+{
+    size_t way[MAX_DEPTH], depth = 0;
+    for (; index > 0; index = folder_at(copy, index)->parent)
+        way[depth++] = index;
+    int fd = fcntl(copy->tops[side], F_DUPFD_CLOEXEC, 0);
+    while (fd >= 0 && depth-- > 0) {
+        const char *name = name_at(copy, folder_at(copy, way[depth])->name);
+        int next = beneath_open(fd, name, O_DIRECTORY | (depth > 0 ? O_PATH : flags));
+        io_close(&fd);
+        fd = next;
+    }
+    return fd;
+}
+
+/* Opens both sides. The source's is -1 if it is no longer the folder that was listed. */
+static int enter_folder(const struct copy *copy, size_t index, int folders[2])
+{
+    struct stat info;
+    io_close(&folders[SOURCE]);
+    io_close(&folders[DESTINATION]);
+    if ((folders[DESTINATION] = open_folder(copy, DESTINATION, index, O_PATH)) < 0)
+        return errno;
+    if ((folders[SOURCE] = open_folder(copy, SOURCE, index, O_PATH)) < 0)
+        return is_unreadable(errno) ? 0 : errno;
+    if (fstat(folders[SOURCE], &info) != 0 || !is_same_file(&info, &folder_at(copy, index)->source))
+        io_close(&folders[SOURCE]);
     return 0;
 }
 
-static bool start_folder(struct copy *copy, int parent, const char *name, const struct stat *source)
+static enum status copy_files(void *context, size_t first, size_t end, struct error *err)
 {
+    struct copy *copy = context;
+    const struct file *files = (const void *)copy->files.ptr;
+    int folders[2] = {-1, -1};
+    enum status st = ST_OK;
+    for (size_t i = first; st == ST_OK && i < end; i++) {
+        const struct file *file = &files[i];
+        const char *name = name_at(copy, file->name);
+        bool is_next_folder = i == first || file->folder != files[i - 1].folder;
+        int code = is_next_folder ? enter_folder(copy, file->folder, folders) : 0;
+        if (code == 0 && folders[SOURCE] < 0)
+            code = leave_out(copy);
+        else if (code == 0)
+            code = (file->is_link ? copy_link : copy_file)(copy, folders, name);
+        if (code != 0)
+            st = explain(code, name_at(copy, folder_at(copy, file->folder)->path), name, err);
+    }
+    io_close(&folders[SOURCE]);
+    io_close(&folders[DESTINATION]);
+    return st;
+}
+
+/* A folder gets its mode and times once it is full, and before those above it may shut us out. */
+static enum status finish_folders(const struct copy *copy, struct error *err)
+{
+    for (size_t i = copy->folders.len / sizeof(struct folder); i-- > 0;) {
+        int fd = open_folder(copy, DESTINATION, i, O_RDONLY);
+        bool finished = fd >= 0 && set_attributes(copy, fd, &folder_at(copy, i)->source);
+        io_close(&fd);
+        if (!finished)
+            return error_system(err, errno, "set a folder's owner, mode and times");
+    }
+    return ST_OK;
+}
+
+/* Turns 0 or an errno value into an answer for the walk. */
+static int skip_or_stop(struct survey *survey, const char *path, int code)
+{
+    if (code == 0)
+        return WALK_SKIP;
+    survey->status = explain(code, "", path, survey->err);
+    return WALK_STOP;
+}
+
+static int cannot_list(void *context, const char *path, int code)
+{
+    struct survey *survey = context;
+    return skip_or_stop(survey, path, *path ? cannot_read(survey->copy, code) : code);
+}
+
+static size_t add_name(struct copy *copy, const char *name)
+{
+    size_t offset = copy->names.len;
+    buffer_append(&copy->names, bytes_of(name, strlen(name) + 1));
+    return offset;
+}
+
+/* Makes the folder `name` in `parent`, and goes into it. */
+static int start_folder(struct survey *survey, int parent, const char *name, const char *path,
+                        const struct stat *source)
+{
+    struct copy *copy = survey->copy;
     int fd = mkdirat(parent, name, 0700) == 0
                  ? openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
                  : -1;
     if (fd < 0)
-        return false;
-    copy->folders[copy->depth].fd = fd;
-    copy->folders[copy->depth++].source = *source;
-    return true;
-}
-
-/* A folder gets its mode and times once it is full. Leaves `depth` folders open. */
-static void finish_folders(struct copy *copy, size_t depth)
-{
-    while (copy->depth > depth) {
-        int fd = copy->folders[--copy->depth].fd;
-        if (copy->status == ST_OK && !set_attributes(copy, fd, &copy->folders[copy->depth].source))
-            copy->status = error_system(copy->err, errno, "set a folder's owner, mode and times");
-        close(fd);
+        return errno;
+    struct folder folder = {.path = add_name(copy, path), .source = *source};
+    if (survey->depth > 0) {
+        folder.name = folder.path + strlen(path) - strlen(name);
+        folder.parent = survey->levels[survey->depth - 1].index;
     }
+    survey->levels[survey->depth].fd = fd;
+    survey->levels[survey->depth++].index = copy->folders.len / sizeof folder;
+    buffer_append(&copy->folders, bytes_of(&folder, sizeof folder));
+    return count(copy, (struct workspace_totals){0}) ? 0 : ECANCELED;
 }
 
-static int copy_entry(void *context, const struct walk_entry *entry)
+static void close_levels(struct survey *survey, size_t depth)
 {
-    struct copy *copy = context;
+    while (survey->depth > depth)
+        close(survey->levels[--survey->depth].fd);
+}
+
+static int list_entry(void *context, const struct walk_entry *entry)
+{
+    struct survey *survey = context;
+    struct copy *copy = survey->copy;
     const struct workspace_config *config = copy->config;
-    finish_folders(copy, entry->depth);
-    if (copy->status != ST_OK)
-        return WALK_STOP;
-    int folder = copy->folders[entry->depth - 1].fd;
-    if (is_excluded(copy, &entry->info) ||
+    mode_t mode = entry->info.st_mode;
+    close_levels(survey, entry->depth);
+    if ((S_ISDIR(mode) ? is_excluded(copy, &entry->info) : !S_ISREG(mode) && !S_ISLNK(mode)) ||
         (config->skip && config->skip(config->context, entry->path)))
-        return leave_out(copy);
-    if (S_ISREG(entry->info.st_mode))
-        return copy_file(copy, entry, folder);
-    if (S_ISLNK(entry->info.st_mode))
-        return copy_link(copy, entry, folder);
-    if (!S_ISDIR(entry->info.st_mode))
-        return leave_out(copy);
+        return skip_or_stop(survey, entry->path, leave_out(copy));
+    if (!S_ISDIR(mode)) {
+        const struct file file = {add_name(copy, entry->name),
+                                  survey->levels[entry->depth - 1].index, S_ISLNK(mode)};
+        buffer_append(&copy->files, bytes_of(&file, sizeof file));
+        return 0;
+    }
     if (faccessat(entry->folder, entry->name, R_OK, AT_EACCESS) != 0)
-        return cannot_read(copy, entry->path, errno);
-    if (copy->depth == MAX_DEPTH) {
-        copy->status = error_set(copy->err, ST_TOO_BIG, "folders nest more than %d deep in %.100s",
-                                 MAX_DEPTH, entry->path);
+        return cannot_list(survey, entry->path, errno);
+    if (survey->depth == MAX_DEPTH) {
+        survey->status = error_set(survey->err, ST_TOO_BIG,
+                                   "folders nest more than %d deep in %.100s", MAX_DEPTH,
+                                   entry->path);
         return WALK_STOP;
     }
-    return start_folder(copy, folder, entry->name, &entry->info) ? 0
-                                                                 : stop(copy, entry->path, errno);
+    int code = start_folder(survey, survey->levels[entry->depth - 1].fd, entry->name, entry->path,
+                            &entry->info);
+    return code == 0 ? 0 : skip_or_stop(survey, entry->path, code);
+}
+
+static enum status make_folders(struct copy *copy, const char *source, const char *destination,
+                                struct error *err)
+{
+    struct survey survey = {.copy = copy, .err = err};
+    const struct walk_config walk = {
+        .visit = list_entry, .fail = cannot_list, .context = &survey, .types_only = true};
+    struct stat info;
+    copy->tops[SOURCE] = open(source, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    int code = copy->tops[SOURCE] >= 0 && fstat(copy->tops[SOURCE], &info) == 0
+                   ? start_folder(&survey, AT_FDCWD, destination, "", &info)
+                   : errno;
+    if (code == 0)
+        code = walk_folder(copy->tops[SOURCE], &walk);
+    if (code != 0)
+        survey.status = explain(code, "", "", err);
+    close_levels(&survey, 1);
+    if (survey.depth > 0)
+        copy->tops[DESTINATION] = survey.levels[0].fd;
+    bool has_memory = !copy->names.failed && !copy->folders.failed && !copy->files.failed;
+    return has_memory ? survey.status : error_no_memory(err);
 }
 
 enum status copy_tree(const struct workspace_config *config, const char *source,
                       const char *destination, struct workspace_totals *totals, struct error *err)
 {
-    struct copy copy = {.config = config, .totals = totals, .err = err};
+    struct copy copy = {.config = config,
+                        .is_root = geteuid() == 0,
+                        .tops = {-1, -1},
+                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .totals = totals};
     copy.excluded = calloc(config->excluded_count + 1, sizeof *copy.excluded);
     if (!copy.excluded)
         return error_no_memory(err);
@@ -200,13 +393,16 @@ enum status copy_tree(const struct workspace_config *config, const char *source,
         const char *path = i < config->excluded_count ? config->excluded[i] : config->folder;
         copy.excluded_count += stat(path, &copy.excluded[copy.excluded_count]) == 0;
     }
-    const struct walk_config walk = {.visit = copy_entry, .fail = cannot_read, .context = &copy};
-    struct stat info;
-    bool started = stat(source, &info) == 0 && start_folder(&copy, AT_FDCWD, destination, &info);
-    int code = started ? walk_path(source, &walk) : errno;
-    if (code != 0)
-        stop(&copy, "", code);
-    finish_folders(&copy, 0);
+    enum status st = make_folders(&copy, source, destination, err);
+    if (st == ST_OK)
+        st = thread_share(copy.files.len / sizeof(struct file), copy_files, &copy, err);
+    if (st == ST_OK)
+        st = finish_folders(&copy, err);
+    io_close(&copy.tops[SOURCE]);
+    io_close(&copy.tops[DESTINATION]);
+    buffer_free(&copy.names);
+    buffer_free(&copy.folders);
+    buffer_free(&copy.files);
     free(copy.excluded);
-    return copy.status;
+    return st;
 }

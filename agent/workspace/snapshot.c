@@ -263,15 +263,24 @@ bool snapshot_tracks_folder(const struct snapshot *snapshot, const char *folder)
     return false;
 }
 
+static enum status remove_part(const char *run_folder, const char *name, struct error *err)
+{
+    struct path path = path_join(run_folder, name);
+    return folder_remove(path.text) ? ST_OK : error_system(err, errno, "remove %s", path.text);
+}
+
+enum status snapshot_invalidate(const char *run_folder, struct error *err)
+{
+    return remove_part(run_folder, INDEX_FILE, err);
+}
+
 enum status snapshot_remove(const char *run_folder, struct error *err)
 {
     static const char *const names[] = {INDEX_FILE, SNAPSHOT_DATA_FILE, GIT_STATE_FILE};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        struct path path = path_join(run_folder, names[i]);
-        if (unlink(path.text) != 0 && errno != ENOENT)
-            return error_system(err, errno, "remove %s", path.text);
-    }
-    return ST_OK;
+    enum status st = ST_OK;
+    for (size_t i = 0; st == ST_OK && i < COUNT_OF(names); i++)
+        st = remove_part(run_folder, names[i], err);
+    return st;
 }
 
 void snapshot_free(struct snapshot *snapshot)

@@ -47,6 +47,9 @@ MUST_CHECK enum status snapshot_read(const struct snapshot *snapshot, int data_f
                                      struct error *err);
 /* Whether a file that was not ignored lay anywhere under the folder, which ends in a slash. */
 bool snapshot_tracks_folder(const struct snapshot *snapshot, const char *folder);
+/* Removes the index alone. From then on there is no starting state, and the rest may go in any
+ * order. */
+MUST_CHECK enum status snapshot_invalidate(const char *run_folder, struct error *err);
 MUST_CHECK enum status snapshot_remove(const char *run_folder, struct error *err);
 void snapshot_free(struct snapshot *snapshot);
 

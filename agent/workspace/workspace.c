@@ -10,9 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* In a range that Debian and systemd give to no account. `nobody` would not do: daemons run under
- * it, and could reach into the steps. */
-
 struct workspace {
     char source[PATH_MAX];
     char folder[PATH_MAX];

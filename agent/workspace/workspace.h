@@ -13,6 +13,18 @@ struct workspace_owner {
     gid_t gid;
 };
 
+struct workspace_progress {
+    uint64_t files; /* That are copied, */
+    uint64_t found; /* of those that are known so far. */
+    uint64_t bytes;
+};
+
+/* Is told often how far the copying is, by any thread but by one at a time. */
+struct workspace_watcher {
+    bool (*report)(void *context, struct workspace_progress progress); /* False ends the copying. */
+    void *context;
+};
+
 struct workspace_config {
     const char *source; /* The user's folder. It is only read. */
     /* Made here with mode 0700, to hold the copy. Its parent must exist, and may lie in source. */
@@ -26,6 +38,7 @@ struct workspace_config {
     void *context;
     /* Who the steps are to the host. Root gives the copy to this user. Anyone else keeps it. */
     struct workspace_owner owner;
+    struct workspace_watcher watcher; /* Optional. */
 };
 
 struct workspace_totals {
@@ -38,7 +51,7 @@ struct workspace_totals {
  * modification times are kept, set-ID bits are not; sockets, pipes, devices and what cannot be
  * read are left out. Keeps no pointer into config. The caller owns *out; on failure it is NULL
  * and nothing is left on disk. ST_USAGE: source is no folder, or lies in an excluded one.
- * ST_CONFLICT: the folder exists. */
+ * ST_CONFLICT: the folder exists. ST_UNAVAILABLE: the watcher ended it. */
 MUST_CHECK enum status workspace_create(const struct workspace_config *config,
                                         struct workspace **out, struct error *err);
 

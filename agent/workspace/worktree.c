@@ -111,6 +111,7 @@ static enum status import(const struct copy *copy, const char *from,
         .excluded_count = copy->config->hidden_count,
         .skip = skip,
         .owner = copy->config->owner,
+        .watcher = copy->config->watcher,
     };
     struct workspace *imported = NULL;
     struct strings names = {0};

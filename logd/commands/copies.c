@@ -324,6 +324,12 @@ static bool is_task_copy(const struct copies *copies, const char *name)
              bytes_is(rest, FILE_DRAFT_SUFFIX)));
 }
 
+static bool is_in_trash(const struct copies *copies, const char *name)
+{
+    struct bytes rest = bytes_str(name);
+    return bytes_skip_prefix(&rest, copies->run) && bytes_skip_prefix(&rest, TRASH_MARK);
+}
+
 static enum status remove_copies(const struct copies *copies, const char *folder,
                                  bool (*is_copy)(const struct copies *, const char *),
                                  struct error *err)
@@ -494,6 +500,8 @@ enum status copies_clear(const struct copies *copies, struct error *err)
     enum status st = err->status;
     if (st == ST_OK && copies->in_log)
         st = clear_run_folder(copies, err);
+    if (st == ST_OK)
+        st = remove_copies(copies, path_join(copies->home, TRASH_FOLDER).text, is_in_trash, err);
     if (st == ST_OK && copies->erases_task)
         st = clear_conversation(copies, err);
     if (st == ST_OK)

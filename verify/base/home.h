@@ -11,6 +11,10 @@
 #define CONVERSATIONS_FOLDER "conversations"
 #define JOURNALS_FOLDER "applied"
 #define CHECKPOINTS_FOLDER "checkpoints"
+/* What ended runs have left to be removed in the background. Each entry is named by its run, this
+ * mark and 8 hex digits. No run's name has the mark. */
+#define TRASH_FOLDER "trash"
+#define TRASH_MARK "@nightlog-"
 #define TASKS_FOLDER "tasks"
 #define TASKS_LOCK "tasks.lock" /* Held by `serve`. */
 

@@ -1,7 +1,12 @@
 #include "base/thread.h"
 
+#include <sched.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <time.h>
+
+#define MAX_THREADS 64
+#define MAX_RANGE 256
 
 int thread_start(pthread_t *thread, size_t stack_bytes, void *(*run)(void *), void *context)
 {
@@ -27,4 +32,57 @@ bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_
     const struct timespec deadline = {(time_t)(deadline_ms / 1000),
                                       (long)(deadline_ms % 1000) * 1000000};
     return pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &deadline) == 0;
+}
+
+struct sharing {
+    thread_work *work;
+    void *context;
+    size_t count, threads;
+    pthread_mutex_t lock; /* Guards the rest. */
+    size_t next;
+    enum status status;
+    struct error *err;
+};
+
+/* Ranges shrink towards the end, so that the threads finish together. */
+static void *take_ranges(void *context)
+{
+    struct sharing *sharing = context;
+    pthread_mutex_lock(&sharing->lock);
+    while (sharing->status == ST_OK && sharing->next < sharing->count) {
+        size_t first = sharing->next;
+        size_t end = first + MIN((sharing->count - first) / (4 * sharing->threads) + 1, MAX_RANGE);
+        sharing->next = end;
+        pthread_mutex_unlock(&sharing->lock);
+        struct error err;
+        enum status st = sharing->work(sharing->context, first, end, &err);
+        pthread_mutex_lock(&sharing->lock);
+        if (st != ST_OK && sharing->status == ST_OK) {
+            sharing->status = st;
+            *sharing->err = err;
+        }
+    }
+    pthread_mutex_unlock(&sharing->lock);
+    return NULL;
+}
+
+enum status thread_share(size_t count, thread_work *work, void *context, struct error *err)
+{
+    cpu_set_t set;
+    size_t cores = sched_getaffinity(0, sizeof set, &set) == 0 ? (size_t)CPU_COUNT(&set) : 1;
+    struct sharing sharing = {.work = work,
+                              .context = context,
+                              .count = count,
+                              .threads = MIN(count, cores < MAX_THREADS ? cores : MAX_THREADS),
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .err = err};
+    pthread_t others[MAX_THREADS];
+    size_t started = 0;
+    while (started + 1 < sharing.threads &&
+           thread_start(&others[started], 0, take_ranges, &sharing) == 0)
+        started++;
+    take_ranges(&sharing);
+    while (started > 0)
+        pthread_join(others[--started], NULL);
+    return sharing.status;
 }
