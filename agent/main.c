@@ -3,9 +3,10 @@
 int main(int argc, char **argv)
 {
     static const struct command *const commands[] = {
-        &wrap_command,   &run_command,    &init_command,    &exec_command,   &serve_command,
-        &worker_command, &record_command, &forward_command, &hook_command,   &apply_command,
-        &scan_command,   &pin_command,    &keygen_command,  &doctor_command, &empty_trash_command, NULL,
+        &wrap_command,   &run_command,    &init_command,        &exec_command,
+        &serve_command,  &worker_command, &record_command,      &forward_command,
+        &hook_command,   &apply_command,  &scan_command,        &pin_command,
+        &keygen_command, &doctor_command, &empty_trash_command, NULL,
     };
     static const struct program agent = {
         "nightlog-agent",

@@ -1,5 +1,5 @@
 /* The process that removes large copies after their runs have ended. */
-#include "cli/commands.h"
+#include "commands.h"
 
 #include "run/trash.h"
 

@@ -105,7 +105,7 @@ enum status run_check(struct run *run, struct run_result *result, struct error *
 {
     const char *folder = recorder_folder(run->recorder);
     bool has_workspace = run->start.workspace != NULL;
-    struct changes before = {.root = -1, .data_fd = -1};
+    struct changes before = {.root = -1};
     struct changes after = before;
     struct strings outside = {0};
     struct strings written = {0};

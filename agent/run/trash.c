@@ -36,7 +36,8 @@ static bool is_large(const char *path)
     if (lstat(path, &info) != 0)
         return false;
     uint64_t bytes = (uint64_t)info.st_blocks * 512;
-    const struct walk_config config = {.visit = add_cost, .context = &bytes, .one_mount = true};
+    const struct walk_config config = {
+        .visit = add_cost, .context = &bytes, .unlock = S_IRUSR | S_IXUSR, .one_mount = true};
     if (S_ISDIR(info.st_mode))
         walk_path(path, &config);
     return bytes >= LARGE_BYTES;
@@ -144,7 +145,7 @@ bool trash_remove(const char *run_folder, const char *name)
 enum status trash_discard_copy(const char *run_folder, struct error *err)
 {
     static const char *const names[] = {SNAPSHOT_COPY_FOLDER, SNAPSHOT_DATA_FILE,
-                                        PATCH_SANDBOX_FOLDER};
+                                        SNAPSHOT_OBJECTS_FOLDER, PATCH_SANDBOX_FOLDER};
     if (snapshot_invalidate(run_folder, err) != ST_OK)
         return error_status(err);
     bool moved = false;

@@ -96,6 +96,9 @@ static enum status prepare(struct copy *copy, struct snapshot *snapshot, struct 
     enum status st = copy_import_history(copy, err);
     if (st == ST_OK)
         st = tree_list(copy->root, ".", ".git", copy->tree, err);
+    if (st == ST_OK &&
+        (snapshot->origins = calloc(copy->tree->count + 1, sizeof *snapshot->origins)) == NULL)
+        st = error_no_memory(err);
     if (st == ST_OK)
         st = copy_survey(copy, err);
     if (st == ST_OK)
@@ -111,7 +114,7 @@ static enum status prepare(struct copy *copy, struct snapshot *snapshot, struct 
     if (st == ST_OK)
         st = snapshot_save(snapshot, copy->config->run_folder, copy->root, err);
     if (st == ST_OK)
-        st = committed_locate(copy->start->committed, snapshot, err);
+        st = committed_check(copy->start->committed, err);
     /* Last, because git may run the repository's filters: what they change is in the patch. */
     if (st == ST_OK && copy->config->base != NULL)
         st = copy_read_change(copy, err);
@@ -137,9 +140,11 @@ static enum status prepare_copy(const struct patch_config *config, struct patch_
         return error_system(err, errno, "open %s", path);
     copy.left_out = json_array();
     buffer_append(&snapshot.copy, relative);
+    buffer_append_str(&snapshot.source, workspace_source(start->workspace));
     start->committed = committed_new(config->run_folder);
-    enum status st =
-        start->committed != NULL ? buffer_check(&snapshot.copy, err) : error_no_memory(err);
+    enum status st = start->committed != NULL && !snapshot.source.failed
+                         ? buffer_check(&snapshot.copy, err)
+                         : error_no_memory(err);
     if (st == ST_OK)
         st = prepare(&copy, &snapshot, err);
     json_decref(copy.left_out);

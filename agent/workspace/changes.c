@@ -3,6 +3,7 @@
 #include "base/disk.h"
 #include "workspace/filtered.h"
 #include "workspace/ignore.h"
+#include "workspace/originals.h"
 #include "workspace/prune.h"
 #include "workspace/untrackable.h"
 
@@ -17,7 +18,6 @@
 #include <unistd.h>
 
 /* The patch is made in memory. */
-#define MAX_FILE_BYTES ((uint64_t)64 << 20)
 #define MAX_TOTAL_BYTES ((uint64_t)256 << 20)
 #define GIT_OWN_BYTES ((uint64_t)1 << 20) /* Its repository, and the ignore files. */
 
@@ -25,19 +25,8 @@ static bool has_same_bytes(const struct changes *changes, const struct tree_entr
                            const struct tree_entry *after)
 {
     int fd = tree_open(changes->root, after->path);
-    if (fd < 0)
-        return false;
-    uint64_t start = changes->start.offsets[before - changes->start.tree.entries];
-    uint8_t pieces[2][16384];
-    bool same = true;
-    for (uint64_t at = 0; same && at < after->size; at += sizeof pieces[0]) {
-        size_t want = after->size - at < sizeof pieces[0] ? after->size - at : sizeof pieces[0];
-        size_t got[2] = {0};
-        same = io_read_at(changes->data_fd, pieces[0], want, start + at, &got[0]) == 0 &&
-               io_read_at(fd, pieces[1], want, at, &got[1]) == 0 && got[0] == want &&
-               got[1] == want && memcmp(pieces[0], pieces[1], want) == 0;
-    }
-    close(fd);
+    bool same = fd >= 0 && originals_match(&changes->start, before, fd);
+    io_close(&fd);
     return same;
 }
 
@@ -46,10 +35,9 @@ static bool has_same_target(const struct changes *changes, const struct tree_ent
 {
     struct buffer targets[2] = {0};
     struct error unread;
-    bool same =
-        snapshot_read(&changes->start, changes->data_fd, before, &targets[0], &unread) == ST_OK &&
-        tree_read(changes->root, after, &targets[1], &unread) == ST_OK &&
-        bytes_equal(buffer_view(&targets[0]), buffer_view(&targets[1]));
+    bool same = originals_read(&changes->start, before, &targets[0], &unread) == ST_OK &&
+                tree_read(changes->root, after, &targets[1], &unread) == ST_OK &&
+                bytes_equal(buffer_view(&targets[0]), buffer_view(&targets[1]));
     buffer_free(&targets[0]);
     buffer_free(&targets[1]);
     return same;
@@ -152,8 +140,7 @@ static enum status count_ignored(struct changes *changes, struct error *err)
         queries[i] = (struct ignore_query){.path = changes->items[i].path,
                                            .deleted = changes->items[i].after == NULL};
     struct path scratch = changes_folder_for_git(changes, 0);
-    struct ignore_workspace workspace = {&changes->start, changes->data_fd, changes->root,
-                                         scratch.text};
+    struct ignore_workspace workspace = {&changes->start, changes->root, scratch.text};
     enum status st = ignore_classify(&workspace, queries, changes->count, err);
     size_t kept = 0;
     for (size_t i = 0; st == ST_OK && i < changes->count; i++) {
@@ -190,7 +177,7 @@ static const char *obstacle(const struct changes *changes, const struct change *
         return "git refuses its path";
     uint64_t old_size = before != NULL ? before->size : 0;
     uint64_t new_size = after != NULL ? after->size : 0;
-    if (old_size > MAX_FILE_BYTES || new_size > MAX_FILE_BYTES)
+    if (old_size > SNAPSHOT_MAX_PATCHED_BYTES || new_size > SNAPSHOT_MAX_PATCHED_BYTES)
         return "it is over 64 MiB";
     if (old_size + new_size > *budget)
         return "the changed files are over 256 MiB together";
@@ -235,8 +222,8 @@ static enum status compare(struct changes *changes, struct error *err)
 
 enum status changes_find(const char *run_folder, struct changes *out, struct error *err)
 {
-    *out = (struct changes){.run_folder = run_folder, .root = -1, .data_fd = -1};
-    enum status st = snapshot_load(run_folder, &out->start, &out->data_fd, err);
+    *out = (struct changes){.run_folder = run_folder, .root = -1};
+    enum status st = snapshot_load(run_folder, &out->start, err);
     if (st == ST_OK)
         st = open_copy(run_folder, out, err);
     if (st == ST_OK && (st = prune_read_list(out, err)) == ST_NOT_FOUND)
@@ -247,7 +234,6 @@ enum status changes_find(const char *run_folder, struct changes *out, struct err
 void changes_free(struct changes *changes)
 {
     io_close(&changes->root);
-    io_close(&changes->data_fd);
     buffer_free(&changes->list);
     free(changes->items);
     folder_counts_free(&changes->ignored);

@@ -18,7 +18,6 @@ struct change {
 struct changes {
     const char *run_folder; /* Borrowed. */
     struct snapshot start;
-    int data_fd;
     struct tree now;
     int root;
     bool hides_writes;    /* On tmpfs, a write through mmap() need not change a file's ctime. */

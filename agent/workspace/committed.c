@@ -2,8 +2,8 @@
 
 #include "base/files.h"
 #include "core/text.h"
+#include "workspace/originals.h"
 
-#include <fcntl.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,15 +12,12 @@
 #define SHA256_BYTES 32
 
 struct file {
-    const struct tree_entry *entry; /* Until it is located. */
-    uint64_t offset;                /* In the starting state's data. */
-    size_t size;
-    size_t id_len;
-    uint8_t id[SHA256_BYTES];
+    size_t index;
+    struct origin blob;
 };
 
 struct committed {
-    struct path data_path;
+    struct path run_folder;
     struct buffer files; /* An array of struct file. */
     struct buffer text;
 };
@@ -29,7 +26,7 @@ struct committed *committed_new(const char *run_folder)
 {
     struct committed *committed = calloc(1, sizeof *committed);
     if (committed != NULL)
-        committed->data_path = path_join(run_folder, SNAPSHOT_DATA_FILE);
+        committed->run_folder = path_format("%s", run_folder);
     return committed;
 }
 
@@ -42,13 +39,10 @@ void committed_free(struct committed *committed)
     free(committed);
 }
 
-void committed_add_file(struct committed *committed, const struct tree_entry *entry,
-                        struct bytes id)
+void committed_add_file(struct committed *committed, size_t index, const struct origin *blob)
 {
-    struct file file = {.entry = entry, .id_len = id.len / 2};
-    if ((file.id_len == SHA1_BYTES || file.id_len == SHA256_BYTES) &&
-        hex_decode(id, file.id, file.id_len))
-        buffer_append(&committed->files, bytes_of(&file, sizeof file));
+    const struct file file = {index, *blob};
+    buffer_append(&committed->files, bytes_of(&file, sizeof file));
 }
 
 void committed_add_text(struct committed *committed, struct bytes text)
@@ -57,16 +51,8 @@ void committed_add_text(struct committed *committed, struct bytes text)
     buffer_append_be(&committed->text, 1, 0);
 }
 
-enum status committed_locate(struct committed *committed, const struct snapshot *snapshot,
-                             struct error *err)
+enum status committed_check(const struct committed *committed, struct error *err)
 {
-    struct file *files = (void *)committed->files.ptr;
-    for (size_t i = 0; i < committed->files.len / sizeof *files; i++) {
-        const struct tree_entry *entry = files[i].entry;
-        files[i].entry = NULL;
-        files[i].offset = snapshot->offsets[entry - snapshot->tree.entries];
-        files[i].size = entry->ignored || entry->size > COMMITTED_MAX_FILE_BYTES ? 0 : entry->size;
-    }
     return committed->files.failed ? error_no_memory(err) : buffer_check(&committed->text, err);
 }
 
@@ -104,16 +90,21 @@ bool committed_holds(const struct committed *committed, struct bytes text)
         return false;
     bool found = contains(buffer_view(&committed->text), text);
     const struct file *files = (const void *)committed->files.ptr;
-    uint8_t *room = malloc(COMMITTED_MAX_FILE_BYTES);
-    int fd = room != NULL ? open(committed->data_path.text, O_RDONLY | O_CLOEXEC) : -1;
-    for (size_t i = 0; fd >= 0 && !found && i < committed->files.len / sizeof *files; i++) {
-        size_t len = 0;
-        found = files[i].size >= text.len &&
-                io_read_at(fd, room, files[i].size, files[i].offset, &len) == 0 &&
-                contains(bytes_of(room, len), text) &&
-                has_object_id(bytes_of(files[i].id, files[i].id_len), bytes_of(room, len));
+    size_t count = committed->files.len / sizeof *files;
+    struct snapshot start = {0};
+    struct buffer content = {0};
+    struct error unread;
+    bool loaded =
+        !found && count > 0 && snapshot_load(committed->run_folder.text, &start, &unread) == ST_OK;
+    for (size_t i = 0; loaded && !found && i < count && files[i].index < start.tree.count; i++) {
+        const struct tree_entry *entry = &start.tree.entries[files[i].index];
+        buffer_clear(&content);
+        found = entry->size >= text.len && entry->size <= COMMITTED_MAX_FILE_BYTES &&
+                originals_read(&start, entry, &content, &unread) == ST_OK &&
+                contains(buffer_view(&content), text) &&
+                origin_matches(&files[i].blob, buffer_view(&content));
     }
-    io_close(&fd);
-    free(room);
+    buffer_free(&content);
+    snapshot_free(&start);
     return found;
 }

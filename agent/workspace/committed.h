@@ -22,13 +22,11 @@ bool committed_is_blob(struct bytes id, struct bytes content);
 struct committed *committed_new(const char *run_folder); /* NULL without memory. */
 void committed_free(struct committed *committed);        /* Accepts NULL. */
 
-/* HEAD has the blob `id`, in hex, at the path of `entry`, which must last until it is located. */
-void committed_add_file(struct committed *committed, const struct tree_entry *entry,
-                        struct bytes id);
+/* HEAD has that blob at the path of the starting state's entry `index`. */
+void committed_add_file(struct committed *committed, size_t index, const struct origin *blob);
 /* Committed text that the working tree lacks. */
 void committed_add_text(struct committed *committed, struct bytes text);
-/* Call it once, when the snapshot that holds the entries has been saved. */
-MUST_CHECK enum status committed_locate(struct committed *committed,
-                                        const struct snapshot *snapshot, struct error *err);
+/* Fails if memory ran out in either. */
+MUST_CHECK enum status committed_check(const struct committed *committed, struct error *err);
 
 #endif

@@ -346,9 +346,9 @@ static int list_entry(void *context, const struct walk_entry *entry)
     if (faccessat(entry->folder, entry->name, R_OK, AT_EACCESS) != 0)
         return cannot_list(survey, entry->path, errno);
     if (survey->depth == MAX_DEPTH) {
-        survey->status = error_set(survey->err, ST_TOO_BIG,
-                                   "folders nest more than %d deep in %.100s", MAX_DEPTH,
-                                   entry->path);
+        survey->status =
+            error_set(survey->err, ST_TOO_BIG, "folders nest more than %d deep in %.100s",
+                      MAX_DEPTH, entry->path);
         return WALK_STOP;
     }
     int code = start_folder(survey, survey->levels[entry->depth - 1].fd, entry->name, entry->path,

@@ -1,6 +1,7 @@
 #include "workspace/filtered.h"
 
 #include "base/beneath.h"
+#include "workspace/originals.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -16,24 +17,28 @@ static bool is_stored_form(struct bytes start)
            (start.len >= sizeof git_crypt && memcmp(start.ptr, git_crypt, sizeof git_crypt) == 0);
 }
 
-static bool has_stored_form(int fd, uint64_t offset, uint64_t size)
+static bool has_stored_form(int root, const char *path)
 {
     uint8_t start[PREFIX_BYTES];
     size_t len = 0;
-    return io_read_at(fd, start, size < sizeof start ? size : sizeof start, offset, &len) == 0 &&
-           is_stored_form(bytes_of(start, len));
+    int fd = tree_open(root, path);
+    bool found = fd >= 0 && io_read_at(fd, start, sizeof start, 0, &len) == 0 &&
+                 is_stored_form(bytes_of(start, len));
+    io_close(&fd);
+    return found;
 }
 
 static bool lost_its_content(const struct changes *changes, const struct change *change)
 {
     const struct tree_entry *before = change->before;
-    if (before == NULL || before->ignored)
+    if (before == NULL || before->ignored || !has_stored_form(changes->root, change->path))
         return false;
-    int fd = tree_open(changes->root, change->path);
-    uint64_t offset = changes->start.offsets[before - changes->start.tree.entries];
-    bool lost = fd >= 0 && has_stored_form(fd, 0, change->after->size) &&
-                !has_stored_form(changes->data_fd, offset, before->size);
-    io_close(&fd);
+    struct buffer content = {0};
+    struct error unread;
+    bool lost = before->size > SNAPSHOT_MAX_PATCHED_BYTES ||
+                originals_read(&changes->start, before, &content, &unread) != ST_OK ||
+                !is_stored_form(buffer_view(&content));
+    buffer_free(&content);
     return lost;
 }
 

@@ -21,8 +21,7 @@ static const char settings[] = "[core]\n"
 /* These outrank any .gitattributes, so that bytes are never converted. */
 static const char attributes[] = "* -text -ident !filter !eol !working-tree-encoding !diff\n";
 
-/* Look only where the sandbox finds git too. PATH may lead into a workspace. */
-static const char *git_program(void)
+const char *git_program(void)
 {
     static const char *const places[] = {"/usr/local/bin/git", "/usr/bin/git"};
     for (size_t i = 0; i < COUNT_OF(places); i++)

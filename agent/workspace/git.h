@@ -11,6 +11,9 @@ struct git {
     int tree; /* The working tree, empty at first. */
 };
 
+/* Its path, or NULL. It looks only where the sandbox finds git too: PATH may lead into a workspace.
+ */
+const char *git_program(void);
 /* ST_USAGE, with the fix, if git is not installed. */
 MUST_CHECK enum status git_require(struct error *err);
 

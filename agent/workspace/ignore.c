@@ -1,5 +1,6 @@
 #include "workspace/ignore.h"
 
+#include "workspace/originals.h"
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -209,7 +210,7 @@ static enum status add_starting_rule_file(const struct ignore_workspace *workspa
     if (before->ignored)
         return add_rule_file(workspace->root, path, before, rules, err);
     struct buffer content = {0};
-    enum status st = snapshot_read(workspace->start, workspace->data_fd, before, &content, err);
+    enum status st = originals_read(workspace->start, before, &content, err);
     if (st == ST_OK)
         st = git_put(git, path, buffer_view(&content), err);
     buffer_free(&content);

@@ -33,7 +33,6 @@ struct ignore_query {
 
 struct ignore_workspace { /* All borrowed. */
     const struct snapshot *start;
-    int data_fd; /* From snapshot_load(). */
     int root;
     const char *scratch; /* An absolute path, where a folder for git is made and removed. */
 };

@@ -12,8 +12,8 @@
 #include <string.h>
 
 #define MAX_ATTRIBUTES_BYTES (1U << 20)
-#define MAX_BLOB_BYTES ((uint64_t)64 << 20) /* No patch carries a larger file. */
-#define MAX_BATCH_BLOBS 1500                /* Their IDs are one argument of a program. */
+#define MAX_BLOB_BYTES SNAPSHOT_MAX_PATCHED_BYTES
+#define MAX_BATCH_BLOBS 1500 /* Their IDs are one argument of a program. */
 #define UNKNOWN_SIZE UINT64_MAX
 
 struct row { /* Of the index. */

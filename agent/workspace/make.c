@@ -7,6 +7,7 @@
 #include "core/names.h"
 #include "workspace/diff.h"
 #include "workspace/file_list.h"
+#include "workspace/originals.h"
 #include "workspace/prune.h"
 #include "workspace/screen.h"
 #include "workspace/stored.h"
@@ -41,19 +42,20 @@ struct maker {
     struct cost *costs; /* One for each change, in the same order unless sorted. */
 };
 
-static enum status read_contents(struct maker *maker, const struct change *change,
-                                 struct error *err)
+/* Omits the change if either side cannot be had. */
+static enum status read_contents(struct maker *maker, struct change *change, struct error *err)
 {
     const struct changes *changes = &maker->changes;
     enum status st = ST_OK;
     buffer_clear(&maker->contents[0]);
     buffer_clear(&maker->contents[1]);
-    if (change->before != NULL)
-        st = snapshot_read(&changes->start, changes->data_fd, change->before, &maker->contents[0],
-                           err);
-    if (st == ST_OK && change->after != NULL)
-        st = tree_read(changes->root, change->after, &maker->contents[1], err);
-    return st;
+    if (change->before != NULL && (st = originals_read(&changes->start, change->before,
+                                                       &maker->contents[0], err)) == ST_UNAVAILABLE)
+        change->omitted = "its earlier content is gone from both the project and the copy";
+    if (st == ST_OK && change->after != NULL &&
+        (st = tree_read(changes->root, change->after, &maker->contents[1], err)) == ST_UNAVAILABLE)
+        change->omitted = "it changed while it was read";
+    return st == ST_UNAVAILABLE ? ST_OK : st;
 }
 
 static uint64_t size_of(const struct change *change)
@@ -78,11 +80,8 @@ static enum status make_diff(struct maker *maker, uint64_t room, struct error *e
     screen_clear(&maker->screen);
     for (size_t i = 0; i < maker->changes.count; i++) {
         struct change *change = &maker->changes.items[i];
-        enum status st = change->omitted == NULL ? read_contents(maker, change, err) : ST_OK;
-        if (st == ST_UNAVAILABLE)
-            change->omitted = "it changed while it was read";
-        else if (st != ST_OK)
-            return st;
+        if (change->omitted == NULL && read_contents(maker, change, err) != ST_OK)
+            return error_status(err);
         struct bytes before = buffer_view(&maker->contents[0]);
         struct bytes after = buffer_view(&maker->contents[1]);
         /* Spares git a huge diff that is bound not to fit: text's is as long as what was added. */

@@ -33,7 +33,7 @@ struct patch_config {
     const char *root;       /* Unless NULL, history that lies outside this folder is not copied. */
     struct workspace_owner owner;
     struct workspace_watcher watcher; /* Optional. */
-    const char *mount_point; /* Where steps see the copy: "/workspace". */
+    const char *mount_point;          /* Where steps see the copy: "/workspace". */
     /* Host paths that no step may reach. They are left out of the copy. */
     const char *const *hidden;
     size_t hidden_count;

@@ -31,7 +31,8 @@ MUST_CHECK enum status copy_run_script(const struct copy *copy, const char *scri
                                        const struct strings *arguments,
                                        struct process_result *answer, struct error *err);
 /* repository.c: makes each repository in the copy ready for git in a step. Sets start->head, what
- * was committed, the ignore settings, and `tracked` on the files that any of them has in its index.
+ * was committed and may be an origin, the ignore settings, and `tracked` on the files that any of
+ * them has in its index.
  */
 MUST_CHECK enum status copy_survey(struct copy *copy, struct error *err);
 /* repository.c: sets start->base and start->change. */

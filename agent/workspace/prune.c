@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define LIST_FILE SNAPSHOT_COPY_FOLDER "/pruned"
@@ -114,22 +115,24 @@ enum status prune_read_counts(struct changes *changes, struct error *err)
     return st == ST_NOT_FOUND ? ST_OK : st;
 }
 
-/* Punches holes, so that what is left keeps its offsets. */
+/* Punches holes, so that what is left keeps its offsets. A compressed block goes whole or not at
+ * all. */
 static void thin_starting_state(const struct changes *changes)
 {
     const struct snapshot *start = &changes->start;
     int fd = open(path_join(changes->run_folder, SNAPSHOT_DATA_FILE).text, O_WRONLY | O_CLOEXEC);
-    uint64_t from = 0;
+    uint64_t from = 0, unit = start->is_compact ? SNAPSHOT_BLOCK_BYTES : 1;
     for (size_t i = 0; fd >= 0 && i <= start->tree.count; i++) {
         bool at_end = i == start->tree.count;
         const struct change *change =
             at_end ? NULL : find_change(changes, start->tree.entries[i].path);
         if (!at_end && (change == NULL || change->omitted != NULL))
             continue;
-        if (start->offsets[i] > from)
+        uint64_t to = start->offsets[i] / unit * unit;
+        if (to > from)
             (void)fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)from,
-                            (off_t)(start->offsets[i] - from));
-        from = start->offsets[at_end ? i : i + 1];
+                            (off_t)(to - from));
+        from = roundup(start->offsets[at_end ? i : i + 1], unit);
     }
     io_close(&fd);
 }

@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "core/text.h"
+#include "workspace/originals.h"
 
 #define MAX_ROOTS 16
 #define MAX_CHANGE_BYTES (4U << 20)
@@ -132,12 +133,19 @@ static void read_committed(struct copy *copy, const char *folder, struct bytes l
 {
     struct bytes id;
     uint64_t size = 0;
-    if (!copy_take_blob(&line, &id, &size) || size > COMMITTED_MAX_FILE_BYTES)
+    if (!copy_take_blob(&line, &id, &size))
         return;
     const struct tree_entry *entry = find_file(copy, folder, line);
-    if (entry != NULL && entry->tracked && entry->size == size) {
-        committed_add_file(copy->start->committed, entry, id);
-    } else if (fetch->files < MAX_FETCHED_FILES && fetch->bytes + size <= MAX_FETCHED_BYTES) {
+    struct origin blob = {.kind = id.len == 2 * HASH_BYTES ? ORIGIN_BLOB_SHA256 : ORIGIN_BLOB_SHA1};
+    bool is_searched = size <= COMMITTED_MAX_FILE_BYTES;
+    if (entry != NULL && entry->tracked && entry->size == size &&
+        hex_decode(id, blob.id.bytes, origin_id_bytes(blob.kind))) {
+        size_t index = (size_t)(entry - copy->tree->entries);
+        copy->snapshot->origins[index] = blob;
+        if (is_searched)
+            committed_add_file(copy->start->committed, index, &blob);
+    } else if (is_searched && fetch->files < MAX_FETCHED_FILES &&
+               fetch->bytes + size <= MAX_FETCHED_BYTES) {
         buffer_printf(ids, "%.*s\n", BYTES_ARG(id));
         fetch->files++;
         fetch->bytes += size;

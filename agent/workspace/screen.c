@@ -1,13 +1,12 @@
 #include "workspace/screen.h"
 
 #include "workspace/diff.h"
+#include "workspace/originals.h"
 #include "workspace/withheld.h"
 
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
-
-#define MAX_SEARCHED_FILE_BYTES ((uint64_t)64 << 20) /* No patch carries a larger file. */
 
 /* A text file that holds a secret.
  *
@@ -171,8 +170,8 @@ static void search_starting_file(struct screen *screen, const struct tree_entry 
     const struct changes *changes = screen->changes;
     struct buffer content = {0};
     struct error ignored;
-    if (!file->ignored && file->size <= MAX_SEARCHED_FILE_BYTES &&
-        snapshot_read(&changes->start, changes->data_fd, file, &content, &ignored) == ST_OK)
+    if (!file->ignored && file->size <= SNAPSHOT_MAX_PATCHED_BYTES &&
+        originals_read(&changes->start, file, &content, &ignored) == ST_OK)
         (void)!secrets_each(screen->secrets, buffer_view(&content), note_old_secret, screen);
     buffer_free(&content);
 }

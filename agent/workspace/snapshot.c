@@ -2,24 +2,25 @@
 
 #include "base/files.h"
 #include "workspace/git_state.h"
+#include "workspace/originals.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/sendfile.h>
+#include <sys/param.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define INDEX_FILE "start.index"
 #define MAGIC "nightlog-start "
-#define VERSION 2
+#define VERSION 3
 #define MAX_INDEX_BYTES ((size_t)2 << 30)
+#define MAX_DATA_BYTES ((uint64_t)1 << 42)
 
 enum {
     FLAG_IGNORE_CASE = 1,
-    FLAG_LACKS_EXCLUDES = 2
+    FLAG_LACKS_EXCLUDES = 2,
+    FLAG_ALIGNED = 4
 };
 enum {
     STATE_PLAIN,
@@ -36,12 +37,19 @@ static void append_string(struct buffer *out, struct bytes text)
 void snapshot_encode(const struct snapshot *snapshot, struct buffer *out)
 {
     unsigned flags = (snapshot->ignore_case ? FLAG_IGNORE_CASE : 0U) |
-                     (snapshot->lacks_excludes ? FLAG_LACKS_EXCLUDES : 0U);
-    buffer_printf(out, MAGIC "%d\n", flags != 0 ? VERSION : 1);
+                     (snapshot->lacks_excludes ? FLAG_LACKS_EXCLUDES : 0U) |
+                     (snapshot->is_aligned ? FLAG_ALIGNED : 0U);
+    buffer_printf(out, MAGIC "%d\n", snapshot->is_compact ? 3 : flags != 0 ? 2 : 1);
     append_string(out, buffer_view(&snapshot->copy));
     append_string(out, buffer_view(&snapshot->excludes));
-    if (flags != 0)
+    if (flags != 0 || snapshot->is_compact)
         buffer_append_be(out, 1, flags);
+    if (snapshot->is_compact) {
+        append_string(out, buffer_view(&snapshot->source));
+        buffer_append_be(out, 4, 4 * snapshot->block_count);
+        for (size_t i = 0; i < snapshot->block_count; i++)
+            buffer_append_be(out, 4, snapshot->packed_sizes[i]);
+    }
     for (size_t i = 0; i < snapshot->tree.count; i++) {
         const struct tree_entry *entry = &snapshot->tree.entries[i];
         append_string(out, bytes_str(entry->path));
@@ -54,6 +62,11 @@ void snapshot_encode(const struct snapshot *snapshot, struct buffer *out)
                          entry->ignored ? STATE_IGNORED
                          : tracked      ? STATE_TRACKED
                                         : STATE_PLAIN);
+        if (snapshot->is_compact && !entry->ignored) {
+            const struct origin *origin = &snapshot->origins[i];
+            buffer_append_be(out, 1, origin->kind);
+            buffer_append(out, bytes_of(origin->id.bytes, origin_id_bytes(origin->kind)));
+        }
     }
 }
 
@@ -63,7 +76,17 @@ static bool take_string(struct bytes *in, struct bytes *out)
     return bytes_take_be(in, 4, &len) && bytes_take(in, len, out);
 }
 
-static enum status decode_entry(struct bytes *in, struct snapshot *snapshot, struct error *err)
+static bool take_origin(struct bytes *in, struct origin *out)
+{
+    uint64_t kind = 0;
+    if (!bytes_take_be(in, 1, &kind) || kind > ORIGIN_BLOB_SHA256)
+        return false;
+    out->kind = (enum origin_kind)kind;
+    return bytes_take_copy(in, origin_id_bytes(out->kind), out->id.bytes);
+}
+
+static enum status decode_entry(struct bytes *in, struct snapshot *snapshot, struct buffer *origins,
+                                struct error *err)
 {
     struct tree *tree = &snapshot->tree;
     struct bytes path;
@@ -88,19 +111,45 @@ static enum status decode_entry(struct bytes *in, struct snapshot *snapshot, str
     entry->ignored = state == STATE_IGNORED;
     entry->tracked = state == STATE_TRACKED;
     entry->removed = entry->ignored && entry->inode == 0;
-    return ST_OK;
+    struct origin origin = {0};
+    if (snapshot->is_compact && !entry->ignored && !take_origin(in, &origin))
+        return error_set(err, ST_MALFORMED, "the entry of %s has no origin", entry->path);
+    buffer_append(origins, bytes_of(&origin, sizeof origin));
+    return buffer_check(origins, err);
 }
 
-static enum status locate_contents(struct snapshot *snapshot, struct error *err)
+enum status snapshot_lay_out(struct snapshot *snapshot, struct error *err)
 {
     snapshot->offsets = calloc(snapshot->tree.count + 1, sizeof *snapshot->offsets);
     if (snapshot->offsets == NULL)
         return error_no_memory(err);
+    uint64_t end = 0;
     for (size_t i = 0; i < snapshot->tree.count; i++) {
         const struct tree_entry *entry = &snapshot->tree.entries[i];
-        snapshot->offsets[i + 1] = snapshot->offsets[i] + (entry->ignored ? 0 : entry->size);
+        uint64_t size =
+            entry->ignored || snapshot->origins[i].kind != ORIGIN_DATA ? 0 : entry->size;
+        if (snapshot->is_aligned && size >= SNAPSHOT_ALIGNED_FROM_BYTES)
+            end = roundup(end, (uint64_t)SNAPSHOT_PAGE_BYTES);
+        if (size > MAX_DATA_BYTES - end)
+            return error_set(err, ST_TOO_BIG, "the files that are not ignored are over 4 TiB");
+        snapshot->offsets[i] = end;
+        end += size;
     }
-    return ST_OK;
+    snapshot->offsets[snapshot->tree.count] = end;
+    snapshot->block_count = howmany(end, SNAPSHOT_BLOCK_BYTES);
+    snapshot->packed_sizes = calloc(snapshot->block_count + 1, sizeof *snapshot->packed_sizes);
+    return snapshot->packed_sizes != NULL ? ST_OK : error_no_memory(err);
+}
+
+static enum status decode_blocks(struct bytes in, struct snapshot *snapshot, struct error *err)
+{
+    bool valid = in.len == 4 * snapshot->block_count;
+    for (size_t i = 0; valid && i < snapshot->block_count; i++) {
+        uint64_t size = 0;
+        valid = bytes_take_be(&in, 4, &size) && size <= SNAPSHOT_BLOCK_BYTES;
+        snapshot->packed_sizes[i] = (uint32_t)size;
+    }
+    return valid ? ST_OK : error_set(err, ST_MALFORMED, "the list of blocks is damaged");
 }
 
 enum status snapshot_decode(struct bytes in, struct snapshot *out, struct error *err)
@@ -117,87 +166,47 @@ enum status snapshot_decode(struct bytes in, struct snapshot *out, struct error 
     if (!take_string(&in, &copy) || !take_string(&in, &excludes))
         return error_set(err, ST_MALFORMED, "the header is cut short");
     uint64_t flags = 0;
-    if (version > 1 && (!bytes_take_be(&in, 1, &flags) || flags == 0 ||
-                        flags > (FLAG_IGNORE_CASE | FLAG_LACKS_EXCLUDES)))
+    struct bytes source = {0}, blocks = {0};
+    out->is_compact = version == 3;
+    if ((version > 1 && (!bytes_take_be(&in, 1, &flags) || flags >= 2 * FLAG_ALIGNED)) ||
+        (version == 2 && (flags == 0 || flags >= FLAG_ALIGNED)) ||
+        (out->is_compact && (!take_string(&in, &source) || !take_string(&in, &blocks))))
         return error_set(err, ST_MALFORMED, "the header is damaged");
     out->ignore_case = (flags & FLAG_IGNORE_CASE) != 0;
     out->lacks_excludes = (flags & FLAG_LACKS_EXCLUDES) != 0;
+    out->is_aligned = (flags & FLAG_ALIGNED) != 0;
     buffer_append(&out->copy, copy);
     buffer_append(&out->excludes, excludes);
-    enum status st = out->copy.failed || out->excludes.failed ? error_no_memory(err) : ST_OK;
+    buffer_append(&out->source, source);
+    bool has_memory = !out->copy.failed && !out->excludes.failed && !out->source.failed;
+    enum status st = has_memory ? ST_OK : error_no_memory(err);
+    struct buffer origins = {0};
+    out->tree = (struct tree){0};
     while (st == ST_OK && in.len > 0)
-        st = decode_entry(&in, out, err);
-    return st == ST_OK ? locate_contents(out, err) : st;
-}
-
-static int append_file(int root, const struct tree_entry *entry, int data_fd)
-{
-    int fd = tree_open(root, entry->path);
-    if (fd < 0)
-        return errno;
-    int code = 0;
-    for (uint64_t left = entry->size; code == 0 && left > 0;) {
-        ssize_t sent = sendfile(data_fd, fd, NULL, left);
-        if (sent > 0)
-            left -= (uint64_t)sent;
-        else if (sent == 0 || errno != EINTR)
-            code = sent == 0 ? EIO : errno;
-    }
-    close(fd);
-    return code;
-}
-
-static enum status append_content(int root, const struct tree_entry *entry, int data_fd,
-                                  struct error *err)
-{
-    struct buffer target = {0};
-    enum status st = ST_OK;
-    int code = 0;
-    if (entry->mode == TREE_LINK) {
-        st = tree_read(root, entry, &target, err);
-        code = io_write_stream(data_fd, buffer_view(&target));
-    } else if (entry->size > 0) {
-        code = append_file(root, entry, data_fd);
-    }
-    buffer_free(&target);
-    return code == 0 ? st : error_system(err, code, "keep %s", entry->path);
+        st = decode_entry(&in, out, &origins, err);
+    out->origins = (void *)origins.ptr;
+    if (st == ST_OK)
+        st = snapshot_lay_out(out, err);
+    return st == ST_OK && out->is_compact ? decode_blocks(blocks, out, err) : st;
 }
 
 /* A file that was made within the current tick of the file system's clock could change again and
  * keep its ctime. Forgetting the ctime has it compared by content. */
-static void distrust_recent(struct tree *tree, const struct stat *now)
+static void distrust_recent(struct tree *tree, uint64_t now_ns)
 {
-    uint64_t now_ns = tree_changed_ns(now);
     for (size_t i = 0; i < tree->count; i++)
         if (!tree->entries[i].ignored && tree->entries[i].changed_ns >= now_ns)
             tree->entries[i].changed_ns = 0;
-}
-
-static enum status save_data(struct tree *tree, const char *path, int root, struct error *err)
-{
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return error_system(err, errno, "create %s", path);
-    enum status st = ST_OK;
-    for (size_t i = 0; st == ST_OK && i < tree->count; i++)
-        if (!tree->entries[i].ignored)
-            st = append_content(root, &tree->entries[i], fd, err);
-    struct stat info;
-    if (st == ST_OK && fdatasync(fd) == 0 && fstat(fd, &info) == 0)
-        distrust_recent(tree, &info);
-    else if (st == ST_OK)
-        st = error_system(err, errno, "sync %s", path);
-    close(fd);
-    return st;
 }
 
 enum status snapshot_save(struct snapshot *snapshot, const char *run_folder, int root,
                           struct error *err)
 {
     struct buffer index = {0};
-    enum status st =
-        save_data(&snapshot->tree, path_join(run_folder, SNAPSHOT_DATA_FILE).text, root, err);
+    uint64_t now_ns = 0;
+    enum status st = originals_keep(snapshot, run_folder, root, &now_ns, err);
     if (st == ST_OK) {
+        distrust_recent(&snapshot->tree, now_ns);
         snapshot_encode(snapshot, &index);
         st = buffer_check(&index, err);
     }
@@ -205,16 +214,13 @@ enum status snapshot_save(struct snapshot *snapshot, const char *run_folder, int
         st = file_replace(&io_system, path_join(run_folder, INDEX_FILE).text, buffer_view(&index),
                           0600, err);
     buffer_free(&index);
-    return st == ST_OK ? locate_contents(snapshot, err) : st;
+    return st;
 }
 
-enum status snapshot_load(const char *run_folder, struct snapshot *out, int *data_fd,
-                          struct error *err)
+enum status snapshot_load(const char *run_folder, struct snapshot *out, struct error *err)
 {
     struct path index_path = path_join(run_folder, INDEX_FILE);
-    struct path data_path = path_join(run_folder, SNAPSHOT_DATA_FILE);
     struct buffer index = {0};
-    *data_fd = -1;
     enum status st = file_read(index_path.text, MAX_INDEX_BYTES, &index, err);
     if (st == ST_OK && snapshot_decode(buffer_view(&index), out, err) != ST_OK)
         st = error_wrap(err, "%s", index_path.text);
@@ -225,25 +231,7 @@ enum status snapshot_load(const char *run_folder, struct snapshot *out, int *dat
     if (stat(index_path.text, &info) != 0)
         return error_system(err, errno, "examine %s", index_path.text);
     out->saved_ns = tree_changed_ns(&info);
-    *data_fd = open(data_path.text, O_RDONLY | O_CLOEXEC);
-    return *data_fd >= 0 ? ST_OK : error_system(err, errno, "open %s", data_path.text);
-}
-
-enum status snapshot_read(const struct snapshot *snapshot, int data_fd,
-                          const struct tree_entry *entry, struct buffer *out, struct error *err)
-{
-    uint8_t *room = buffer_reserve(out, entry->size + 1);
-    if (room == NULL)
-        return error_no_memory(err);
-    size_t len = 0;
-    uint64_t offset = snapshot->offsets[entry - snapshot->tree.entries];
-    int code = io_read_at(data_fd, room, entry->size, offset, &len);
-    if (code != 0)
-        return error_system(err, code, "read " SNAPSHOT_DATA_FILE);
-    if (len != entry->size)
-        return error_set(err, ST_MALFORMED, SNAPSHOT_DATA_FILE " ends before %s", entry->path);
-    out->len += len;
-    return ST_OK;
+    return originals_open(out, run_folder, err);
 }
 
 bool snapshot_tracks_folder(const struct snapshot *snapshot, const char *folder)
@@ -276,7 +264,8 @@ enum status snapshot_invalidate(const char *run_folder, struct error *err)
 
 enum status snapshot_remove(const char *run_folder, struct error *err)
 {
-    static const char *const names[] = {INDEX_FILE, SNAPSHOT_DATA_FILE, GIT_STATE_FILE};
+    static const char *const names[] = {INDEX_FILE, SNAPSHOT_DATA_FILE, SNAPSHOT_OBJECTS_FOLDER,
+                                        GIT_STATE_FILE};
     enum status st = ST_OK;
     for (size_t i = 0; st == ST_OK && i < COUNT_OF(names); i++)
         st = remove_part(run_folder, names[i], err);
@@ -288,6 +277,10 @@ void snapshot_free(struct snapshot *snapshot)
     buffer_free(&snapshot->copy);
     buffer_free(&snapshot->excludes);
     tree_free(&snapshot->tree);
+    buffer_free(&snapshot->source);
+    free(snapshot->origins);
     free(snapshot->offsets);
-    snapshot->offsets = NULL;
+    free(snapshot->packed_sizes);
+    originals_close(snapshot->originals);
+    *snapshot = (struct snapshot){0};
 }

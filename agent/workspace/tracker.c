@@ -5,6 +5,7 @@
 #include "workspace/changes.h"
 #include "workspace/diff.h"
 #include "workspace/ignore.h"
+#include "workspace/originals.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -134,8 +135,8 @@ enum status tracker_open(const char *run_folder, const struct tree *surveyed, st
         return error_no_memory(err);
     tracker->run_folder = path_format("%s", run_folder);
     struct changes *copy = &tracker->copy;
-    *copy = (struct changes){.run_folder = tracker->run_folder.text, .root = -1, .data_fd = -1};
-    if (snapshot_load(run_folder, &copy->start, &copy->data_fd, err) != ST_OK)
+    *copy = (struct changes){.run_folder = tracker->run_folder.text, .root = -1};
+    if (snapshot_load(run_folder, &copy->start, err) != ST_OK)
         return error_status(err);
     for (size_t i = 0; i < copy->start.tree.count; i++) {
         const struct tree_entry *entry = tree_find(surveyed, copy->start.tree.entries[i].path);
@@ -252,8 +253,8 @@ static bool read_earlier(const struct tracker *tracker, const struct file *file,
     const struct changes *copy = &tracker->copy;
     struct error unread;
     if (file->known == CONTENT_AT_START)
-        return snapshot_read(&copy->start, copy->data_fd, find_start(tracker, file->entry.path),
-                             out, &unread) == ST_OK;
+        return originals_read(&copy->start, find_start(tracker, file->entry.path), out, &unread) ==
+               ST_OK;
     buffer_append(out, buffer_view(&file->content));
     return file->known == CONTENT_KEPT && !out->failed;
 }
@@ -338,8 +339,7 @@ static enum status classify(struct look *look)
         look->classes[i] =
             (struct ignore_query){.path = now->entries[i].path, .deleted = now->entries[i].removed};
     struct path scratch = changes_folder_for_git(copy, 0);
-    const struct ignore_workspace workspace = {&copy->start, copy->data_fd, copy->root,
-                                               scratch.text};
+    const struct ignore_workspace workspace = {&copy->start, copy->root, scratch.text};
     enum status st = ignore_classify(&workspace, look->classes, now->count, look->err);
     for (size_t i = 0; st == ST_OK && i < now->count; i++) {
         struct ignore_query *query = &look->classes[i];

@@ -61,9 +61,10 @@ static int change(const struct options *options)
     struct named_runs runs = {0};
     struct git_history history = {0};
     struct error err;
-    enum status st = options_switch(options, "json") && options_switch(options, "markdown")
-                         ? error_set(&err, ST_USAGE, "name only one of --json and --markdown")
-                         : git_open(folder != NULL ? folder : ".", &repository, &err);
+    enum status st =
+        options_switch(options, "json") && options_switch(options, "markdown")
+            ? error_set(&err, ST_USAGE, "name only one of --json and --markdown")
+            : git_repository_open("git", folder != NULL ? folder : ".", &repository, &err);
     if (st == ST_OK)
         st = named_runs_open(options, repository, &runs, &err);
     if (st == ST_OK)
@@ -72,7 +73,7 @@ static int change(const struct options *options)
         st == ST_OK ? report_range(options, &history, &runs) : report_failure(options, &err);
     git_history_free(&history);
     named_runs_free(&runs);
-    git_close(repository);
+    git_repository_close(repository);
     return status;
 }
 

@@ -7,22 +7,26 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <openssl/evp.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define OBJECT_MAX_BYTES ((uint64_t)512 * 1024 * 1024) /* Of one that is held in memory. */
+#define READER_MAX_BYTES ((rlim_t)4 << 30)
 #define CHUNK_BYTES 65536
 
 /* The start of every command. Settings on the command line beat the repository's own. */
-#define GIT_IN(folder)                                                                             \
-    "git", "-C", (folder), "-c", "core.useReplaceRefs=false", "-c", "core.commitGraph=false",      \
-        "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null", "-c",                           \
+#define GIT_IN(repository)                                                                         \
+    (repository)->program, "-C", (repository)->folder, "-c", "core.useReplaceRefs=false", "-c",    \
+        "core.commitGraph=false", "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null", "-c", \
         "core.warnAmbiguousRefs=true", "-c", "safe.directory=*"
 
 struct git_repository {
+    const char *program;
     const char *folder;
     struct strings environment;
     size_t id_bytes;
@@ -60,16 +64,18 @@ static struct bytes first_line(const struct buffer *text)
     return bytes_take_before(&rest, "\n");
 }
 
-enum status git_open(const char *folder, struct git_repository **out, struct error *err)
+enum status git_repository_open(const char *program, const char *folder,
+                                struct git_repository **out, struct error *err)
 {
     struct git_repository *repository = *out = calloc(1, sizeof *repository);
     if (repository == NULL)
         return error_no_memory(err);
+    repository->program = program;
     repository->folder = folder;
     set_environment(&repository->environment);
     if (repository->environment.failed)
         return error_no_memory(err);
-    const char *const argv[] = {GIT_IN(folder), "rev-parse", "--show-object-format", NULL};
+    const char *const argv[] = {GIT_IN(repository), "rev-parse", "--show-object-format", NULL};
     struct process_result result = {0};
     enum status st =
         process_run(argv, repository->environment.items, (struct bytes){0}, &result, err);
@@ -93,12 +99,13 @@ static void stop_reader(struct git_repository *repository)
         fclose(repository->replies);
     else
         io_close(&repository->reader.pipes[STDOUT_FILENO]);
+    kill(repository->reader.pid, SIGKILL); /* A fork of ours may hold its input open. */
     (void)TEMP_FAILURE_RETRY(waitpid(repository->reader.pid, NULL, 0));
     repository->reader.pid = 0;
     repository->replies = NULL;
 }
 
-void git_close(struct git_repository *repository)
+void git_repository_close(struct git_repository *repository)
 {
     if (repository == NULL)
         return;
@@ -118,8 +125,8 @@ enum status git_resolve(struct git_repository *repository, const char *revision,
     struct buffer peeled = {0};
     struct process_result result = {0};
     buffer_printf(&peeled, "%s^{commit}", revision);
-    const char *const argv[] = {GIT_IN(repository->folder), "rev-parse",         "--verify",
-                                "--end-of-options",         buffer_str(&peeled), NULL};
+    const char *const argv[] = {GIT_IN(repository), "rev-parse",         "--verify",
+                                "--end-of-options", buffer_str(&peeled), NULL};
     enum status st = buffer_check(&peeled, err);
     if (st == ST_OK)
         st = process_run(argv, repository->environment.items, (struct bytes){0}, &result, err);
@@ -142,13 +149,16 @@ enum status git_resolve(struct git_repository *repository, const char *revision,
 
 static enum status start_reader(struct git_repository *repository, struct error *err)
 {
-    const char *const argv[] = {GIT_IN(repository->folder), "cat-file", "--batch", NULL};
+    const char *const argv[] = {GIT_IN(repository), "cat-file", "--batch", NULL};
     const struct process_config config = {.kind = PROCESS_WORKER,
                                           .argv = argv,
                                           .environment = repository->environment.items,
                                           .streams = {PROCESS_PIPE, PROCESS_PIPE, PROCESS_NULL}};
     if (process_start(&config, &repository->reader, err) != ST_OK)
         return error_recast(err, ST_IO);
+    /* A damaged pack can send git round a circle of deltas, taking more memory each time. */
+    const struct rlimit memory = {READER_MAX_BYTES, READER_MAX_BYTES};
+    (void)prlimit(repository->reader.pid, RLIMIT_DATA, &memory, NULL);
     repository->replies = fdopen(repository->reader.pipes[STDOUT_FILENO], "r");
     return repository->replies != NULL ? ST_OK : error_system(err, errno, "read from git");
 }

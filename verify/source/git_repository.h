@@ -10,10 +10,12 @@
 
 struct git_repository; /* Not thread-safe. */
 
-/* Borrows `folder`, which may be anywhere in a repository. The caller closes *out, also on failure.
+/* Borrows `program`, such as "git", and `folder`, which may be anywhere in a repository. The caller
+ * closes *out, also on failure.
  */
-MUST_CHECK enum status git_open(const char *folder, struct git_repository **out, struct error *err);
-void git_close(struct git_repository *repository); /* Accepts NULL. */
+MUST_CHECK enum status git_repository_open(const char *program, const char *folder,
+                                           struct git_repository **out, struct error *err);
+void git_repository_close(struct git_repository *repository); /* Accepts NULL. */
 
 size_t git_id_bytes(const struct git_repository *repository);
 

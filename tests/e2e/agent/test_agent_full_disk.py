@@ -238,7 +238,7 @@ def test_a_task_waits_while_another_holds_the_room_for_its_copy(home, disk):
     service.cancel(first)
     assert service.finished(second)["state"] == "done"
 
-    (home.work / "large" / "data").write_bytes(bytes(40 * MIB))
+    (home.work / "large" / "data").write_bytes(os.urandom(40 * MIB))
     status = service.finished(service.submit(plan=plan("true"), workspace="large"))
     assert (status["state"], status["recorded"]) == ("failed", False)
     assert "No space left on device" in status["reason"]

@@ -58,6 +58,9 @@ static void paths_stay_in_the_folder_and_out_of_git(void **state)
     "\0\0\0\0\0\0\0\6"                                                                             \
     "\0\0\0\0\0\0\0\7" ignored
 #define HEADER "nightlog-start 1\n\0\0\0\4copy\0\0\0\4*.o\n"
+#define HEADER_3(flags, block)                                                                     \
+    "nightlog-start 3\n\0\0\0\4copy\0\0\0\4*.o\n" flags "\0\0\0\2/p\0\0\0\4" block
+#define BLOB "\2twenty bytes of SHA1"
 #define HEADER_2(flags) "nightlog-start 2\n\0\0\0\4copy\0\0\0\4*.o\n" flags
 
 static void the_starting_state_has_a_version(void **state)
@@ -70,9 +73,17 @@ static void the_starting_state_has_a_version(void **state)
         {"version 1", LITERAL(HEADER ENTRY("x", "\0") ENTRY("y", "\1") ENTRY("z", "\0")), ST_OK},
         {"version 2", LITERAL(HEADER_2("\3") ENTRY("x", "\2") ENTRY("y", "\1") ENTRY("z", "\0")),
          ST_OK},
+        {"version 3",
+         LITERAL(HEADER_3("\4", "\0\0\0\7") ENTRY("x", "\0\0") ENTRY("y", "\0")
+                     BLOB ENTRY("z", "\0\0")),
+         ST_OK},
+        {"unknown origin", LITERAL(HEADER_3("\0", "\0\0\0\7") ENTRY("x", "\0\4")), ST_MALFORMED},
+        {"block too large", LITERAL(HEADER_3("\0", "\0\4\0\1") ENTRY("x", "\0\0")), ST_MALFORMED},
+        {"block of nothing", LITERAL(HEADER_3("\0", "\0\0\0\7") ENTRY("x", "\0") BLOB),
+         ST_MALFORMED},
         {"unknown flag", LITERAL(HEADER_2("\4")), ST_MALFORMED},
         {"tracked in version 1", LITERAL(HEADER ENTRY("x", "\2")), ST_MALFORMED},
-        {"newer", LITERAL("nightlog-start 3\n"), ST_NEWER},
+        {"newer", LITERAL("nightlog-start 4\n"), ST_NEWER},
         {"out of order", LITERAL(HEADER ENTRY("y", "\0") ENTRY("x", "\0")), ST_MALFORMED},
         {"cut short", LITERAL(HEADER ENTRY("x", "")), ST_MALFORMED},
         {"empty", LITERAL(""), ST_MALFORMED},

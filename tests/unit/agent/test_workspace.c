@@ -1,10 +1,12 @@
 #include "unit/sandbox_rig.h"
 
 #include "base/path.h"
+#include "run/progress.h"
 #include "sandbox/limits/meter.h"
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -64,6 +66,62 @@ static void copy_leaves_out_secrets_and_itself(void **state)
                                           .context = "sub/.env"});
     rig_host("cd \"$COPY\"; test \"$(find . | LC_ALL=C sort | xargs)\" = '. ./.env ./file ./sub'");
     assert_int_equal(workspace_totals(rig->workspace).left_out, 4);
+}
+
+struct watch {
+    struct workspace_progress last;
+    uint64_t stop_at_files;
+};
+
+static bool watch_copying(void *context, struct workspace_progress progress)
+{
+    struct watch *watch = context;
+    watch->last = progress;
+    return progress.files < watch->stop_at_files;
+}
+
+static void many_files_are_copied_and_reported_and_the_watcher_can_stop_it(void **state)
+{
+    struct rig *rig = *state;
+    rig_host("cd project; rm file; for d in a a/b c; do mkdir $d; seq 200 | split -l1 -a3 - $d/;"
+             "done; chmod 500 a");
+    struct watch watch = {.stop_at_files = 300};
+    struct workspace_config config = {"project", "copy", .watcher = {watch_copying, &watch}};
+    struct error err;
+    assert_int_equal(workspace_create(&config, &rig->workspace, &err), ST_UNAVAILABLE);
+    assert_in_range(watch.last.files, 300, 400);
+    rig_host("test ! -e copy");
+
+    watch.stop_at_files = UINT64_MAX;
+    create(rig, config);
+    rig_host("diff -r project \"$COPY\"");
+    assert_int_equal(watch.last.files, 600);
+    assert_int_equal(watch.last.found, 600);
+    assert_int_equal(watch.last.bytes, 3 * (9 * 2 + 90 * 3 + 101 * 4));
+}
+
+static void progress_is_shown_only_of_a_long_copy(void **state)
+{
+#define SAID(files) "nightlog-agent: copying the workspace: " #files " of 9 files, 3 MiB"
+    static const uint64_t times_ms[] = {999, 1000, 1100, 1200, 6000};
+    static const char *const want[] = {
+        SAID(1) "\n" SAID(4) "\n",
+        "\r\033[K" SAID(1) "\r\033[K" SAID(3) "\r\033[K" SAID(4) "\r\033[K",
+    };
+    (void)state;
+    for (size_t on_terminal = 0; on_terminal < COUNT_OF(want); on_terminal++) {
+        char *text = NULL;
+        size_t len = 0;
+        FILE *stream = open_memstream(&text, &len);
+        struct progress_line line = progress_begin(stream, 0);
+        line.redraws |= on_terminal;
+        for (size_t i = 0; i < COUNT_OF(times_ms); i++)
+            progress_show(&line, (struct workspace_progress){i, 9, 3 << 20}, times_ms[i]);
+        progress_end(&line);
+        fclose(stream);
+        assert_string_equal(text, want[on_terminal]);
+        free(text);
+    }
 }
 
 static void refusals_leave_nothing_behind(void **state)
@@ -158,6 +216,8 @@ static int run(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(copy_keeps_content_modes_times_and_links),
         RIG_TEST(copy_leaves_out_secrets_and_itself),
+        RIG_TEST(many_files_are_copied_and_reported_and_the_watcher_can_stop_it),
+        cmocka_unit_test(progress_is_shown_only_of_a_long_copy),
         RIG_TEST(refusals_leave_nothing_behind),
         RIG_TEST(a_hostile_tree_is_measured_and_removed),
         cmocka_unit_test(paths_are_worked_out_from_their_text),
