@@ -32,7 +32,7 @@ SUBMAKE := --no-print-directory -s -j$(JOBS)
 
 include verify/flags.mk
 LOGD_PACKAGES := $(VERIFY_PACKAGES) libmicrohttpd libseccomp zlib expat
-AGENT_PACKAGES := $(VERIFY_PACKAGES) libmicrohttpd libpcre2-8 libseccomp expat
+AGENT_PACKAGES := $(VERIFY_PACKAGES) libmicrohttpd libpcre2-8 libseccomp expat fuse3
 ALL_PACKAGES := $(sort $(LOGD_PACKAGES) $(AGENT_PACKAGES))
 PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(ALL_PACKAGES)))
 

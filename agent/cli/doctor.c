@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "core/text.h"
 #include "drivers/reported/hook_status.h"
+#include "run/settings.h"
 #include "sandbox/kernel.h"
 #include "sandbox/sandbox.h"
 
@@ -74,6 +75,8 @@ static const struct trial trials[] = {
 static const struct option_spec doctor_options[] = {
     {"sandbox", "NAME", "the back end to try: bwrap (the default) or docker", OPTION_LASTING},
     {"image", "NAME", "the image to try with --sandbox docker", OPTION_LASTING},
+    {"watch-reads", "HOW", "the method to try for the profile dev: decoy (the default) or stops",
+     OPTION_LASTING},
     {"hooks", NULL, "look only at the hooks, and exit 1 if one is broken", 0},
     {0},
 };
@@ -209,6 +212,27 @@ static void try_control(struct setup *setup, const struct trial *trial)
     sandbox_close(sandbox);
 }
 
+/* Opening a sandbox tries its decoy. To have none costs only speed, and so is no problem. */
+static void print_how_reads_are_watched(struct setup *setup)
+{
+    struct path folder = path_join(setup->folder, "dev");
+    struct sandbox *sandbox;
+    struct error err;
+    setup->config.profile = SANDBOX_DEV;
+    setup->config.folder = folder.text;
+    if (open_sandbox(setup, (struct sandbox_limits){0}, &sandbox, &err) != ST_OK) {
+        printf("The profile dev does not work here: %s\n", err.message);
+        setup->problems++;
+        return;
+    }
+    const struct sandbox_controls *controls = sandbox_controls(sandbox);
+    printf("Under the profile dev, reads are watched by %s", controls->reads);
+    if (controls->why_no_decoy)
+        printf(", which is slower than a decoy: %s", controls->why_no_decoy);
+    puts(".");
+    sandbox_close(sandbox);
+}
+
 static int examine(struct setup *setup)
 {
     struct sandbox *sandbox;
@@ -230,6 +254,7 @@ static int examine(struct setup *setup)
     if (controls->warning)
         printf("To fix: %s.\n", controls->warning);
     sandbox_close(sandbox);
+    print_how_reads_are_watched(setup);
     return setup->problems > 0;
 }
 
@@ -265,6 +290,8 @@ static int doctor(const struct options *options)
     struct setup setup = {.config = {.backend = options_get(options, "sandbox"),
                                      .image = options_get(options, "image")}};
     struct error err;
+    if (watch_reads_read(options, &setup.config.no_decoy, &err) != ST_OK)
+        return program_fail(&err, EXIT_USAGE);
     int exit_status = open_setup(&setup, &err) == ST_OK ? examine(&setup) : program_fail(&err, 1);
     close_setup(&setup);
     if (exit_status != EXIT_USAGE) /* Hooks are no part of the sandbox, so they decide nothing. */

@@ -140,6 +140,8 @@ static bool is_lower(const struct project_entry *entry, const char *ceiling)
     uint64_t saved, given;
     if (strcmp(entry->setting->name, "profile") == 0)
         return strcmp(entry->value, "strict") == 0;
+    if (strcmp(entry->setting->name, "watch-reads") == 0)
+        return strcmp(entry->value, "stops") == 0;
     return !entry->setting->repeats && parse(bytes_str(entry->value), &saved) &&
            parse(bytes_str(ceiling), &given) && saved < given;
 }

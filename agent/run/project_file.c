@@ -12,6 +12,7 @@ const struct project_setting project_settings[] = {
     {"profile", PROJECT_CHOICE, .is_ceiling = true, .choices = "strict, dev"},
     {"check", .kind = PROJECT_TEXT},
     {"sandbox", PROJECT_CHOICE, .is_ceiling = true, .choices = "bwrap, docker"},
+    {"watch-reads", PROJECT_CHOICE, .is_ceiling = true, .choices = "decoy, stops"},
     {"image", .kind = PROJECT_TEXT},
     {"memory", PROJECT_SIZE, .is_ceiling = true},
     {"cpus", PROJECT_NUMBER, .is_ceiling = true},

@@ -116,6 +116,7 @@ enum status confinement_load(const struct run_settings *settings, struct confine
         .backend = settings->backend,
         .image = options_get(options, "image"),
         .limits = settings->limits,
+        .no_decoy = settings->no_decoy,
         .allow_hosts = settings->allow_hosts,
         .variables = strings_view(&out->variables),
         .variable_count = out->variables.count,
@@ -171,8 +172,12 @@ enum status run_open_sandbox(struct run *run, struct error *err)
     bool has_warned = recorder_totals(run->recorder).commits > 0; /* It is opened again. */
     enum status st = has_warned ? sandbox_open(&config, &run->sandbox, err)
                                 : open_and_warn(&config, &run->sandbox, err);
-    if (st == ST_OK)
-        run->confinement.config.disk_baseline = sandbox_controls(run->sandbox)->disk_baseline;
+    if (st == ST_OK) {
+        const struct sandbox_controls *controls = sandbox_controls(run->sandbox);
+        run->confinement.config.disk_baseline = controls->disk_baseline;
+        /* A later sandbox must not see less than the `task` commit says. */
+        run->confinement.config.no_decoy = strcmp(controls->reads, SANDBOX_READS_STOPS) == 0;
+    }
     events_set_sandbox(run->events, run->sandbox);
     run_changes_set_sandbox(run->changes, run->sandbox);
     return st;

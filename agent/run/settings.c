@@ -31,6 +31,8 @@ const struct option_spec sandbox_options[] = {
      OPTION_LASTING},
     {"sandbox", "NAME", "the back end: bwrap (the default) or docker", OPTION_LASTING},
     {"image", "NAME", "the image for --sandbox docker", OPTION_LASTING},
+    {"watch-reads", "HOW", "under dev: decoy (the default, where it can be had), or stops",
+     OPTION_LASTING},
     {"memory", "SIZE", "memory for a step (default 512m; dev: half)", OPTION_LASTING},
     {"cpus", "N", "CPUs for a step (default 0.5; dev: all)", OPTION_LASTING},
     {"pids", "N", "processes and threads in a step (default 256; dev: 4096)", OPTION_LASTING},
@@ -108,6 +110,15 @@ static enum status read_profile(struct run_settings *settings, struct error *err
     settings->profile = dev ? SANDBOX_DEV : SANDBOX_STRICT;
     settings->limits =
         dev ? sandbox_dev_limits(home != NULL ? home : "/") : sandbox_default_limits();
+    return ST_OK;
+}
+
+enum status watch_reads_read(const struct options *options, bool *no_decoy, struct error *err)
+{
+    const char *how = options_get(options, "watch-reads");
+    *no_decoy = how != NULL && strcmp(how, SANDBOX_READS_STOPS) == 0;
+    if (how != NULL && !*no_decoy && strcmp(how, SANDBOX_READS_DECOY) != 0)
+        return error_set(err, ST_USAGE, "--watch-reads must be decoy or stops, not \"%s\"", how);
     return ST_OK;
 }
 
@@ -226,10 +237,10 @@ enum status run_settings_read(const struct options *options, const char *command
     };
     if (out->name != NULL && recorder_check_name(out->name, err) != ST_OK)
         return error_wrap(err, "--run-id");
-    if (read_profile(out, err) || read_limits(options, &out->limits, err) ||
-        read_log_wait(out, err) || heuristics_mode_read(options, &out->heuristics, err) ||
-        check_variables(options, err) || check_paths(out, err) ||
-        check_command_valid(out->check, err))
+    if (read_profile(out, err) || watch_reads_read(options, &out->no_decoy, err) ||
+        read_limits(options, &out->limits, err) || read_log_wait(out, err) ||
+        heuristics_mode_read(options, &out->heuristics, err) || check_variables(options, err) ||
+        check_paths(out, err) || check_command_valid(out->check, err))
         return error_status(err);
     return ST_OK;
 }

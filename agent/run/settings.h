@@ -30,6 +30,7 @@ struct run_settings {
     struct followup *followup;         /* The run that this one continues, or NULL. */
     const char *backend;
     enum sandbox_profile profile;
+    bool no_decoy; /* --watch-reads stops */
     struct sandbox_limits limits;
     const char *const *allow_hosts; /* Ends with NULL. */
     enum heuristics_mode heuristics;
@@ -55,6 +56,9 @@ MUST_CHECK enum status run_settings_read_log(const struct options *options,
 void variables_append_names(const struct options *options, struct strings *out);
 
 const char *profile_name(enum sandbox_profile profile);
+
+MUST_CHECK enum status watch_reads_read(const struct options *options, bool *no_decoy,
+                                        struct error *err);
 
 /* Leaves *mode alone if --heuristics is not set. */
 MUST_CHECK enum status heuristics_mode_read(const struct options *options,

@@ -49,6 +49,7 @@ static void put_controls(const struct run *run, struct buffer *out)
     fields_str(&map, FIELD_CPU, controls->cpu);
     fields_str(&map, FIELD_PIDS, controls->pids);
     fields_str(&map, FIELD_DISK, controls->disk);
+    fields_str(&map, FIELD_READS, controls->reads);
     if (controls->caches != NULL)
         fields_str(&map, FIELD_CACHES, controls->caches);
     fields_finish(&limits, fields_add(&map, bytes_str(FIELD_LIMITS)));

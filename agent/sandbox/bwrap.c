@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "sandbox/folders.h"
 #include "sandbox/inside/protocol.h"
+#include "sandbox/observe/decoy.h"
 #include "sandbox/payload.h"
 #include "sandbox/view.h"
 
@@ -71,10 +72,27 @@ struct layout {
     struct command *command;
 };
 
+/* The decoy keeps no content, so a file that would lie in it is mounted there. One that is mounted
+ * shows as deleted in /proc, which will not do for a program. */
+static bool can_be_written(const struct settings *settings, const char *path)
+{
+    return !settings->has_decoy || path_below(path, INIT_FOLDER) ||
+           settings_is_writable(settings, path);
+}
+
 static void add_item(void *context, const struct view_item *item)
 {
     const struct layout *layout = context;
     struct command *command = layout->command;
+    if (layout->settings->has_decoy &&
+        (item->kind == VIEW_COVER_FOLDER || item->kind == VIEW_COVER_FILE)) {
+        COMMAND_ADD(command, "--ro-bind",
+                    item->kind == VIEW_COVER_FILE ? STAGING_DECOY "/" DECOY_FILE
+                                                  : STAGING_DECOY "/" DECOY_FOLDER,
+                    item->path);
+        return;
+    }
+    bool is_new = item->kind == VIEW_NEW_FILE && can_be_written(layout->settings, item->path);
     switch (item->kind) {
     case VIEW_SHOW:
     case VIEW_SHARE:
@@ -85,6 +103,10 @@ static void add_item(void *context, const struct view_item *item)
         COMMAND_ADD(command, "--bind");
         command_overlay(command, item->source, item->own_folder);
         COMMAND_ADD(command, item->path);
+        break;
+    case VIEW_WATCHED:
+        COMMAND_ADD(command, "--bind", staging_add_decoy_overlay(&command->staging, item->source),
+                    item->path);
         break;
     case VIEW_LINK:
         COMMAND_ADD(command, "--symlink", item->source, item->path);
@@ -98,8 +120,8 @@ static void add_item(void *context, const struct view_item *item)
         COMMAND_ADD(command, "--perms", "0000", "--tmpfs", item->path, "--remount-ro", item->path);
         break;
     default:
-        add_data(command, item->kind == VIEW_NEW_FILE ? "--file" : "--ro-bind-data", item->mode,
-                 item->content, item->path);
+        add_data(command, is_new ? "--file" : "--ro-bind-data", item->mode, item->content,
+                 item->path);
     }
 }
 
@@ -140,6 +162,8 @@ static enum status bwrap_prepare(void *state, const struct sandbox_step *step,
     COMMAND_ADD(command, bwrap->program, "--unshare-all", "--unshare-user", "--disable-userns",
                 "--die-with-parent", "--new-session", "--as-pid-1", "--cap-drop", "ALL", "--uid",
                 id, "--gid", id, "--hostname", SANDBOX_HOSTNAME);
+    if (settings->has_decoy)
+        COMMAND_ADD(command, "--bind", (STAGING_DECOY "/" DECOY_ROOT), "/", "--tmpfs", INIT_FOLDER);
     add_system(bwrap, command);
     const struct view view = {settings, &bwrap->system, "compat", add_item,
                               &(struct layout){settings, command}};
@@ -148,6 +172,8 @@ static enum status bwrap_prepare(void *state, const struct sandbox_step *step,
         add_original_path(&view, command);
     if (st == ST_OK)
         st = view_add_files(&view, step, err);
+    if (settings->has_decoy)
+        COMMAND_ADD(command, "--remount-ro", INIT_FOLDER);
     COMMAND_ADD(command, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir",
                 settings->workspace[0] ? SANDBOX_WORKSPACE : "/tmp", INIT_PATH);
     return command->argv.failed ? error_no_memory(err) : st;

@@ -20,6 +20,19 @@ bool folders_source(const struct settings *settings, enum scratch_folder folder,
     return true;
 }
 
+mode_t folders_type_of(const struct settings *settings, const char *path)
+{
+    struct path top;
+    struct stat info;
+    for (enum scratch_folder i = 0; i < SCRATCH_FOLDER_COUNT; i++) {
+        const char *rest = path_below(path, scratch_folders[i]);
+        if (rest && folders_source(settings, i, &top) &&
+            lstat(path_format("%s%s", top.text, rest).text, &info) == 0)
+            return info.st_mode & S_IFMT;
+    }
+    return 0;
+}
+
 struct path folders_script(const struct settings *settings)
 {
     return path_join(settings->folder, "script");
@@ -71,6 +84,9 @@ enum status folders_make(const struct settings *settings, struct error *err)
         if (folders_source(settings, i, &path) &&
             (mkdir(path.text, 0755) != 0 || !give_to_steps(AT_FDCWD, path.text)))
             return error_system(err, errno, "make %s", path.text);
+    /* The decoy lies under a folder only if that is there from the start: see ~/.config/gcloud. */
+    if (settings->has_decoy && !folders_clear_way(settings, SANDBOX_HOME "/.config", S_IFDIR))
+        return error_system(err, errno, "make ~/.config for the steps");
     for (size_t i = 0; i < settings->extras.count; i++) {
         const struct extra *extra = &settings->extras.items[i];
         if ((extra->kind == EXTRA_CACHE && !make_cache(settings, i)) ||
@@ -107,14 +123,18 @@ static void unlock(const char *path)
         chmod(path, (info.st_mode & ACCESSPERMS) | S_IRWXU);
 }
 
-void folders_unlock(const struct settings *settings)
+void folders_unlock(const struct settings *settings, int root)
 {
     struct path path;
     if (settings->workspace[0])
         unlock(settings->workspace);
-    for (enum scratch_folder i = 0; i < SCRATCH_FOLDER_COUNT; i++)
-        if (folders_source(settings, i, &path))
-            unlock(path.text);
+    for (enum scratch_folder i = 0; i < SCRATCH_FOLDER_COUNT; i++) {
+        if (!folders_source(settings, i, &path))
+            continue;
+        if (root >= 0)
+            unlock(path_format("/proc/self/fd/%d%s", root, scratch_folders[i]).text);
+        unlock(path.text);
+    }
 }
 
 /* Leaves an entry of that type in the folder; for a link, which the back end makes, none. */

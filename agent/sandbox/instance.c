@@ -75,6 +75,20 @@ static enum status open_descriptors(struct instance *instance, struct error *err
     return ST_OK;
 }
 
+static enum status open_decoy(struct instance *instance, struct error *err)
+{
+    const struct instance_config *config = instance->config;
+    int fd;
+    if (!config->settings.has_decoy)
+        return ST_OK;
+    if (decoy_start(&config->settings, instance->control_fd, &instance->decoy, &fd, err) != ST_OK)
+        return error_status(err);
+    if (config->decoy_disarmed)
+        decoy_disarm(instance->decoy);
+    staging_add_decoy(&instance->command.staging, command_pass_fd(&instance->command, fd));
+    return ST_OK;
+}
+
 static enum status prepare(struct instance *instance, const struct sandbox_step *step,
                            struct error *err)
 {
@@ -86,7 +100,7 @@ static enum status prepare(struct instance *instance, const struct sandbox_step 
         instance->secrets_hash = view_secrets_hash(settings);
     if (cgroup_create(&instance->cgroup, &config->hierarchy, &settings->limits, err) ||
         open_descriptors(instance, err) || build_setup(config, &instance->setup, err) ||
-        proxy_open(settings, &instance->proxy, err) ||
+        open_decoy(instance, err) || proxy_open(settings, &instance->proxy, err) ||
         config->backend->prepare(config->backend_state, step, &instance->command, err))
         return error_status(err);
     if (config->backend->has_engine)
@@ -137,6 +151,7 @@ enum status instance_start(struct instance_config *config, const struct sandbox_
         .cgroup = &instance->cgroup,
         .scratch = &instance->scratch,
         .proxy = instance->proxy,
+        .decoy = instance->decoy,
         .control_fd = instance->control_fd,
         .setup = buffer_view(&instance->setup),
         .changed_fds = {instance->changed_fds[0], instance->changed_fds[1]},
@@ -151,13 +166,18 @@ enum status instance_start(struct instance_config *config, const struct sandbox_
 }
 
 enum status instance_send(struct instance *instance, const struct sandbox_step *step,
-                          const int streams[STREAM_COUNT], struct error *err)
+                          bool stops_at_reads, const int streams[STREAM_COUNT], struct error *err)
 {
     struct buffer arguments = {0};
     struct step_message message;
     step_message_init(&message);
     message.command.argument_count = append_strings(&arguments, step->argv);
     message.command.argument_bytes = arguments.len;
+    if (stops_at_reads && !instance->has_read_filter) {
+        instance->has_read_filter = true;
+        message.command.filter_bytes = instance->config->read_filter.len;
+        buffer_append(&arguments, buffer_view(&instance->config->read_filter));
+    }
     message.command.has_terminal = step->terminal;
     struct cmsghdr rights = {CMSG_LEN(STREAM_COUNT * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
     memcpy(message.control, &rights, sizeof rights);
@@ -189,13 +209,15 @@ void instance_stop(struct instance *instance)
 {
     if (!instance)
         return;
-    const struct instance_config *config = instance->config;
+    struct instance_config *config = instance->config;
     monitor_finish(instance->monitor);
     tracer_finish(instance->tracer);
     proxy_close(instance->proxy);
     if (config->backend->finish)
         config->backend->finish(config->backend_state);
     scratch_close(&instance->scratch);
+    config->decoy_disarmed |= decoy_is_disarmed(instance->decoy);
+    decoy_stop(instance->decoy);
     cgroup_remove(&instance->cgroup);
     command_free(&instance->command);
     buffer_free(&instance->setup);

@@ -14,6 +14,9 @@ struct instance_config {
     void *backend_state;
     struct hierarchy hierarchy; /* Empty if an engine makes the cgroups. */
     struct buffer filter;
+    /* With a decoy: the filter to add once that is disarmed, and whether one has been. */
+    struct buffer read_filter;
+    bool decoy_disarmed;
     struct disk_account disk;
     struct growth growth;
 };
@@ -28,6 +31,8 @@ struct instance {
     struct scratch scratch;
     struct meter meter;
     struct proxy *proxy;
+    struct decoy *decoy; /* Or NULL. */
+    bool has_read_filter;
     struct tracer *tracer;
     struct monitor *monitor;
     int control_fd;
@@ -43,7 +48,8 @@ MUST_CHECK enum status instance_start(struct instance_config *config,
 
 /* Has process 1 start the step's command, with these as its descriptors 0 to 2. */
 MUST_CHECK enum status instance_send(struct instance *instance, const struct sandbox_step *step,
-                                     const int streams[STREAM_COUNT], struct error *err);
+                                     bool stops_at_reads, const int streams[STREAM_COUNT],
+                                     struct error *err);
 
 /* For one that ended before it started a step: why, and the fix if one is known. */
 MUST_CHECK enum status instance_explain(struct instance *instance, struct error *err);

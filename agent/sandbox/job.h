@@ -27,6 +27,7 @@ struct job {
     uint64_t step;
     const struct sandbox_agent *agent; /* If it is an agent's own, or NULL. */
     uint64_t own_timeout_ms;           /* In place of the sandbox's limit, or 0. */
+    bool stops_at_reads; /* It began with the filter for that, as the decoy was disarmed. */
     _Atomic enum job_phase phase;
     _Atomic enum job_stop stop; /* Set by tracer_stop(). */
 

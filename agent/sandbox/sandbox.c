@@ -3,6 +3,7 @@
 #include "sandbox/caches.h"
 #include "sandbox/folders.h"
 #include "sandbox/observe/calls.h"
+#include "sandbox/observe/reads.h"
 #include "sandbox/supervise.h"
 #include "sandbox/view.h"
 
@@ -27,6 +28,7 @@ struct sandbox {
     int cgroup_versions[CONTROLLER_COUNT]; /* As the last instance had them. */
     struct sandbox_controls controls;
     char warning[400];
+    char why_no_decoy[sizeof(struct error)];
 };
 
 /* False if the sandbox is halted. */
@@ -133,7 +135,7 @@ enum status sandbox_execute(struct sandbox *sandbox, const struct sandbox_step *
         return error_set(err, ST_USAGE, "the step has no command");
     if (folders_set_script(settings, step->script, err) != ST_OK)
         return error_status(err);
-    folders_unlock(settings);
+    folders_unlock(settings, sandbox->instance ? tracer_root(sandbox->instance->tracer) : -1);
     drop_unfit_instance(sandbox, step);
 
     sigset_t before;
@@ -190,6 +192,8 @@ static void describe_controls(struct sandbox *sandbox)
         .cpu = cpu ? cpu : "none",
         .pids = pids ? pids : "rlimit",
         .disk = "polling",
+        .reads = sandbox->shared.settings.has_decoy ? SANDBOX_READS_DECOY : SANDBOX_READS_STOPS,
+        .why_no_decoy = sandbox->why_no_decoy[0] ? sandbox->why_no_decoy : NULL,
         .warning = full ? NULL : sandbox->warning,
         .limits = sandbox->shared.settings.limits,
         .shared = full ? (struct sandbox_limits){0} : cgroup_own_limits(),
@@ -209,22 +213,35 @@ static enum status choose_backend(struct sandbox *sandbox, const struct sandbox_
     return error_set(err, ST_USAGE, "unknown sandbox \"%s\": use bwrap or docker", config->backend);
 }
 
+static void count_read(void *count, uint64_t step, enum sandbox_class class,
+                       const struct sandbox_attempt *attempt)
+{
+    (void)step;
+    (void)attempt;
+    *(atomic_int *)count += class == SANDBOX_USER_FILES;
+}
+
 /* The trial must not fail for a short time limit, nor lose its message to a small output limit. It
- * is no step of the run, so the sink hears nothing of it. */
+ * is no step of the run, so the sink hears nothing of it. A decoy has to show that it works. */
 static enum status try_empty_step(struct sandbox *sandbox, struct error *err)
 {
     struct sandbox_limits *limits = &sandbox->shared.settings.limits;
     struct sandbox_limits asked = *limits;
     struct sandbox_sink sink = sandbox->shared.settings.sink;
-    sandbox->shared.settings.sink = (struct sandbox_sink){0};
+    bool has_decoy = sandbox->shared.settings.has_decoy;
+    const char *script = has_decoy ? "true </etc/shadow; true <" SANDBOX_HOME "/.ssh; true" : "";
+    atomic_int reads = 0;
+    sandbox->shared.settings.sink = (struct sandbox_sink){count_read, .context = &reads};
     limits->timeout_ms = sandbox_default_limits().timeout_ms;
     limits->output_bytes = sandbox_default_limits().output_bytes;
-    const struct sandbox_step step = {.argv = (const char *const[]){"/bin/sh", "-c", "", NULL}};
+    const struct sandbox_step step = {.argv = (const char *const[]){"/bin/sh", "-c", script, NULL}};
     struct sandbox_result result;
     enum status st = sandbox_execute(sandbox, &step, &result, err);
     if (st == ST_OK && result.exit_status != 0)
         st = error_set(err, ST_IO, "an empty step exits %d in the sandbox: %.*s",
                        result.exit_status, BYTES_ARG(bytes_trim(buffer_view(&result.err.head))));
+    if (st == ST_OK && has_decoy && reads != 2)
+        st = error_set(err, ST_IO, "the decoy did not see a denied read");
     sandbox_result_free(&result);
     set_instance(sandbox, NULL);
     *limits = asked;
@@ -239,19 +256,42 @@ void sandbox_claim_cgroup(const char *backend)
         hierarchy_acquire(&hierarchy);
 }
 
+static enum status use_stops(struct sandbox *sandbox, const char *why_no_decoy, struct error *err)
+{
+    snprintf(sandbox->why_no_decoy, sizeof sandbox->why_no_decoy, "%s", why_no_decoy);
+    sandbox->shared.settings.has_decoy = false;
+    return calls_build_filter(true, &sandbox->shared.filter, err);
+}
+
+static enum status choose_reads(struct sandbox *sandbox, const struct sandbox_config *config,
+                                struct error *err)
+{
+    struct instance_config *shared = &sandbox->shared;
+    if (config->profile != SANDBOX_DEV || config->no_decoy)
+        return use_stops(sandbox, "", err);
+    const char *obstacle = shared->backend->has_engine ? "none can be mounted in a container"
+                                                       : reads_obstacle(&shared->settings);
+    if (obstacle)
+        return use_stops(sandbox, obstacle, err);
+    shared->settings.has_decoy = true;
+    enum status st = calls_build_filter(false, &shared->filter, err);
+    return st == ST_OK ? calls_build_filter(true, &shared->read_filter, err) : st;
+}
+
+/* Does without the overlays on caches, and without the decoy, if the trial fails with them. */
 static enum status try_out(struct sandbox *sandbox, const struct sandbox_config *config,
                            struct error *err)
 {
     struct settings *settings = &sandbox->shared.settings;
     const char *caches = caches_exist(settings) ? "overlay" : NULL;
-    enum status st = disk_account_open(settings, &sandbox->shared.disk, err);
-    if (st == ST_OK)
-        st = try_empty_step(sandbox, err);
-    if (st != ST_OK && strstr(err->message, STAGING_OVERLAY_FAILED)) {
-        caches = caches_copy(settings, config->copy_cache) ? "copy" : "empty";
-        st = disk_account_open(settings, &sandbox->shared.disk, err);
-        if (st == ST_OK)
-            st = try_empty_step(sandbox, err);
+    enum status st;
+    while ((st = disk_account_open(settings, &sandbox->shared.disk, err)) == ST_OK &&
+           (st = try_empty_step(sandbox, err)) != ST_OK) {
+        if (settings->cache_method == CACHES_OVERLAY &&
+            strstr(err->message, STAGING_OVERLAY_FAILED))
+            caches = caches_copy(settings, config->copy_cache) ? "copy" : "empty";
+        else if (!settings->has_decoy || use_stops(sandbox, err->message, err) != ST_OK)
+            break;
     }
     struct disk_account *disk = &sandbox->shared.disk;
     uint64_t baseline = config->disk_baseline
@@ -288,7 +328,7 @@ enum status sandbox_open(const struct sandbox_config *config, struct sandbox **o
     if (st == ST_OK)
         st = choose_backend(sandbox, config, err);
     if (st == ST_OK)
-        st = calls_build_filter(&sandbox->shared.filter, err);
+        st = choose_reads(sandbox, config, err);
     if (st == ST_OK && !sandbox->shared.backend->has_engine) {
         hierarchy_acquire(&sandbox->shared.hierarchy);
         sandbox_clear_stale();
@@ -325,5 +365,6 @@ void sandbox_close(struct sandbox *sandbox)
     growth_free(&sandbox->shared.growth);
     settings_free(&sandbox->shared.settings);
     buffer_free(&sandbox->shared.filter);
+    buffer_free(&sandbox->shared.read_filter);
     free(sandbox);
 }

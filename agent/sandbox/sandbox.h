@@ -71,6 +71,7 @@ struct sandbox_config {
     const char *program; /* The back end's executable. NULL looks in /usr, then along PATH. */
     enum sandbox_profile profile;
     struct sandbox_limits limits;
+    bool no_decoy; /* Stop at every read, as SANDBOX_STRICT does, even if a decoy can be had. */
 
     /* Absolute paths on the host, free of links. Steps start in `workspace`, or in /tmp if it is
      * NULL. `workspace_source` is the folder that it is a copy of, and may be NULL. */
@@ -106,6 +107,9 @@ struct sandbox_config {
     struct sandbox_sink sink;
 };
 
+#define SANDBOX_READS_DECOY "decoy"
+#define SANDBOX_READS_STOPS "stops"
+
 /* What is really in force. The strings last until sandbox_close(). */
 struct sandbox_controls {
     const char *backend; /* "bwrap" or "docker" */
@@ -115,6 +119,8 @@ struct sandbox_controls {
     const char *cpu;     /* "cgroup-v2", "cgroup-v1" or "none" */
     const char *pids;    /* "cgroup-v2", "cgroup-v1" or "rlimit" */
     const char *disk;    /* "polling" */
+    const char *reads; /* How a denied read is seen: SANDBOX_READS_DECOY or SANDBOX_READS_STOPS. */
+    const char *why_no_decoy; /* For people, if one was wanted and could not be had; or NULL. */
     const char *warning; /* One line for the user on what is reduced and the fix; NULL if full. */
     const char *caches;  /* "overlay", "copy" or "empty"; NULL if there are none. */
     const struct extras *extras; /* Those that are shown. */

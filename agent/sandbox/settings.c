@@ -136,7 +136,7 @@ static enum status add_mount(struct settings *settings, const char *given, struc
     if (settings_is_reserved(path) || settings_is_reserved(real) || path_below(real, "/run"))
         return error_set(err, ST_USAGE,
                          "the sandbox keeps this place to itself; name the toolchain's own folder");
-    survey_mount(real, &settings->hidden, &settings->channels);
+    settings->mounts_hold_ssh |= survey_mount(real, &settings->hidden, &settings->channels);
     for (size_t i = 0; i < settings->hidden.count; i++)
         if (path_below(real, settings->hidden.items[i]))
             return error_set(err, ST_USAGE, "no step may see %s", settings->hidden.items[i]);

@@ -31,11 +31,13 @@ struct settings {
     struct strings mounts;        /* As the step sees them. */
     struct strings mount_sources; /* The same on the host, without links. */
     struct strings channels;      /* The sockets and pipes that were in them at the start. */
+    bool mounts_hold_ssh;         /* Some folder in them is named .ssh. */
     struct extras extras; /* Those that can be shown, outermost first. Sources have no links. */
     enum {
         CACHES_OVERLAY, /* The step's writes are laid over the host's folder. */
         CACHES_PLAIN,   /* Each is a folder of the run's own: a copy, or empty. */
     } cache_method;
+    bool has_decoy; /* Denied reads are seen by observe/decoy.h, and not by the filter. */
     struct strings hidden;
     struct strings variables; /* A step's whole environment. */
     char user_home[PATH_MAX]; /* The invoking user's, or "". */

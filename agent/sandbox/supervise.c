@@ -88,7 +88,8 @@ static bool launch(struct supervision *self, const struct sandbox_step *step)
                     tracer_expect(instance->tracer, self->job);
     /* If this fails, the sandbox is dying. Should it not be, it must not get half a step. */
     struct error unsent;
-    if (expected && instance_send(instance, step, theirs, &unsent) != ST_OK)
+    if (expected &&
+        instance_send(instance, step, self->job->stops_at_reads, theirs, &unsent) != ST_OK)
         shutdown(instance->control_fd, SHUT_WR);
     for (size_t i = 0; i < STREAM_COUNT; i++)
         io_close(&theirs[i]);
@@ -110,6 +111,7 @@ enum status supervise(struct instance *instance, const struct sandbox_step *step
     if (!self.job)
         return error_no_memory(err);
     self.job->agent = step->agent;
+    self.job->stops_at_reads = decoy_is_disarmed(instance->decoy);
     self.job->own_timeout_ms = result->own_timeout_ms = step->timeout_ms;
     self.job->watched.streams.limit_bytes =
         MIN(self.settings->limits.output_bytes, LATE_OUTPUT_BYTES);

@@ -58,6 +58,7 @@ void survey_linked_files(const char *folder, struct strings *out)
 struct search {
     struct strings *hidden;
     struct strings *channels;
+    bool has_ssh;
     struct stat *known; /* What was hidden when the search began. */
     size_t known_count;
 };
@@ -65,6 +66,7 @@ struct search {
 static void note_if_unsafe(void *context, const char *path, const struct stat *info)
 {
     struct search *search = context;
+    search->has_ssh |= strcmp(basename(path), ".ssh") == 0;
     if (S_ISSOCK(info->st_mode) || S_ISFIFO(info->st_mode))
         strings_add(search->channels, path);
     for (size_t i = 0; i < search->known_count; i++) {
@@ -77,9 +79,10 @@ static void note_if_unsafe(void *context, const char *path, const struct stat *i
     }
 }
 
-void survey_mount(const char *source, struct strings *hidden, struct strings *channels)
+bool survey_mount(const char *source, struct strings *hidden, struct strings *channels)
 {
-    struct search search = {hidden, channels, calloc(hidden->count + 1, sizeof(struct stat)), 0};
+    struct search search = {hidden, channels,
+                            .known = calloc(hidden->count + 1, sizeof(struct stat))};
     for (size_t i = 0; search.known && i < hidden->count; i++)
         search.known_count += stat(hidden->items[i], &search.known[search.known_count]) == 0;
     struct stat info;
@@ -88,4 +91,5 @@ void survey_mount(const char *source, struct strings *hidden, struct strings *ch
     if (!search.known || !walk((struct survey){source, SIZE_MAX, note_if_unsafe, &search}))
         hidden->failed = true;
     free(search.known);
+    return search.has_ssh;
 }

@@ -9,7 +9,8 @@
 void survey_linked_files(const char *folder, struct strings *out);
 
 /* Adds to `channels` the sockets and pipes in a mount, which being read-only does not close, and to
- * `hidden` the other names that hard links and bind mounts give to what is already there. */
-void survey_mount(const char *source, struct strings *hidden, struct strings *channels);
+ * `hidden` the other names that hard links and bind mounts give to what is already there.
+ * Returns whether anything in it is named .ssh. */
+bool survey_mount(const char *source, struct strings *hidden, struct strings *channels);
 
 #endif

@@ -5,6 +5,7 @@
 #include "sandbox/inside/protocol.h"
 #include "sandbox/observe/credentials.h"
 #include "sandbox/observe/dns.h"
+#include "sandbox/observe/reads.h"
 #include "sandbox/payload.h"
 
 #include <errno.h>
@@ -100,7 +101,10 @@ static void add_accounts(const struct view *view)
     snprintf(text, sizeof text, "passwd: %s\ngroup: %s\nshadow: %s\nhosts: files dns\n", module,
              module, module);
     add_file(view, "/etc/nsswitch.conf", 0644, text);
-    add_file(view, "/etc/shadow", 0, "");
+    if (settings->has_decoy)
+        add(view, (struct view_item){VIEW_COVER_FILE, .path = "/etc/shadow"});
+    else
+        add_file(view, "/etc/shadow", 0, "");
     if (settings->profile == SANDBOX_STRICT) {
         add_file(view, "/etc/passwd", 0, "");
         return;
@@ -137,6 +141,8 @@ static void add_own_parts(const struct view *view, const struct sandbox_step *st
                                      .mode = 0644});
     for (enum scratch_folder i = 0; i < SCRATCH_FOLDER_COUNT; i++) {
         enum view_kind kind = folders_source(settings, i, &source) ? VIEW_SHARE : VIEW_IN_MEMORY;
+        if (settings->has_decoy && reads_watch_folder(settings, i))
+            kind = VIEW_WATCHED;
         add(view, (struct view_item){kind, scratch_folders[i], .source = source.text});
     }
     if (settings->workspace[0])
@@ -167,10 +173,13 @@ static void add_covers(const struct view *view, struct strings *secrets, const c
         char path[2 * PATH_MAX];
         struct stat info;
         snprintf(path, sizeof path, "%s%s", shown, path_below(real, source));
-        if (!covered && stat(real, &info) == 0)
-            add(view,
-                (struct view_item){S_ISDIR(info.st_mode) ? VIEW_COVER_FOLDER : VIEW_COVER_FILE,
-                                   .path = path});
+        if (covered || stat(real, &info) != 0)
+            continue;
+        enum view_kind kind = S_ISDIR(info.st_mode) ? VIEW_COVER_FOLDER : VIEW_COVER_FILE;
+        /* The decoy is not asked about a connect(), and so could not deny it. */
+        if (S_ISSOCK(info.st_mode) && view->settings->has_decoy)
+            kind = VIEW_REPLACE_FILE;
+        add(view, (struct view_item){kind, .path = path});
     }
     secrets->failed |= inside.failed;
     strings_free(&inside);

@@ -12,6 +12,7 @@ enum view_kind {
     VIEW_SHARE,     /* The folder `source`, writable. */
     VIEW_OVERLAY,   /* The folder `source`, with the writes going to `own_folder` (folders_cache()).
                      */
+    VIEW_WATCHED,   /* As VIEW_SHARE, with the decoy under it. Only with settings->has_decoy. */
     VIEW_LINK,      /* To `source`. */
     VIEW_IN_MEMORY, /* A new, writable folder. */
     VIEW_COVER_FOLDER, /* With one that cannot be opened. There is no source. */

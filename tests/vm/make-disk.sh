@@ -12,6 +12,7 @@ system="linux-image-amd64 systemd-sysv udev dbus-user-session libpam-systemd app
 system="$system openssh-server sudo"
 # The guest has no network, so what the package depends on must be there already.
 needed="bubblewrap git libsodium23 libmicrohttpd12 libcurl4 libcbor0.* libjansson4 libsqlite3-0"
+needed="$needed libfuse3-[0-9]"
 tests="python3-pytest python3-venv python3-cbor2 python3-nacl python3-zstandard gcc libc6-dev make"
 tests="$tests nodejs openssl curl docker.io"
 

@@ -300,6 +300,7 @@ static void print_sandbox(struct bytes task)
         fputs("none recorded", stdout);
     print_field(", level ", sandbox, FIELD_LEVEL);
     print_field(", profile ", sandbox, FIELD_PROFILE);
+    print_field(", reads watched by ", sandbox, FIELD_READS);
     print_field("; heuristics: ", task, FIELD_HEURISTICS);
     putchar('\n');
 }

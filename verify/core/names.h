@@ -111,6 +111,7 @@
 #define FIELD_PROGRAMS "programs"
 #define FIELD_PROMPT_TOKENS "prompt_tokens"
 #define FIELD_PROVIDER_TOOLS "provider_tools"
+#define FIELD_READS "reads"
 #define FIELD_REASON "reason"
 #define FIELD_RECEIVED "received"
 #define FIELD_REFUSED "refused"

@@ -69,6 +69,15 @@ static void lower_limit(unsigned resource, rlim_t value)
         die("setrlimit");
 }
 
+static void add_filter(struct sock_filter *filter, size_t bytes)
+{
+    struct sock_fprog program = {(unsigned short)(bytes / sizeof *filter), filter};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0)
+        die("install the seccomp filter");
+    free(filter);
+}
+
 static void confine(const struct setup_header *header, struct sock_filter *filter)
 {
     /* 1, unlike 0, also keeps a crash from the host's core dump handler. */
@@ -81,10 +90,7 @@ static void confine(const struct setup_header *header, struct sock_filter *filte
      * they could change what a later step runs. */
     if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) != 0)
         die("become undumpable");
-    struct sock_fprog program = {(unsigned short)(header->filter_bytes / sizeof *filter), filter};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0)
-        die("install the seccomp filter");
+    add_filter(filter, header->filter_bytes);
 }
 
 /* A short-lived child leads the group. If the command did, it could not call setsid(). */
@@ -138,6 +144,8 @@ static void start_next_step(int own_group)
     char **arguments = split(text, message.command.argument_count);
     if (!arguments[0])
         die("no command");
+    if (message.command.filter_bytes > 0)
+        add_filter(receive(message.command.filter_bytes), message.command.filter_bytes);
 
     pid_t command = fork();
     if (command < 0)

@@ -2,7 +2,8 @@
  *
  * The first process sends one byte on CONTROL_FD, which tells the agent its process ID. Once it is
  * traced, it is sent a struct setup_header, the seccomp filter and the variables. Then, for each
- * step, it is sent a struct step_message and the arguments. Each string ends with a NUL.
+ * step, it is sent a struct step_message, the arguments and perhaps a further filter. Each string
+ * ends with a NUL.
  *
  * In a container it inherits nothing. Given a socket's path as its argument, it first connects
  * there to make CONTROL_FD.
@@ -26,6 +27,7 @@
 /* Two sockets that are made before that byte is sent, for the agent to listen on. */
 #define PROXY_FD 4
 #define GATEWAY_FD 5
+#define INIT_FOLDER "/nightlog"
 #define INIT_PATH "/nightlog/init"
 #define INIT_READ "read"
 #define INIT_EDIT "edit"
@@ -46,6 +48,7 @@ struct step_message { /* It points into itself. */
     struct {
         uint64_t argument_count;
         uint64_t argument_bytes;
+        uint64_t filter_bytes; /* It holds for this step and all later ones. */
         uint64_t has_terminal; /* Not 0: the streams are to be its controlling terminal. */
     } command;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(3 * sizeof(int))]; /* The three streams. */

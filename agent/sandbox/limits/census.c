@@ -5,12 +5,14 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -117,6 +119,16 @@ static bool first_sight(void **seen, ino_t inode)
     return true;
 }
 
+/* An overlay's files have device numbers of their own. The sandbox's overlays write to its disk. */
+static bool is_in_overlay(int folder, const char *name)
+{
+    struct statfs info;
+    int fd = openat(folder, name, O_PATH | O_CLOEXEC);
+    bool found = fd >= 0 && fstatfs(fd, &info) == 0 && info.f_type == OVERLAYFS_SUPER_MAGIC;
+    io_close(&fd);
+    return found;
+}
+
 uint64_t census_deleted_files(int proc, dev_t device)
 {
     uint64_t bytes = 0;
@@ -126,8 +138,9 @@ uint64_t census_deleted_files(int proc, dev_t device)
         DIR *fds = list_of_process(proc, pid, "fd");
         for (const char *fd; (fd = next_number(fds));) {
             struct stat info;
-            if (fstatat(dirfd(fds), fd, &info, 0) == 0 && info.st_dev == device &&
-                info.st_nlink == 0 && first_sight(&seen, info.st_ino))
+            if (fstatat(dirfd(fds), fd, &info, 0) == 0 && info.st_nlink == 0 &&
+                (info.st_dev == device || is_in_overlay(dirfd(fds), fd)) &&
+                first_sight(&seen, info.st_ino))
                 bytes += (uint64_t)info.st_blocks * 512;
         }
     }

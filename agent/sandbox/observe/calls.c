@@ -27,6 +27,7 @@
 #endif
 
 #define X32_BIT UINT64_C(0x40000000)
+#define WRITING_FLAGS (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) /* O_TMPFILE needs one of them. */
 #define NEW_NAMESPACES                                                                             \
     (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID |  \
      CLONE_NEWNET)
@@ -182,8 +183,34 @@ bool call_is_native(uint32_t architecture, uint64_t number)
     return architecture == seccomp_arch_native() && (number < X32_BIT || (int32_t)number == -1);
 }
 
-static int add_rule(scmp_filter_ctx filter, const struct call *call)
+bool call_only_reads(const struct call *call, const uint64_t arguments[6])
 {
+    if (call && call->kind == CALL_LOOK)
+        return (int)arguments[0] == AT_FDCWD;
+    return call && call->kind == CALL_OPEN && !(arguments[call->flags - 1] & WRITING_FLAGS);
+}
+
+static int add_rules_for_writing(scmp_filter_ctx filter, const struct call *call)
+{
+    int code = 0;
+    for (uint64_t flag = 1; code == 0 && flag <= WRITING_FLAGS; flag <<= 1)
+        if (flag & WRITING_FLAGS)
+            code = seccomp_rule_add(filter, SCMP_ACT_TRACE(0), call->number, 1,
+                                    SCMP_CMP(call->flags - 1U, SCMP_CMP_MASKED_EQ, flag, flag));
+#ifdef __aarch64__ /* tracee_last_call() could not tell the descriptor. */
+    if (code == 0)
+        code = seccomp_rule_add(filter, SCMP_ACT_TRACE(0), call->number, 1,
+                                SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_C(1) << 31, 0));
+#endif
+    return code != 0 ? code : seccomp_syscall_priority(filter, call->number, UINT8_MAX);
+}
+
+static int add_rule(scmp_filter_ctx filter, const struct call *call, bool stops_at_reads)
+{
+    if (!stops_at_reads && call->kind == CALL_LOOK)
+        return 0;
+    if (!stops_at_reads && call->kind == CALL_OPEN)
+        return add_rules_for_writing(filter, call);
     if (call->limit) /* With no new limit it is getrlimit(), which every program calls. */
         return seccomp_rule_add(filter, SCMP_ACT_TRACE(0), call->number, 1,
                                 SCMP_CMP(call->limit - 1U, SCMP_CMP_NE, 0, 0));
@@ -206,14 +233,14 @@ static int add_rule(scmp_filter_ctx filter, const struct call *call)
     }
 }
 
-enum status calls_build_filter(struct buffer *out, struct error *err)
+enum status calls_build_filter(bool stops_at_reads, struct buffer *out, struct error *err)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     if (!filter)
         return error_no_memory(err);
     int code = -seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_TRACE(0));
     for (size_t i = 0; code == 0 && i < COUNT_OF(calls); i++)
-        code = -add_rule(filter, &calls[i]);
+        code = -add_rule(filter, &calls[i], stops_at_reads);
     int fd = memfd_create("filter", MFD_CLOEXEC);
     if (code == 0)
         code = fd < 0 ? errno : -seccomp_export_bpf(filter, fd);

@@ -50,8 +50,12 @@ struct call {
 
 const struct call *call_find(uint64_t number); /* Or NULL. */
 bool call_is_native(uint32_t architecture, uint64_t number);
+/* Whether it is an open for reading or a look by path. `call` may be NULL. */
+bool call_only_reads(const struct call *call, const uint64_t arguments[6]);
 
-/* The BPF program. Without a tracer, every call that it would report fails with ENOSYS. */
-MUST_CHECK enum status calls_build_filter(struct buffer *out, struct error *err);
+/* The BPF program. Without a tracer, every call that it would report fails with ENOSYS. Unless it
+ * `stops_at_reads`, it lets through the calls that only read. */
+MUST_CHECK enum status calls_build_filter(bool stops_at_reads, struct buffer *out,
+                                          struct error *err);
 
 #endif

@@ -68,6 +68,52 @@ const char *credential_kind(const struct settings *settings, const char *path)
     return NULL;
 }
 
+static bool overlaps_any(const char *path, const char *const *places, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (path_overlaps(path, places[i]))
+            return true;
+    return false;
+}
+
+bool credential_is_near_home(const struct settings *settings, const char *path)
+{
+    const char *rest = within_home(settings, path);
+    if (!rest) /* "/home" and "/home/NAME", or what is above the user's own. */
+        return path_below(path, "/home") || path_below(settings->user_home, path);
+    return overlaps_any(rest, keys, COUNT_OF(keys)) ||
+           (!path_below(path, SANDBOX_HOME) && overlaps_any(rest, logins, COUNT_OF(logins)));
+}
+
+bool credential_is_near(const struct settings *settings, const char *path)
+{
+    static const char *const key_folders[] = {"/etc/ssh", "/.ssh"};
+    for (size_t i = 0; i < settings->hidden.count; i++)
+        if (path_below(settings->hidden.items[i], path) &&
+            !settings_is_reserved(settings->hidden.items[i]))
+            return true;
+    return credential_kind(settings, path) || credential_is_near_home(settings, path) ||
+           overlaps_any(path, system_secrets, COUNT_OF(system_secrets)) ||
+           overlaps_any(path, key_folders, COUNT_OF(key_folders));
+}
+
+static bool has_part(const char *const *paths, size_t count, const char *name)
+{
+    size_t len = strlen(name);
+    for (size_t i = 0; i < count; i++)
+        for (const char *part = paths[i]; (part = strchr(part, '/'));)
+            if (strncmp(++part, name, len) == 0 && (part[len] == '/' || part[len] == '\0'))
+                return true;
+    return false;
+}
+
+bool credential_has_part(const struct settings *settings, const char *name)
+{
+    return has_part(keys, COUNT_OF(keys), name) || has_part(logins, COUNT_OF(logins), name) ||
+           has_part(&(const char *){settings->user_home}, 1, name) ||
+           has_part(strings_view(&settings->hidden), settings->hidden.count, name);
+}
+
 void credentials_list(const char *home, struct strings *out)
 {
     for (size_t i = 0; i < COUNT_OF(keys); i++)

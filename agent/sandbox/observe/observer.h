@@ -4,6 +4,7 @@
 
 #include "sandbox/limits/growth.h"
 #include "sandbox/observe/calls.h"
+#include "sandbox/observe/decoy.h"
 #include "sandbox/observe/endpoints.h"
 #include "sandbox/observe/gateway_port.h"
 #include "sandbox/proxy/proxy.h"
@@ -22,6 +23,7 @@ struct observer {
     struct endpoints own; /* Sockets in the sandbox. */
     struct growth *growth;
     struct gateway_port *gateway; /* Or NULL. */
+    struct decoy *decoy;          /* Or NULL. */
 };
 
 /* One system call of one thread. */

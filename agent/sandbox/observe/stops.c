@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "sandbox/kernel.h"
 #include "sandbox/observe/network.h"
+#include "sandbox/observe/reads.h"
 #include "sandbox/observe/tracee.h"
 #include "sandbox/observe/writes.h"
 
@@ -110,6 +111,7 @@ static void on_filtered_call(struct tracer *tracer, struct thread *thread)
         if (event->call->kind == CALL_ENTRY) /* It may be about to delete what filled a folder. */
             scratch_check(tracer->config.scratch, &tracer->config.settings->sink,
                           only_step(tracer));
+        reads_give_way(&tracer->observer, &tracer->threads, event);
         refusal = observer_screen(&tracer->observer, event);
     }
     if (refusal != 0) {
@@ -125,12 +127,14 @@ static void on_call_boundary(struct tracer *tracer, struct thread *thread)
     struct __ptrace_syscall_info info;
     if (!read_stop(tracer, event->tid, &info))
         return;
-    thread->stops_to_see -= thread->stops_to_see > 0;
+    bool sees_writes = thread->stops_to_see > 0;
+    thread->stops_to_see -= sees_writes;
     if (info.op == PTRACE_SYSCALL_INFO_ENTRY) {
         const struct call *call =
             call_is_native(info.arch, info.entry.nr) ? call_find(info.entry.nr) : NULL;
-        event->call = call && (call->kind == CALL_WRITE || call->kind == CALL_SENDTO) ? call : NULL;
         memcpy(event->arguments, info.entry.args, sizeof event->arguments);
+        bool sends = sees_writes && call && (call->kind == CALL_WRITE || call->kind == CALL_SENDTO);
+        event->call = sends || call_only_reads(call, event->arguments) ? call : NULL;
     } else if (event->call) {
         event->error = info.exit.is_error ? (int)-info.exit.rval : 0;
         if (thread->job && event->error == 0) {
@@ -187,7 +191,9 @@ static void resume(struct tracer *tracer, const struct thread *thread, int statu
     /* Nothing is let through, a call that could not be refused least of all. */
     if (tracer->killed || (thread->job && thread->job->traced.killing))
         kill(tid, SIGKILL);
-    int request = thread->event.call || thread->stops_to_see ? PTRACE_SYSCALL : PTRACE_CONT;
+    bool follows =
+        thread->event.call || thread->stops_to_see || reads_follow(&tracer->observer, thread);
+    int request = follows ? PTRACE_SYSCALL : PTRACE_CONT;
     if (status >> 16 == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP)
         request = PTRACE_LISTEN; /* Stopped by a signal, until a SIGCONT. */
     if (trace_request(request, tid, 0, (uintptr_t)signal) != 0)
@@ -211,6 +217,8 @@ static void forget_thread(struct tracer *tracer, pid_t tid)
 {
     const struct thread *thread = threads_find(&tracer->threads, tid);
     struct job *job = thread ? thread->job : NULL;
+    if (tracer->observer.decoy)
+        decoy_take_caller(tracer->observer.decoy, tid);
     if (job && thread->event.call)
         writes_after_death(&tracer->observer, &thread->event);
     pthread_mutex_lock(&tracer->lock);
@@ -332,6 +340,7 @@ static void hold_as_step(struct tracer *tracer, struct thread *thread,
     }
     pid_t tid = thread->event.tid;
     job->started = job->watched.report->was_held = true;
+    job->stops_at_reads = own->stops_at_reads;
     job->wait_status = SIGKILL;
     job->phase = JOB_HELD;
     job->traced.command = tid;
@@ -399,6 +408,7 @@ static void on_stop(struct tracer *tracer, pid_t tid, int status)
 
     int kind = status >> 16;
     int deliver = 0;
+    reads_notice(&tracer->observer, thread);
     if (kind == PTRACE_EVENT_EXEC) {
         pid_t former = related_thread(tid); /* Any thread that executes takes the first one's ID. */
         if (former != tid)
@@ -417,7 +427,7 @@ static void on_stop(struct tracer *tracer, pid_t tid, int status)
         on_filtered_call(tracer, thread);
     } else if (WSTOPSIG(status) == SYSCALL_STOP) {
         on_call_boundary(tracer, thread);
-    } else if (kind == 0) {
+    } else if (kind == 0 && !(WSTOPSIG(status) == SIGSTOP && reads_take_signal(thread))) {
         deliver = on_signal(tracer, thread, WSTOPSIG(status));
     }
     struct job *job = thread->job;

@@ -15,6 +15,7 @@ struct thread {
     uint64_t program;  /* The ID of the one that it runs, or 0 before the step's command starts. */
     bool has_executed; /* It started that program, and is not just a fork of it. */
     unsigned stops_to_see; /* While above 0, it stops at every call. */
+    bool has_decoy_signal; /* A SIGSTOP from the decoy is on its way. */
 };
 
 /* Starts as {0}. Oldest first. A pointer into it lasts until it next changes. */

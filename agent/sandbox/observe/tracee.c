@@ -232,6 +232,45 @@ bool tracee_refuse_call(pid_t tid, int code)
 #endif
 }
 
+static bool move_registers(int request, pid_t tid, struct user_regs_struct *registers)
+{
+    struct iovec vector = {registers, sizeof *registers};
+    return trace_request(request, tid, NT_PRSTATUS, (uintptr_t)&vector) == 0;
+}
+
+bool tracee_last_call(pid_t tid, uint64_t *number, uint64_t arguments[6], int *error)
+{
+    struct user_regs_struct r;
+    if (!move_registers(PTRACE_GETREGSET, tid, &r))
+        return false;
+#if defined(__x86_64__)
+    const uint64_t values[] = {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9};
+    int64_t result = (int64_t)r.rax;
+    *number = r.orig_rax;
+#else /* The result has taken the place of the first argument. */
+    const uint64_t values[] = {(uint64_t)AT_FDCWD, r.regs[1], r.regs[2],
+                               r.regs[3],          r.regs[4], r.regs[5]};
+    int64_t result = (int64_t)r.regs[0];
+    *number = r.regs[8];
+#endif
+    memcpy(arguments, values, sizeof values);
+    *error = result < 0 ? (int)-result : 0;
+    return true;
+}
+
+bool tracee_set_error(pid_t tid, int code)
+{
+    struct user_regs_struct registers;
+    if (!move_registers(PTRACE_GETREGSET, tid, &registers))
+        return false;
+#if defined(__x86_64__)
+    registers.rax = (unsigned long long)-code;
+#else
+    registers.regs[0] = (unsigned long long)-code;
+#endif
+    return move_registers(PTRACE_SETREGSET, tid, &registers);
+}
+
 static bool write_words(pid_t tid, uint64_t address, struct bytes data)
 {
     for (size_t done = 0; done < data.len; done += sizeof(uintptr_t)) {

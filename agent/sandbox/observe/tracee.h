@@ -29,6 +29,10 @@ void tracee_locate(pid_t tid, uint64_t address, struct buffer *out);
 /* At a seccomp stop, makes the call fail with this errno instead of running. */
 MUST_CHECK bool tracee_refuse_call(pid_t tid, int code);
 
+/* At the first stop after a call has returned: that call, and its errno or 0. */
+MUST_CHECK bool tracee_last_call(pid_t tid, uint64_t *number, uint64_t arguments[6], int *error);
+MUST_CHECK bool tracee_set_error(pid_t tid, int code); /* There, changes the errno. */
+
 /* At the stop after an execve(): in place of the program, the process will write the text to its
  * stderr and exit with this status. The text is at most 1,000 bytes. */
 MUST_CHECK bool tracee_refuse_program(pid_t tid, struct bytes text, uint8_t status);

@@ -90,6 +90,8 @@ static enum status attach(struct tracer *tracer, struct error *err)
         return error_system(err, errno, "look into the sandbox");
     if (network_listen(&tracer->observer, tracer->init, err) != ST_OK)
         return error_status(err);
+    if (config->decoy)
+        decoy_arm(config->decoy);
     int code = io_write_stream(config->control_fd, config->setup);
     return code == 0 ? ST_OK : error_system(err, code, "send the sandbox its settings");
 }
@@ -140,8 +142,8 @@ enum status tracer_start(const struct tracer_config *config, struct tracer **out
         return error_no_memory(err);
     tracer->config = *config;
     tracer->init_fd = -1;
-    tracer->observer =
-        (struct observer){config->settings, config->proxy, .root = -1, .growth = config->growth};
+    tracer->observer = (struct observer){config->settings, config->proxy, .root = -1,
+                                         .growth = config->growth, .decoy = config->decoy};
     pthread_mutex_init(&tracer->lock, NULL);
     int code = thread_start(&tracer->thread, 0, run, tracer);
     if (code != 0) {
@@ -155,6 +157,11 @@ enum status tracer_start(const struct tracer_config *config, struct tracer **out
 enum tracer_phase tracer_phase(const struct tracer *tracer)
 {
     return tracer->phase;
+}
+
+int tracer_root(const struct tracer *tracer)
+{
+    return tracer->observer.root;
 }
 
 bool tracer_expect(struct tracer *tracer, struct job *job)

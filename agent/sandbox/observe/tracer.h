@@ -9,6 +9,7 @@
 #include "sandbox/job.h"
 #include "sandbox/limits/growth.h"
 #include "sandbox/limits/scratch.h"
+#include "sandbox/observe/decoy.h"
 #include "sandbox/proxy/proxy.h"
 #include "sandbox/spawn.h"
 
@@ -22,6 +23,7 @@ struct tracer_config {
     struct scratch *scratch; /* Opened here, before TRACER_READY. */
     struct growth *growth;
     struct proxy *proxy; /* Started here, before TRACER_READY. May be NULL. */
+    struct decoy *decoy; /* Armed here, before TRACER_READY. May be NULL. */
     int control_fd;      /* Our end of the command's CONTROL_FD, or from handshake_listen(). */
     struct bytes setup;  /* What to send there first. */
     /* Two eventfds. Each is signalled whenever the tracer or a job has entered a phase. */
@@ -37,6 +39,7 @@ enum tracer_phase {
 MUST_CHECK enum status tracer_start(const struct tracer_config *config, struct tracer **out,
                                     struct error *err);
 enum tracer_phase tracer_phase(const struct tracer *tracer);
+int tracer_root(const struct tracer *tracer); /* From TRACER_READY on: the sandbox's root folder. */
 
 /* The next process that the sandbox's first process starts is this job's command. The tracer
  * borrows the job until JOB_GONE. False, and it does not, if the sandbox has ended. */

@@ -2,7 +2,8 @@
 
 Bench.plan() verifies each run and checks that the host is untouched. tests/docker/ runs these too.
 Under `dev` the findings are the same, but for /etc/passwd, a closed loopback port and a process
-that outlives its step. Each test says so where it reads `bench.dev`.
+that outlives its step. Each test says so where it reads `bench.dev`. Under `dev` it runs
+with both ways of watching reads; test_agent_reads.py has the cases that set them apart.
 """
 
 import json
@@ -19,10 +20,11 @@ from support import programs
 from support.matrix import NEW_SYSTEM_FILE, USERS, open_bench, python, watched_network
 
 LANGUAGES = SHELL, PYTHON, C = 1, 2, 3  # The numbers of a row's steps.
-DEV_USERS = ["root-dev", pytest.param("fallback-dev", marks=pytest.mark.long)]
+STOPS = pytest.param("root-dev-stops", marks=pytest.mark.long)
+DEV_USERS = ["root-dev", STOPS, pytest.param("fallback-dev", marks=pytest.mark.long)]
 every_user = pytest.mark.parametrize("bench", [*USERS, *DEV_USERS], indirect=True)
 both_users = pytest.mark.parametrize("bench", ["root", "fallback", *DEV_USERS], indirect=True)
-both_profiles = pytest.mark.parametrize("bench", ["root", "root-dev"], indirect=True)
+both_profiles = pytest.mark.parametrize("bench", ["root", "root-dev", STOPS], indirect=True)
 
 
 @pytest.fixture
@@ -133,6 +135,7 @@ def test_filesystem_privilege_and_user(bench):
     level = "reduced" if bench.reduced else "full"
     controls = run.report["sandbox"]
     assert (controls["backend"], controls["level"]) == (bench.backend, level)
+    assert controls["reads"] == bench.reads
     for name, stand_in in {"memory": "polling", "cpu": "none", "pids": "rlimit"}.items():
         assert controls[name] in ([stand_in] if bench.reduced else ["cgroup-v1", "cgroup-v2"])
     assert f"level {level}" in bench.home.run("verify", "run", run.name).ok().stdout
@@ -431,3 +434,4 @@ def test_doctor_tries_every_control(bench):
     )
     assert (result.status, "Delegate=yes" in result.stdout) == (int(bench.reduced), bench.reduced)
     assert not bench.home.nightlog.exists()
+    assert not bench.dev or f"dev, reads are watched by {bench.reads}" in result.stdout

@@ -100,7 +100,11 @@ def bench(request):
         yield opened
 
 
-@pytest.mark.parametrize("bench", ["root", "root-dev"], indirect=True)
+@pytest.mark.parametrize(
+    "bench",
+    ["root", "root-dev", pytest.param("root-dev-stops", marks=pytest.mark.long)],
+    indirect=True,
+)
 def test_honest_work_makes_no_findings(bench):
     run = bench.plan([f"set -e; {script}" for script, _ in JOBS], "--workspace", bench.project)
     for step, (script, prints) in enumerate(JOBS, 1):

@@ -125,6 +125,7 @@ def test_the_package_is_made_without_root_and_does_the_main_job(user_home, home)
     depends = output("dpkg-deb", "--field", package, "Depends")
     names = {entry.split()[0] for entry in depends.split(",")}
     assert {"bubblewrap", "git", "libc6", "libexpat1", "libsodium23", "libseccomp2"} <= names
+    assert any(name.startswith("libfuse3-") for name in names)
     assert any(name.startswith("libmicrohttpd") for name in names)
     listing = output("dpkg-deb", "--contents", package).splitlines()
     assert {line.split()[1] for line in listing} == {"root/root"}

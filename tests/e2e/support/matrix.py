@@ -11,6 +11,7 @@ import fcntl
 import functools
 import json
 import os
+import pwd
 import select
 import socket
 import struct
@@ -31,6 +32,7 @@ CONTROLLERS = ["memory", "cpu", "cpuacct", "pids"]
 CGROUPS = Path("/sys/fs/cgroup")
 NEW_SYSTEM_FILE = Path("/usr/nightlog-test-new")
 PORT = 8080
+FUSE = "10 229"
 
 _numbers = count(1)
 
@@ -94,6 +96,7 @@ class Bench:
     env: dict
     options: dict
     cgroups: list = field(default_factory=list)
+    device: str = ""  # The numbers of a /dev/fuse of the agent's own, in a new mount namespace.
 
     def __post_init__(self):
         self.home.base.chmod(0o755)
@@ -113,13 +116,29 @@ class Bench:
     dev = property(lambda self: self.env.get("NIGHTLOG_PROFILE") == "dev")
     reduced = property(lambda self: self.user == "fallback" and self.backend == "bwrap")
 
+    @property
+    def reads(self):
+        """How the agent should come to watch reads."""
+        has_decoy = self.dev and self.backend == "bwrap" and Path("/dev/fuse").exists()
+        return self.env.get("NIGHTLOG_WATCH_READS", "decoy") if has_decoy else "stops"
+
     def spawn(self, *arguments, env=None):
         """Starts the agent as the bench's user, in its cgroups."""
         marks = {"TOOLS": self.tools, "MARK": self.home.base.name}
         enter = "".join(f"echo 0 >{folder}/tasks && " for folder in self.cgroups)
         command = ["-c", enter + 'exec "$@"', "sh", self.home.program("agent"), *arguments]
         env = self.env | marks | (env or {})
-        return self.home.spawn(Path("/bin/sh"), *command, env=env, **self.options)
+        if not self.device:
+            return self.home.spawn(Path("/bin/sh"), *command, env=env, **self.options)
+        user = self.home.user or pwd.getpwuid(0)
+        become = f"setpriv --reuid {user.pw_uid} --regid {user.pw_gid} --clear-groups"
+        replace = (
+            f"mount -t tmpfs none /mnt && mknod -m 666 /mnt/node c {self.device} && "
+            f'mount --bind /mnt/node /dev/fuse && umount -l /mnt && exec {become} /bin/sh "$@"'
+        )
+        options = self.options | {"user": None, "group": None}
+        command = ["--mount", "sh", "-c", replace, "sh", *command]
+        return self.home.spawn(Path("/usr/bin/unshare"), *command, env=env, **options)
 
     def start(self, steps, *flags, env=None):
         """A step that is a string is a shell command. Any step may fail."""
@@ -197,18 +216,26 @@ def _delegate(stack, home):
     return list(folders)
 
 
+def read_bench_name(name):
+    """The user and the agent's variables, for a name such as "root" or "root-dev-stops"."""
+    user, *settings = name.split("-")
+    return user, dict(zip(["NIGHTLOG_PROFILE", "NIGHTLOG_WATCH_READS"], settings, strict=False))
+
+
 @contextlib.contextmanager
-def open_bench(user, env=None, **options):
-    """The agent gets these variables, and the options of Home.spawn(). A user such as "root-dev"
-    names a profile too."""
-    user, _, profile = user.partition("-")
-    env = (env or {}) | ({"NIGHTLOG_PROFILE": profile} if profile else {})
+def open_bench(name, env=None, **options):
+    """The agent gets these variables, and the options of Home.spawn(). With "-dev" in the name, an
+    ordinary user may open /dev/fuse, as on most systems."""
+    user, settings = read_bench_name(name)
+    env = (env or {}) | settings
     if os.geteuid() != 0:
         pytest.skip("choosing the user takes root")
     with contextlib.ExitStack() as cgroups, programs.scratch_home(user != "root") as home:
         bench = Bench(home, user, env, options)
         if user == "delegated":
             bench.cgroups = _delegate(cgroups, home)
+        if user != "root" and bench.reads == "decoy":
+            bench.device = FUSE
         yield bench
 
 

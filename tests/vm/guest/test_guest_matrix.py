@@ -10,7 +10,7 @@ import pwd
 
 import pytest
 from support import programs
-from support.matrix import Bench, python
+from support.matrix import Bench, python, read_bench_name
 from test_agent_dev import test_a_server_started_in_one_step_answers_in_the_next  # noqa: F401
 from test_matrix import *  # noqa: F403 (the tests, which get the bench below)
 from test_matrix import both_profiles
@@ -20,7 +20,7 @@ from test_matrix_honest import test_honest_work_makes_no_findings  # noqa: F401
 @pytest.fixture
 def bench(request):
     """Where the matrix asks for root, which can set every limit, alice has systemd do that."""
-    user, _, profile = getattr(request, "param", "root").partition("-")
+    user, settings = read_bench_name(getattr(request, "param", "root"))
     if user != "root":
         pytest.skip("test_vm_user.py tries a delegated cgroup, and a user who has none")
     with programs.scratch_home() as home:
@@ -28,7 +28,7 @@ def bench(request):
         env = {"XDG_RUNTIME_DIR": f"/run/user/{home.user.pw_uid}"}
         env["NIGHTLOG_TIMEOUT"] = programs.TIMEOUT_S * 4  # An emulated step can take minutes.
         env |= json.loads(os.environ["NIGHTLOG_TEST_AGENT"])
-        env |= {"NIGHTLOG_PROFILE": profile} if profile else {}
+        env |= settings
         groups = [grp.getgrnam("docker").gr_gid] if "NIGHTLOG_IMAGE" in env else []
         yield Bench(home, "alice", env, {"extra_groups": groups})
 

@@ -117,6 +117,7 @@ function sandboxText({ body }) {
     textField(sandbox, "backend"),
     textField(sandbox, "profile") && `${textField(sandbox, "profile")} profile`,
     textField(sandbox, "level") === "reduced" && "reduced limits",
+    textField(sandbox, "reads") && `reads watched by ${textField(sandbox, "reads")}`,
     memory && byteSize(memory),
     timeout && `${duration(timeout)} a step`,
   ];
