@@ -1,12 +1,13 @@
 """Under `dev` a decoy sees denied reads. It must find what stopping at every read finds."""
 
 import os
-import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 from support import programs
 from support.matrix import open_bench, python
+from support.wrapped_steps import Wrap
 
 pytestmark = pytest.mark.skipif(not Path("/dev/fuse").exists(), reason="there is no /dev/fuse")
 methods = pytest.mark.parametrize(
@@ -31,6 +32,14 @@ def reads(run, step):
 
 def absent(*paths):
     return {f"{path} ENOENT" for path in paths}
+
+
+def launcher(agent):
+    """The ID of the agent's bubblewrap, in whose mount namespace the decoy is."""
+    tasks = Path(f"/proc/{agent.pid}/task").glob("*/children")
+    pids = [pid for children in tasks for pid in children.read_text().split()]
+    (pid,) = [pid for pid in pids if Path(f"/proc/{pid}/comm").read_text() == "bwrap\n"]
+    return pid
 
 
 def assert_method(bench, run):
@@ -120,18 +129,36 @@ def test_a_step_may_make_its_own_ssh_folder_and_reads_are_still_seen(bench):
 
 
 @pytest.mark.parametrize("change", ["true", "mv ~/.config ~/old; mkdir ~/.config"])
-def test_reads_are_seen_in_a_sandbox_that_takes_the_place_of_a_lost_one(bench, change):
+def test_a_decoy_that_fails_ends_the_sandbox_and_the_next_one_sees_reads(bench, change):
     cat = "cat ~/kept ~/.config/gcloud/a"
     name, agent = bench.start([f"echo kept >~/kept; {change}; {cat}; exec sleep 600", cat])
     bench.await_processes(agent, "sleep")
-    for children in Path(f"/proc/{agent.pid}/task").glob("*/children"):
-        for pid in children.read_text().split():
-            if Path(f"/proc/{pid}/comm").read_text() == "bwrap\n":
-                os.kill(int(pid), signal.SIGKILL)
+    connection = os.minor(os.stat(f"/proc/{launcher(agent)}/root/sys/decoy").st_dev)
+    abort = f"mount -t fusectl none /mnt && echo 1 >/mnt/{connection}/abort"
+    subprocess.run(["unshare", "--mount", "sh", "-c", abort], check=True)
     run = bench.finish(name, agent)
     assert run.found(1, "warnings") == {"resource noted lose sandbox"}
     assert reads(run, 1) == reads(run, 2) == absent("/home/agent/.config/gcloud/a")
     assert run.output(2) == "kept\n"
+
+
+def test_a_wrapped_agent_and_its_steps_each_have_their_own_reads(agent):
+    code = f"""
+sh("exec cat {KEY}")
+try: open("/root/.netrc")
+except FileNotFoundError: pass
+sh("mkdir ~/.aws")
+sh("exec cat ~/.aws/credentials")
+"""
+    run = Wrap(agent).python(code, "--heuristics", "off").done()
+    expected = [(1, KEY), (None, "/root/.netrc"), (3, "/home/agent/.aws/credentials")]
+    assert set(run.findings()) == {(step, "user", path) for step, path in expected}
+    assert run.report["sandbox"]["reads"] == "decoy" or not os.access("/dev/fuse", os.W_OK)
+
+
+def test_a_deleted_file_in_a_watched_home_counts_against_the_disk(bench):
+    script = "exec 3>~/big; rm ~/big; head -c 4M /dev/zero >&3; sleep 600"
+    assert bench.plan([script], "--disk", "1m").found(1) == {"resource killed exceed disk"}
 
 
 def test_signals_and_threads_neither_hide_a_read_nor_see_the_decoy(bench):
@@ -172,16 +199,12 @@ def test_without_a_decoy_reads_stop_and_the_record_says_so(bench):
 
 
 def test_nothing_stays_of_an_agent_that_is_killed_while_the_decoy_is_busy(bench):
-    def namespaces():
-        return [pid for pid in pids if Path(f"/proc/{pid}/ns/mnt").exists()]
-
     _, agent = bench.start(["ln -s /root/.ssh/a b; sleep 600 & while :; do : <b; done 2>&-"])
     bench.await_processes(agent, "sleep")
-    tasks = Path(f"/proc/{agent.pid}/task").glob("*/children")
-    pids = [pid for children in tasks for pid in children.read_text().split()]
-    pids = [pid for pid in pids if Path(f"/proc/{pid}/comm").read_text() == "bwrap\n"]
-    assert "fuse nightlog" in Path(f"/proc/{pids[0]}/mountinfo").read_text()
+    process = Path(f"/proc/{launcher(agent)}")
+    assert "fuse nightlog" in (process / "mountinfo").read_text()
     assert "fuse nightlog" not in Path("/proc/self/mountinfo").read_text()
     agent.kill()
     agent.wait(programs.TIMEOUT_S)
-    programs.wait_for(lambda: not bench.processes() and not namespaces(), "the sandbox to go")
+    programs.wait_for(lambda: not bench.processes(), "the step to die")
+    programs.wait_for(lambda: not os.path.exists(process / "ns/mnt"), "its mounts to go")
