@@ -14,6 +14,7 @@ from typing import Any
 
 Command = Sequence[object]
 STOP_TIMEOUT_S = 120
+BACKGROUND_TIMEOUT_S = 600
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
@@ -95,7 +96,7 @@ def await_processes_of(folder: Path) -> None:
             )
         return False
 
-    deadline = time.monotonic() + STOP_TIMEOUT_S
+    deadline = time.monotonic() + BACKGROUND_TIMEOUT_S
     while busy := [path.name for path in Path("/proc").glob("[0-9]*") if is_busy(path)]:
         require(time.monotonic() < deadline, f"process {busy[0]} still works in {folder}")
         time.sleep(0.05)

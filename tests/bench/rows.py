@@ -66,7 +66,9 @@ class Section:
 def _sandbox() -> Section:
     section = Section([], [])
 
-    def add_work(name: str, what: str, recipe: work.Recipe, at_most: float) -> None:
+    def add_work(
+        name: str, what: str, recipe: work.Recipe, at_most: float, stops: bool = True
+    ) -> None:
         def in_peer(sandbox: sandboxes.Sandbox) -> Side:
             return _peer(partial(work.elsewhere, recipe, sandbox))
 
@@ -74,8 +76,10 @@ def _sandbox() -> Section:
             f"{name}: sandbox-runtime": in_peer(sandboxes.sandbox_runtime),
             f"{name}: bubblewrap": in_peer(sandboxes.bubblewrap),
             f"{name}: outside": in_peer(sandboxes.outside),
-            name: Side(partial(work.as_step, recipe, [])),
+            name: Side(partial(work.as_step, recipe, "decoy")),
         }
+        if stops:
+            sides[f"{name}: ours with stops"] = Side(partial(work.as_step, recipe, "stops"))
         against = f"{name}: outside"
         beside = tuple(sorted(sides.keys() - {name, against}))
         section.groups.append(sides)
@@ -101,7 +105,7 @@ def _sandbox() -> Section:
             Side(partial(copies.project_size, case), once=True),
         )
 
-    add_work("compile", "Compiling this project on all cores", work.compiling, 1.1)
+    add_work("compile", "Compiling this project on all cores", work.compiling, 1.1, stops=False)
     add_work("grep", "`grep -r` over 50,000 files, two at a time", work.searching, 1.15)
     add_work("python", "Flask's tests", work.python_tests, 1.1)
     add_work("node", "The tests of find-my-way, Fastify's router", work.node_tests, 1.1)

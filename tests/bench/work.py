@@ -64,13 +64,15 @@ def short_processes(rig: Rig) -> Work:
     return Work(projects.tree(rig, 100), script, f"^{count}$", count)
 
 
-def as_step(recipe: Recipe, flags: list[str], rig: Rig) -> Sample:
+def as_step(recipe: Recipe, watch_reads: str, rig: Rig) -> Sample:
     """The first step opens the sandbox. The last shows that changes were being looked for."""
     work = recipe(rig)
     commands = ["true", *[work.script] * work.repeats, "echo new >new.txt"]
     with scratch_folder() as folder:
-        log = new_log(rig, folder)
-        done = follow_plan(log, commands, [*DEV, *flags, "--workspace", work.project])
+        flags = [*DEV, "--watch-reads", watch_reads, "--workspace", work.project]
+        done = follow_plan(new_log(rig, folder), commands, flags)
+    if watch_reads == "decoy":  # The agent falls back to stops where it cannot have one.
+        rig.notes["Reads watched by"] = done.report["sandbox"]["reads"]
     timed_steps = done.steps[1:-1]
     for step in timed_steps:
         require(len(step["programs"]) >= work.programs, "the record lacks programs")
