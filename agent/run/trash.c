@@ -122,21 +122,23 @@ static struct path home_of(const char *run_folder)
     return path_parent(path_parent(run_folder).text);
 }
 
-static bool move_if_large(const char *run_folder, const char *name)
+static bool is_worth_moving(const char *run_folder, const char *name)
 {
-    struct path path = path_join(run_folder, name);
+    return has_ample_room(run_folder) && is_large(path_join(run_folder, name).text);
+}
+
+static bool move_to_trash(const char *run_folder, const char *name)
+{
     struct path trash = path_join(home_of(run_folder).text, TRASH_FOLDER);
     struct path moved = path_format("%s/%s" TRASH_MARK "%08x", trash.text,
                                     tree_base_name(run_folder), (unsigned)randombytes_random());
-    if (!has_ample_room(run_folder) || !is_large(path.text))
-        return false;
     mkdir(trash.text, 0700);
-    return rename(path.text, moved.text) == 0;
+    return rename(path_join(run_folder, name).text, moved.text) == 0;
 }
 
 bool trash_remove(const char *run_folder, const char *name)
 {
-    if (!move_if_large(run_folder, name))
+    if (!is_worth_moving(run_folder, name) || !move_to_trash(run_folder, name))
         return folder_remove(path_join(run_folder, name).text);
     empty_in_background(home_of(run_folder).text);
     return true;
@@ -148,11 +150,13 @@ enum status trash_discard_copy(const char *run_folder, struct error *err)
                                         SNAPSHOT_OBJECTS_FOLDER, PATCH_SANDBOX_FOLDER};
     if (snapshot_invalidate(run_folder, err) != ST_OK)
         return error_status(err);
-    bool moved = false;
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        moved |= move_if_large(run_folder, names[i]);
-    enum status st = patch_discard(run_folder, err);
-    if (moved)
+    bool moves = false;
+    for (size_t i = 0; !moves && i < COUNT_OF(names); i++)
+        moves = is_worth_moving(run_folder, names[i]);
+    for (size_t i = 0; moves && i < COUNT_OF(names); i++)
+        move_to_trash(run_folder, names[i]);
+    enum status st = patch_discard(run_folder, err); /* Whatever was not moved. */
+    if (moves)
         empty_in_background(home_of(run_folder).text);
     return st;
 }

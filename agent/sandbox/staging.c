@@ -41,6 +41,10 @@ static const char *add(struct staging *staging, const char *source, const char *
     snprintf(staged.name, sizeof staged.name, STAGING_FOLDER "/%u",
              (unsigned)(staging->mounts.len / sizeof staged));
     if (own_folder) {
+        /* Unless it is volatile, an overlay syncs the whole disk as it is unmounted. If it is, it
+         * leaves a mark in its work folder, with which it would not be mounted again. */
+        folder_remove(path_join(own_folder, work).text);
+        mkdir(path_join(own_folder, work).text, 0700); /* If this fails, so does the mount. */
         struct sandbox_owner steps = sandbox_owner();
         struct stat info = {.st_uid = steps.uid, .st_gid = steps.gid};
         if (geteuid() == 0)
@@ -54,8 +58,8 @@ static const char *add(struct staging *staging, const char *source, const char *
         /* No folder of the cache can be renamed, as it would take a file from under its cover.
          * `userxattr` implies that. */
         snprintf(staged.options, sizeof staged.options,
-                 "lowerdir=%s,upperdir=%s/%s,workdir=%s/%s,index=off,%s%s", staged.lower_name,
-                 staged.own_name, upper, staged.own_name, work, source[0] ? "" : "volatile,",
+                 "lowerdir=%s,upperdir=%s/%s,workdir=%s/%s,index=off,volatile,%s",
+                 staged.lower_name, staged.own_name, upper, staged.own_name, work,
                  geteuid() == 0 ? "metacopy=off,redirect_dir=off" : "userxattr");
         snprintf(staged.uid_map, sizeof staged.uid_map, "%u %u 1", info.st_uid, steps.uid);
         snprintf(staged.gid_map, sizeof staged.gid_map, "%u %u 1", info.st_gid, steps.gid);
@@ -85,13 +89,9 @@ void staging_add_decoy(struct staging *staging, int socket)
              geteuid() == 0 ? ",allow_other" : "");
 }
 
-/* Unless it is volatile, an overlay syncs the whole disk as it is unmounted. If it is, it leaves a
- * mark in its work folder, with which it would not be mounted again. */
 const char *staging_add_decoy_overlay(struct staging *staging, const char *upper)
 {
     struct path work = path_format("%s.work", upper);
-    folder_remove(work.text);
-    mkdir(work.text, 0700); /* If this fails, so does the mount. */
     return add(staging, "", path_parent(upper).text, basename(upper), basename(work.text));
 }
 

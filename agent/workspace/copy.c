@@ -1,4 +1,5 @@
-/* One thread walks the source, makes the folders and lists the files. Then all cores copy those. */
+/* One thread lists the source. Then all cores copy its files, and make folders as they need them.
+ */
 #include "workspace/copy.h"
 
 #include "base/beneath.h"
@@ -16,7 +17,6 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
-/* Each level holds a descriptor, and 1,024 is the usual limit. */
 #define MAX_DEPTH 256
 #define PIECE_BYTES ((off_t)64 << 20) /* Of a large file, between two reports. */
 
@@ -53,11 +53,7 @@ struct copy {
 
 struct survey { /* The walk. */
     struct copy *copy;
-    struct {
-        int fd;
-        size_t index;
-    } levels[MAX_DEPTH]; /* The new folders on the way to the current entry. */
-    size_t depth;
+    size_t levels[MAX_DEPTH]; /* The indexes of the folders on the way to the current entry. */
     enum status status;
     struct error *err;
 };
@@ -125,12 +121,16 @@ static bool is_excluded(const struct copy *copy, const struct stat *info)
     return false;
 }
 
+/* A new file usually has its mode already, and asking costs less than setting it. */
 static bool set_attributes(const struct copy *copy, int fd, const struct stat *info)
 {
+    struct stat now;
+    mode_t mode = info->st_mode & ACCESSPERMS;
+    bool has_mode = fstat(fd, &now) == 0 && (now.st_mode & ALLPERMS) == mode;
     const struct workspace_owner *owner = &copy->config->owner;
     const struct timespec times[] = {info->st_atim, info->st_mtim};
     return (!copy->is_root || fchown(fd, owner->uid, owner->gid) == 0) &&
-           fchmod(fd, info->st_mode & ACCESSPERMS) == 0 && futimens(fd, times) == 0;
+           (has_mode || fchmod(fd, mode) == 0) && futimens(fd, times) == 0;
 }
 
 /* copy_file_range() makes reflinks where the file system can, but does not cross file systems.
@@ -184,7 +184,8 @@ static int copy_file(struct copy *copy, const int folders[2], const char *name)
         close(from);
         return leave_out(copy);
     }
-    int to = beneath_open(folders[DESTINATION], name, O_WRONLY | O_CREAT | O_EXCL);
+    int to = openat(folders[DESTINATION], name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                    info.st_mode & ACCESSPERMS);
     int code = to < 0 ? errno : copy_content(copy, from, to, &info);
     if (code == 0 && !set_attributes(copy, to, &info))
         code = errno;
@@ -211,7 +212,8 @@ static int copy_link(struct copy *copy, const int folders[2], const char *name)
     return count(copy, (struct workspace_totals){.files = 1}) ? 0 : ECANCELED;
 }
 
-/* Goes name by name, as the path may be longer than the system takes. */
+/* Goes name by name, as the path may be longer than the system takes. Makes what the destination
+ * lacks. */
 static int open_folder(const struct copy *copy, enum side side, size_t index, int flags)
 {
     size_t way[MAX_DEPTH], depth = 0;
@@ -220,7 +222,11 @@ static int open_folder(const struct copy *copy, enum side side, size_t index, in
     int fd = fcntl(copy->tops[side], F_DUPFD_CLOEXEC, 0);
     while (fd >= 0 && depth-- > 0) {
         const char *name = name_at(copy, folder_at(copy, way[depth])->name);
-        int next = beneath_open(fd, name, O_DIRECTORY | (depth > 0 ? O_PATH : flags));
+        int how = O_DIRECTORY | (depth > 0 ? O_PATH : flags);
+        int next = beneath_open(fd, name, how);
+        if (next < 0 && errno == ENOENT && side == DESTINATION &&
+            (mkdirat(fd, name, 0700) == 0 || errno == EEXIST))
+            next = beneath_open(fd, name, how);
         io_close(&fd);
         fd = next;
     }
@@ -269,11 +275,12 @@ static enum status copy_files(void *context, size_t first, size_t end, struct er
 static enum status finish_folders(const struct copy *copy, struct error *err)
 {
     for (size_t i = copy->folders.len / sizeof(struct folder); i-- > 0;) {
+        const char *path = name_at(copy, folder_at(copy, i)->path);
         int fd = open_folder(copy, DESTINATION, i, O_RDONLY);
         bool finished = fd >= 0 && set_attributes(copy, fd, &folder_at(copy, i)->source);
         io_close(&fd);
         if (!finished)
-            return error_system(err, errno, "set a folder's owner, mode and times");
+            return error_system(err, errno, "make the folder %s", *path ? path : ".");
     }
     return ST_OK;
 }
@@ -300,31 +307,15 @@ static size_t add_name(struct copy *copy, const char *name)
     return offset;
 }
 
-/* Makes the folder `name` in `parent`, and goes into it. */
-static int start_folder(struct survey *survey, int parent, const char *name, const char *path,
-                        const struct stat *source)
+static int add_folder(struct survey *survey, const struct walk_entry *entry)
 {
     struct copy *copy = survey->copy;
-    int fd = mkdirat(parent, name, 0700) == 0
-                 ? openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
-                 : -1;
-    if (fd < 0)
-        return errno;
-    struct folder folder = {.path = add_name(copy, path), .source = *source};
-    if (survey->depth > 0) {
-        folder.name = folder.path + strlen(path) - strlen(name);
-        folder.parent = survey->levels[survey->depth - 1].index;
-    }
-    survey->levels[survey->depth].fd = fd;
-    survey->levels[survey->depth++].index = copy->folders.len / sizeof folder;
+    struct folder folder = {.path = add_name(copy, entry->path), .source = entry->info};
+    folder.name = folder.path + strlen(entry->path) - strlen(entry->name);
+    folder.parent = entry->depth > 0 ? survey->levels[entry->depth - 1] : 0;
+    survey->levels[entry->depth] = copy->folders.len / sizeof folder;
     buffer_append(&copy->folders, bytes_of(&folder, sizeof folder));
-    return count(copy, (struct workspace_totals){0}) ? 0 : ECANCELED;
-}
-
-static void close_levels(struct survey *survey, size_t depth)
-{
-    while (survey->depth > depth)
-        close(survey->levels[--survey->depth].fd);
+    return count(copy, (struct workspace_totals){0}) ? 0 : skip_or_stop(survey, "", ECANCELED);
 }
 
 static int list_entry(void *context, const struct walk_entry *entry)
@@ -333,47 +324,38 @@ static int list_entry(void *context, const struct walk_entry *entry)
     struct copy *copy = survey->copy;
     const struct workspace_config *config = copy->config;
     mode_t mode = entry->info.st_mode;
-    close_levels(survey, entry->depth);
     if ((S_ISDIR(mode) ? is_excluded(copy, &entry->info) : !S_ISREG(mode) && !S_ISLNK(mode)) ||
         (config->skip && config->skip(config->context, entry->path)))
         return skip_or_stop(survey, entry->path, leave_out(copy));
     if (!S_ISDIR(mode)) {
-        const struct file file = {add_name(copy, entry->name),
-                                  survey->levels[entry->depth - 1].index, S_ISLNK(mode)};
+        const struct file file = {add_name(copy, entry->name), survey->levels[entry->depth - 1],
+                                  S_ISLNK(mode)};
         buffer_append(&copy->files, bytes_of(&file, sizeof file));
         return 0;
     }
     if (faccessat(entry->folder, entry->name, R_OK, AT_EACCESS) != 0)
         return cannot_list(survey, entry->path, errno);
-    if (survey->depth == MAX_DEPTH) {
+    if (entry->depth == MAX_DEPTH) {
         survey->status =
             error_set(survey->err, ST_TOO_BIG, "folders nest more than %d deep in %.100s",
                       MAX_DEPTH, entry->path);
         return WALK_STOP;
     }
-    int code = start_folder(survey, survey->levels[entry->depth - 1].fd, entry->name, entry->path,
-                            &entry->info);
-    return code == 0 ? 0 : skip_or_stop(survey, entry->path, code);
+    return add_folder(survey, entry);
 }
 
-static enum status make_folders(struct copy *copy, const char *source, const char *destination,
-                                struct error *err)
+static enum status list_source(struct copy *copy, const char *source, struct error *err)
 {
     struct survey survey = {.copy = copy, .err = err};
     const struct walk_config walk = {
         .visit = list_entry, .fail = cannot_list, .context = &survey, .types_only = true};
-    struct stat info;
+    struct walk_entry top = {.name = "", .path = ""};
     copy->tops[SOURCE] = open(source, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    int code = copy->tops[SOURCE] >= 0 && fstat(copy->tops[SOURCE], &info) == 0
-                   ? start_folder(&survey, AT_FDCWD, destination, "", &info)
-                   : errno;
-    if (code == 0)
+    int code = copy->tops[SOURCE] >= 0 && fstat(copy->tops[SOURCE], &top.info) == 0 ? 0 : errno;
+    if (code == 0 && add_folder(&survey, &top) == 0)
         code = walk_folder(copy->tops[SOURCE], &walk);
     if (code != 0)
-        survey.status = explain(code, "", "", err);
-    close_levels(&survey, 1);
-    if (survey.depth > 0)
-        copy->tops[DESTINATION] = survey.levels[0].fd;
+        return explain(code, "", "", err);
     bool has_memory = !copy->names.failed && !copy->folders.failed && !copy->files.failed;
     return has_memory ? survey.status : error_no_memory(err);
 }
@@ -393,7 +375,11 @@ enum status copy_tree(const struct workspace_config *config, const char *source,
         const char *path = i < config->excluded_count ? config->excluded[i] : config->folder;
         copy.excluded_count += stat(path, &copy.excluded[copy.excluded_count]) == 0;
     }
-    enum status st = make_folders(&copy, source, destination, err);
+    enum status st = list_source(&copy, source, err);
+    if (st == ST_OK && mkdir(destination, 0700) == 0)
+        copy.tops[DESTINATION] = open(destination, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (st == ST_OK && copy.tops[DESTINATION] < 0)
+        st = error_system(err, errno, "create %s", destination);
     if (st == ST_OK)
         st = thread_share(copy.files.len / sizeof(struct file), copy_files, &copy, err);
     if (st == ST_OK)

@@ -1,11 +1,14 @@
 #include "workspace/ignore.h"
 
+#include "base/thread.h"
 #include "workspace/originals.h"
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define MAX_RULES_BYTES (1U << 20)
+#define BATCH_BYTES (256U << 10) /* Of the paths that one git is asked about. */
 
 static enum status copy_rules(const struct git *git, int root, const struct tree *all,
                               struct error *err)
@@ -89,33 +92,64 @@ static void mark(struct tree *asked, const char *path)
             asked->entries[i].ignored = true;
 }
 
+struct batch { /* What one git is asked, and its answer. */
+    const struct git *git;
+    bool ignore_case;
+    struct bytes paths;
+    struct buffer matched;
+};
+
+static enum status check_batches(void *context, size_t first, size_t end, struct error *err)
+{
+    struct batch *batches = context;
+    for (size_t i = first; i < end; i++) {
+        const char *setting =
+            batches[i].ignore_case ? "core.ignoreCase=true" : "core.ignoreCase=false";
+        const char *const check[] = {"-c", setting, "check-ignore", "--no-index", "--stdin",
+                                     "-z", NULL};
+        enum status st = git_run(batches[i].git, check, batches[i].paths, &batches[i].matched, err);
+        if (st != ST_OK && st != ST_CONFLICT) /* The second means that nothing matched. */
+            return st;
+    }
+    return ST_OK;
+}
+
+static enum status mark_matches(const struct git *git, bool ignore_case, struct bytes paths,
+                                struct tree *asked, struct error *err)
+{
+    struct batch *batches = calloc(paths.len / BATCH_BYTES + 1, sizeof *batches);
+    if (batches == NULL)
+        return error_no_memory(err);
+    size_t count = 0;
+    while (paths.len > 0) {
+        struct bytes whole = paths, path;
+        while (whole.len - paths.len < BATCH_BYTES && bytes_take_until(&paths, '\0', &path))
+            continue;
+        batches[count++] = (struct batch){git, ignore_case, .paths = bytes_before(whole, paths)};
+    }
+    enum status st = thread_share(count, check_batches, batches, err);
+    for (size_t i = 0; i < count; i++) {
+        struct bytes rest = buffer_view(&batches[i].matched), path;
+        while (bytes_skip_prefix(&rest, "./") && bytes_take_until(&rest, '\0', &path))
+            mark(asked, (const char *)path.ptr);
+        buffer_free(&batches[i].matched);
+    }
+    free(batches);
+    return st;
+}
+
 enum status ignore_mark(const struct git *git, int root, const struct tree *all, bool ignore_case,
                         struct tree *asked, struct error *err)
 {
     struct buffer paths = {0};
-    struct buffer matched = {0};
     enum status st = list_candidates(git, asked, &paths, err);
     if (st == ST_OK && paths.len > 0) {
-        const char *const check[] = {"-c",
-                                     ignore_case ? "core.ignoreCase=true" : "core.ignoreCase=false",
-                                     "check-ignore",
-                                     "--no-index",
-                                     "--stdin",
-                                     "-z",
-                                     NULL};
         st = copy_rules(git, root, all, err);
         if (st == ST_OK)
             st = ignore_virtualenvs(git, all, err);
         if (st == ST_OK)
-            st = git_run(git, check, buffer_view(&paths), &matched, err);
-        if (st == ST_CONFLICT) /* Nothing matched. */
-            st = ST_OK;
+            st = mark_matches(git, ignore_case, buffer_view(&paths), asked, err);
     }
-    struct bytes rest = buffer_view(&matched);
-    struct bytes path;
-    while (bytes_skip_prefix(&rest, "./") && bytes_take_until(&rest, '\0', &path))
-        mark(asked, (const char *)path.ptr);
-    buffer_free(&matched);
     buffer_free(&paths);
     return st;
 }

@@ -187,8 +187,11 @@ enum status tree_list(int root, const char *folder, const char *pruned_name, str
                       struct error *err)
 {
     struct listing listing = {folder, pruned_name, tree, .err = err};
-    const struct walk_config config = {
-        .visit = list_entry, .fail = list_failed, .context = &listing, .unlock = S_IRUSR | S_IXUSR};
+    const struct walk_config config = {.visit = list_entry,
+                                       .fail = list_failed,
+                                       .context = &listing,
+                                       .unlock = S_IRUSR | S_IXUSR,
+                                       .on_all_cores = true};
     int top = open_folder(root, folder);
     int code = top < 0 ? errno : walk_folder(top, &config);
     io_close(&top);

@@ -1,6 +1,6 @@
-/* The one tree walker. It takes any depth with five descriptors, and follows no link, even while an
- * untrusted program changes the tree. What vanishes or moves meanwhile may be missed, or be visited
- * twice; that is no failure. */
+/* The one tree walker. It takes any depth with five descriptors a thread, and follows no link, even
+ * while an untrusted program changes the tree. What vanishes or moves meanwhile may be missed, or
+ * be visited twice; that is no failure. */
 #ifndef NIGHTLOG_BASE_WALK_H
 #define NIGHTLOG_BASE_WALK_H
 
@@ -35,7 +35,10 @@ struct walk_config {
     /* The owner's permissions, such as S_IRUSR | S_IXUSR, that a folder is lent while the walk is
      * in it. With 0, as for the user's own folders, no mode is changed. */
     mode_t unlock;
-    bool one_mount;  /* Enter no mount point. */
+    bool one_mount; /* Enter no mount point. */
+    /* Faster on a large tree. The callbacks then come from any thread, but from one at a time, and
+     * a folder's content may come long after it. There must be no `leave`. */
+    bool on_all_cores;
     bool types_only; /* Faster: of a file's `info`, only st_ino and the type need be set. */
 };
 

@@ -30,7 +30,7 @@ static int add_size(void *context, const struct walk_entry *entry)
 static enum status add_folder(const char *folder, uint64_t *bytes, struct error *err)
 {
     const struct walk_config config = {
-        .visit = add_size, .context = bytes, .unlock = S_IRUSR | S_IXUSR};
+        .visit = add_size, .context = bytes, .unlock = S_IRUSR | S_IXUSR, .on_all_cores = true};
     int code = folder[0] ? walk_path(folder, &config) : 0;
     if (code == 0 || code == EACCES) /* A running step locked a folder again under the walk. */
         return ST_OK;

@@ -159,6 +159,10 @@ def test_with_reflinks_a_run_takes_next_to_no_room(home):
         assert_patch_does(home, script, original)
 
 
+def owners(trash):
+    return {name.partition("@")[0] for name in os.listdir(trash)}
+
+
 def removers(home):
     found = []
     for path in Path("/proc").glob("[0-9]*/cmdline"):
@@ -183,7 +187,7 @@ def test_nobody_waits_for_a_large_copy_to_be_removed_and_none_stays(user_home):
     for run in "night", "nightly":
         execute(home, project, f"ln -s {outside} 1/out; chmod 0 1", run=run).ok()
         assert os.listdir(home.nightlog / "runs" / run) == ["provenance.log"]
-    assert len(os.listdir(trash)) == 3
+    assert owners(trash) == {"night", "nightly", "not-ours"}
     waiting = removers(home)
     assert waiting and all(os.getsid(pid) != os.getsid(0) for pid in waiting)
     for pid in waiting:
@@ -192,7 +196,7 @@ def test_nobody_waits_for_a_large_copy_to_be_removed_and_none_stays(user_home):
     os.close(lock)
 
     home.run("logd", "erase", "--run", "night", "--reason", "asked").ok()
-    assert sorted(name.partition("@")[0] for name in os.listdir(trash)) == ["nightly", "not-ours"]
+    assert owners(trash) == {"nightly", "not-ours"}
     home.run("agent", "exec", "true").ok()
     wait_for(lambda: os.listdir(trash) == ["not-ours"], "the next start to empty the trash")
     execute(home, project, "true", run="last").ok()

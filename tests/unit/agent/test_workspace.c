@@ -84,7 +84,7 @@ static void many_files_are_copied_and_reported_and_the_watcher_can_stop_it(void 
 {
     struct rig *rig = *state;
     rig_host("cd project; rm file; for d in a a/b c; do mkdir $d; seq 200 | split -l1 -a3 - $d/;"
-             "done; chmod 500 a");
+             "done; mkdir -p e/mpty; touch -d @1000000 e; chmod 500 a e");
     struct watch watch = {.stop_at_files = 300};
     struct workspace_config config = {"project", "copy", .watcher = {watch_copying, &watch}};
     struct error err;
@@ -94,7 +94,7 @@ static void many_files_are_copied_and_reported_and_the_watcher_can_stop_it(void 
 
     watch.stop_at_files = UINT64_MAX;
     create(rig, config);
-    rig_host("diff -r project \"$COPY\"");
+    rig_host("diff -r project \"$COPY\"; test $(stat -c %a,%Y \"$COPY/e\") = 500,1000000");
     assert_int_equal(watch.last.files, 600);
     assert_int_equal(watch.last.found, 600);
     assert_int_equal(watch.last.bytes, 3 * (9 * 2 + 90 * 3 + 101 * 4));

@@ -84,6 +84,31 @@ static void the_order_holds_while_the_tree_changes(void **state)
     }
 }
 
+static int note_path_and_depth(void *context, const struct walk_entry *entry)
+{
+    strings_printf(context, "%s %zu", entry->path, entry->depth);
+    return strcmp(entry->path, "c/5") == 0 ? WALK_SKIP : 0;
+}
+
+static void all_cores_see_what_one_does(void **state)
+{
+    (void)state;
+    shell("mkdir top; cd top; for d in a b c; do mkdir -p $(seq -f $d/%g/deep 9); (cd $d;"
+          "seq 1000 | xargs touch; seq -f %g/deep/f 9 | xargs touch); done; ln -s .. a/1/out");
+    struct strings seen[2] = {0};
+    for (size_t i = 0; i < COUNT_OF(seen); i++) {
+        const struct walk_config config = {note_path_and_depth, .context = &seen[i],
+                                           .on_all_cores = i == 1};
+        assert_int_equal(walk_path("top", &config), 0);
+        assert_int_equal(seen[i].count, 3 * (1 + 1000 + 2 * 9) + 1 - 2);
+        strings_sort(&seen[i]);
+    }
+    for (size_t i = 0; i < seen[0].count; i++)
+        assert_string_equal(seen[0].items[i], seen[1].items[i]);
+    strings_free(&seen[0]);
+    strings_free(&seen[1]);
+}
+
 static int note_depth(void *context, const struct walk_entry *entry)
 {
     *(size_t *)context = entry->depth;
@@ -139,6 +164,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         IN_SCRATCH(the_order_holds_while_the_tree_changes),
+        IN_SCRATCH(all_cores_see_what_one_does),
         IN_SCRATCH(depth_takes_no_descriptors),
         IN_SCRATCH(only_a_regular_file_beneath_the_folder_opens),
     };
