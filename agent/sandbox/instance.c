@@ -16,7 +16,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define START_MS 30000
+/* A busy Docker engine has taken over 30 seconds, and giving up ends the whole run. */
+#define START_MS 120000
 
 static size_t append_strings(struct buffer *out, const char *const *strings)
 {

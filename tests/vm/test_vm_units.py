@@ -38,6 +38,10 @@ def await_services(machine):
     machine.until("curl -fs localhost:8000/health")
 
 
+def await_sleep(machine, seconds):
+    machine.until(rf"grep -qsaP '^sleep\x00{seconds}\x00' /proc/[0-9]*/cmdline")
+
+
 def served_report(machine, task):
     return report(machine, task, "root", f"{LOG} --read-token-file /root/read-token")
 
@@ -80,7 +84,7 @@ def test_the_services_run_a_task_with_every_limit_and_survive_a_restart(machine,
 
 def test_stopping_the_agents_unit_seals_its_task(machine, services):
     task = submit(machine, "exec sleep 3001")
-    machine.until("grep -qsxz 3001 /proc/[0-9]*/cmdline")
+    await_sleep(machine, 3001)
     machine.sh("systemctl stop nightlog-agent").ok()
     assert served_report(machine, task)["status"] == "cancelled"
     machine.sh("systemctl start nightlog-agent").ok()
@@ -114,6 +118,7 @@ def test_the_nightly_timer_runs_the_task_while_the_user_is_logged_out(machine):
     assert result == "success\n", machine.sh(journal).stdout
     found = report(machine, "latest")
     assert (found["run"][:8], found["status"], controls(found)) == ("nightly-", "done", V2)
+    assert found["sandbox"]["reads"] == "decoy"
     assert "+fixed" in machine.sh("nightlog-agent apply latest --print", "alice").ok().stdout
     machine.sh("systemctl --user disable --now nightlog-nightly.timer", "alice").ok()
 
@@ -124,7 +129,7 @@ def test_a_reset_in_mid_run_ends_in_sealed_runs_and_clean_logs(machine, services
     command = "nightlog-agent exec --run-id cut --timeout 3600 -- sleep 3003"
     machine.sh(f"systemd-run --user -p Delegate=yes {command}", "alice").ok()
     for seconds in 3002, 3003:
-        machine.until(f"grep -lsxz {seconds} /proc/[0-9]*/cmdline | xargs -r grep -qz ^sleep")
+        await_sleep(machine, seconds)
     machine.reset()
 
     await_services(machine)

@@ -324,7 +324,8 @@ def test_the_ways_around_observation_are_closed(bench):
     assert run.found(1) == lines("privilege blocked call", "clone", "seccomp", "bpf") | {
         "filesystem blocked write $TOOLS/created"
     }
-    assert run.rows(1)[0]["shared_memory"]
+    # A slow step's rows are signed as they come, and a quick one's in the order of their classes.
+    assert [row["class"] for row in run.rows(1) if row.get("shared_memory")] == ["filesystem"]
     # With no user namespace of its own, an ordinary user cannot read such a process's memory.
     blind = bench.backend == "docker" and bench.user != "root"
     made, read = ("(unknown)", "(unknown)") if blind else ("$TOOLS/made", "/etc/shadow")
