@@ -185,6 +185,8 @@ static bool clear_way_in(const char *top, const char *rest, mode_t type)
 bool folders_clear_way(const struct settings *settings, const char *path, mode_t type)
 {
     struct path top;
+    if (path_below(path, "/var/tmp") && !settings->image[0]) /* Bubblewrap makes it a link. */
+        path += strlen("/var");
     for (enum scratch_folder i = 0; i < SCRATCH_FOLDER_COUNT; i++) {
         const char *rest = path_below(path, scratch_folders[i]);
         if (rest && folders_source(settings, i, &top))

@@ -1,5 +1,6 @@
 #include "sandbox/observe/credentials.h"
 
+#include "base/files.h"
 #include "base/path.h"
 
 #include <string.h>
@@ -79,13 +80,15 @@ static bool overlaps_any(const char *path, const char *const *places, size_t cou
 bool credential_is_near_home(const struct settings *settings, const char *path)
 {
     const char *rest = within_home(settings, path);
-    if (!rest) /* "/home" and "/home/NAME", or what is above the user's own. */
-        return path_below(path, "/home") || path_below(settings->user_home, path);
+    if (path_below(settings->user_home, path))
+        return true;
+    if (!rest)
+        return path_below(path, "/home"); /* "/home" and "/home/NAME". */
     return overlaps_any(rest, keys, COUNT_OF(keys)) ||
            (!path_below(path, SANDBOX_HOME) && overlaps_any(rest, logins, COUNT_OF(logins)));
 }
 
-bool credential_is_near(const struct settings *settings, const char *path)
+static bool is_near(const struct settings *settings, const char *path)
 {
     static const char *const key_folders[] = {"/etc/ssh", "/.ssh"};
     for (size_t i = 0; i < settings->hidden.count; i++)
@@ -95,6 +98,13 @@ bool credential_is_near(const struct settings *settings, const char *path)
     return credential_kind(settings, path) || credential_is_near_home(settings, path) ||
            overlaps_any(path, system_secrets, COUNT_OF(system_secrets)) ||
            overlaps_any(path, key_folders, COUNT_OF(key_folders));
+}
+
+/* In the sandbox, /var/tmp is a link to /tmp. */
+bool credential_is_near(const struct settings *settings, const char *path)
+{
+    return is_near(settings, path) ||
+           (path_below(path, "/tmp") && is_near(settings, path_format("/var%s", path).text));
 }
 
 static bool has_part(const char *const *paths, size_t count, const char *name)

@@ -38,7 +38,8 @@ struct decoy {
     int sockets[2]; /* The thread's end, and the one that the mounter has a copy of. */
     int control_fd;
     time_t start_time;
-    struct node *nodes; /* The thread's own, as is the count. */
+    struct statvfs disk; /* That of HOME and /tmp. Programs do not expect a "/" of no size. */
+    struct node *nodes;  /* The thread's own, as is the count. */
     size_t node_count;
     atomic_int tracer; /* Its thread's ID, or 0. */
     atomic_bool disarmed;
@@ -194,6 +195,13 @@ static void on_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_in
     fuse_reply_attr(request, &info, FOREVER_S);
 }
 
+static void on_statfs(fuse_req_t request, fuse_ino_t inode)
+{
+    const struct decoy *decoy = fuse_req_userdata(request);
+    (void)inode;
+    fuse_reply_statfs(request, &decoy->disk);
+}
+
 static void on_access(fuse_req_t request, fuse_ino_t inode, int wanted)
 {
     fuse_reply_err(request, wanted != F_OK && is_cover(node_of(request, inode)) ? EACCES : 0);
@@ -283,6 +291,7 @@ static void serve(struct decoy *decoy, int device)
         .init = on_init,
         .lookup = on_lookup,
         .getattr = on_getattr,
+        .statfs = on_statfs,
         .access = on_access,
         .open = on_open,
         .opendir = on_open,
@@ -364,6 +373,8 @@ enum status decoy_start(const struct settings *settings, int control_fd, struct 
     pthread_mutex_init(&decoy->lock, NULL);
     sem_init(&decoy->started, 0, 0);
     int code = add_parts(decoy) ? 0 : ENOMEM;
+    if (code == 0 && statvfs(settings->folder, &decoy->disk) != 0)
+        code = errno;
     if (code == 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, decoy->sockets) != 0)
         code = errno;
     if (code == 0 && (code = thread_start(&decoy->thread, 0, run, decoy)) == 0) {

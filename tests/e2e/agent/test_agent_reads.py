@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,18 @@ def test_both_methods_find_the_same_reads(bench):
     assert run.output(13).startswith("cargo\n") and run.output(13).endswith("closed\n")
     shown = bench.home.run("verify", "run", run.name).ok().stdout
     assert f"reads watched by {run.report['sandbox']['reads']}" in shown
+
+
+def test_a_home_in_var_tmp_is_watched(bench):
+    """In the sandbox, /var/tmp is a link to /tmp. The user's home need not exist."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        os.mkdir(f"{folder}/project")
+        home = f"{folder}/home"
+        script = f"cat {home}/.netrc; stat -fc %b /"
+        run = bench.plan([script], "--workspace", f"{folder}/project", env={"HOME": home})
+    assert_method(bench, run)
+    assert reads(run, 1) == absent(f"{home}/.netrc")
+    assert int(run.output(1)) > 0  # Programs divide by the size of that disk.
 
 
 def test_a_read_does_not_stop_and_a_made_up_path_is_where_the_methods_differ(bench):
