@@ -121,7 +121,8 @@ static enum status prepare(struct copy *copy, struct snapshot *snapshot, struct 
     if (st == ST_OK)
         st = copy_read_instructions(copy, err);
     if (st == ST_OK)
-        st = tracker_open(copy->config->run_folder, copy->tree, &copy->start->tracker, err);
+        st = tracker_open(copy->config->run_folder, copy->tree, copy->config->base == NULL,
+                          &copy->start->tracker, err);
     return st == ST_OK ? describe(copy, err) : st;
 }
 

@@ -100,11 +100,45 @@ static void file_free(struct tracker *tracker, struct file *file)
     free(file);
 }
 
-/* The snapshot alone cannot serve: it lacks .git, and names files that were taken out. */
-static enum status list_start(struct tracker *tracker, struct error *err)
+/* The survey alone cannot serve: it lacks what is in .git, and names files that were taken out. */
+static enum status complete_survey(int root, const struct tree *surveyed, struct tree *all,
+                                   struct error *err)
+{
+    enum status st = ST_OK;
+    for (size_t i = 0; st == ST_OK && i < surveyed->count; i++) {
+        const struct tree_entry *entry = &surveyed->entries[i];
+        bool is_folder = false;
+        if (entry->mode == TREE_PRUNED)
+            st = tree_look(root, entry->path, all, &is_folder, err);
+        if (is_folder)
+            st = tree_list(root, entry->path, NO_NAME, all, err);
+    }
+    for (size_t i = 0; st == ST_OK && i < surveyed->count; i++) {
+        const struct tree_entry *entry = &surveyed->entries[i];
+        if (entry->mode == TREE_PRUNED || entry->removed)
+            continue;
+        struct tree_entry *added = tree_add(all, bytes_str(entry->path));
+        if (added == NULL)
+            return error_no_memory(err);
+        *added = (struct tree_entry){added->path,
+                                     entry->mode,
+                                     entry->size,
+                                     entry->inode,
+                                     entry->changed_ns,
+                                     entry->modified_ns,
+                                     .linked = entry->linked};
+    }
+    tree_sort(all);
+    return st;
+}
+
+/* `surveyed` is NULL if the files may have changed since. */
+static enum status list_start(struct tracker *tracker, const struct tree *surveyed,
+                              struct error *err)
 {
     struct tree all = {0};
-    enum status st = tree_list(tracker->copy.root, ".", NO_NAME, &all, err);
+    enum status st = surveyed != NULL ? complete_survey(tracker->copy.root, surveyed, &all, err)
+                                      : tree_list(tracker->copy.root, ".", NO_NAME, &all, err);
     if (st == ST_OK && (tracker->files = calloc(all.count + 1, sizeof(struct file *))) == NULL)
         st = error_no_memory(err);
     for (size_t i = 0; st == ST_OK && i < all.count; i++) {
@@ -127,8 +161,8 @@ static enum status list_start(struct tracker *tracker, struct error *err)
     return st;
 }
 
-enum status tracker_open(const char *run_folder, const struct tree *surveyed, struct tracker **out,
-                         struct error *err)
+enum status tracker_open(const char *run_folder, const struct tree *surveyed, bool is_current,
+                         struct tracker **out, struct error *err)
 {
     struct tracker *tracker = *out = calloc(1, sizeof *tracker);
     if (tracker == NULL)
@@ -146,7 +180,7 @@ enum status tracker_open(const char *run_folder, const struct tree *surveyed, st
     struct path path = path_join(run_folder, buffer_str(&copy->start.copy));
     copy->root = open(path.text, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     return copy->root < 0 ? error_system(err, errno, "open %s", path.text)
-                          : list_start(tracker, err);
+                          : list_start(tracker, is_current ? surveyed : NULL, err);
 }
 
 void tracker_close(struct tracker *tracker)

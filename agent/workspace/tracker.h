@@ -38,9 +38,10 @@ void edits_free(struct edits *edits);
 struct tracker; /* Not thread-safe. */
 
 /* Call it once the starting state is saved, and before any step. `surveyed` says which files git
- * tracks and filters. The caller closes *out in either case. */
+ * tracks and filters. With `is_current`, nothing outside a .git has changed since it was listed.
+ * The caller closes *out in either case. */
 MUST_CHECK enum status tracker_open(const char *run_folder, const struct tree *surveyed,
-                                    struct tracker **out, struct error *err);
+                                    bool is_current, struct tracker **out, struct error *err);
 void tracker_close(struct tracker *tracker); /* Accepts NULL. */
 
 struct tracker_look {
