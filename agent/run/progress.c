@@ -4,6 +4,9 @@
 
 #include <inttypes.h>
 
+/* A smaller copy says nothing even on a busy machine. */
+#define MANY_FILES 1000
+#define MANY_BYTES ((uint64_t)64 << 20)
 #define FIRST_MS 1000
 #define REDRAW_MS 200
 #define NEW_LINE_MS 5000
@@ -18,7 +21,7 @@ struct progress_line progress_begin(FILE *stream, uint64_t now_ms)
 
 void progress_show(struct progress_line *line, struct workspace_progress progress, uint64_t now_ms)
 {
-    if (now_ms < line->due_ms)
+    if (now_ms < line->due_ms || (progress.found < MANY_FILES && progress.bytes < MANY_BYTES))
         return;
     fprintf(line->stream,
             "%snightlog-agent: copying the workspace: %" PRIu64 " of %" PRIu64 " files, %" PRIu64

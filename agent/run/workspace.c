@@ -96,7 +96,8 @@ static enum status run_git(void *context, const struct workspace *copy, const ch
 
 static bool report_copying(void *line, struct workspace_progress progress)
 {
-    progress_show(line, progress, clock_steady_ms());
+    if (line != NULL)
+        progress_show(line, progress, clock_steady_ms());
     return !cancel_requested();
 }
 
@@ -121,6 +122,8 @@ enum status run_copy_workspace(struct run *run, const struct sandbox_config *san
 {
     struct git_sandbox git = {.run_config = sandbox};
     struct user_git user_git = {0};
+    /* Not settings->quiet, which is also set where the step has the terminal. It has not yet. */
+    bool quiet = options_switch(run->settings->options, "quiet");
     struct progress_line progress = progress_begin(stderr, clock_steady_ms());
     const struct patch_config config = {
         .source = run->settings->workspace,
@@ -128,7 +131,7 @@ enum status run_copy_workspace(struct run *run, const struct sandbox_config *san
         .base = run->settings->base,
         .root = options_get(run->settings->options, "workspace-root"),
         .owner = {sandbox_owner().uid, sandbox_owner().gid},
-        .watcher = {report_copying, &progress},
+        .watcher = {report_copying, quiet ? NULL : &progress},
         .mount_point = SANDBOX_WORKSPACE,
         .hidden = sandbox->hidden,
         .hidden_count = sandbox->hidden_count,

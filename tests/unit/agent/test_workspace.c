@@ -102,7 +102,7 @@ static void many_files_are_copied_and_reported_and_the_watcher_can_stop_it(void 
 
 static void progress_is_shown_only_of_a_long_copy(void **state)
 {
-#define SAID(files) "nightlog-agent: copying the workspace: " #files " of 9 files, 3 MiB"
+#define SAID(files) "nightlog-agent: copying the workspace: " #files " of 9000 files, 3 MiB"
     static const uint64_t times_ms[] = {999, 1000, 1100, 1200, 6000};
     static const char *const want[] = {
         SAID(1) "\n" SAID(4) "\n",
@@ -116,7 +116,8 @@ static void progress_is_shown_only_of_a_long_copy(void **state)
         struct progress_line line = progress_begin(stream, 0);
         line.redraws |= on_terminal;
         for (size_t i = 0; i < COUNT_OF(times_ms); i++)
-            progress_show(&line, (struct workspace_progress){i, 9, 3 << 20}, times_ms[i]);
+            progress_show(&line, (struct workspace_progress){i, 9000, 3 << 20}, times_ms[i]);
+        progress_show(&line, (struct workspace_progress){1, 9, 3 << 20}, 60000); /* Small. */
         progress_end(&line);
         fclose(stream);
         assert_string_equal(text, want[on_terminal]);
