@@ -20,7 +20,8 @@ NO_SERVER = {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": "http://model.inval
 PROLOGUE = "#!/usr/bin/python3\nimport json, os, pathlib, subprocess, sys\n"
 REPORT_SET_UP = """
 home = pathlib.Path.home()
-files = {str(p.relative_to(home)): p.read_text() for p in home.rglob("*") if p.is_file()}
+paths = [p for p in home.rglob("*") if p.is_file()]  # One is ripgrep, if the machine has it.
+files = {str(p.relative_to(home)): p.read_text() for p in paths if p.name != "rg"}
 seen = {"argv": sys.argv[1:], "env": dict(os.environ), "files": files}
 pathlib.Path("seen.json").write_text(json.dumps(seen))
 """
