@@ -196,7 +196,7 @@ def test_unrecorded_input_the_profile_and_killed_processes_are_shown(viewer, log
     run = log.run("night")
     lists = [json.dumps([{"command": HOSTILE}, None]).encode(), b"[", b"[]"]
     commits = [
-        run.commit("task", {"sandbox": {"backend": "bwrap", "profile": "dev"}}),
+        run.commit("task", {"sandbox": {"backend": "bwrap", "profile": "dev", "reads": "decoy"}}),
         run.commit("step", {"step": 1, "stdin": True}),
         run.commit("result", {"step": 1, "exit": 0, "background": 2}),
         *(run.commit("background", {"step": 1, "killed": 2}, {"processes": b}) for b in lists),
@@ -206,6 +206,7 @@ def test_unrecorded_input_the_profile_and_killed_processes_are_shown(viewer, log
     assert viewer.open(f"{log.url}/#/run/night").verdict() == "verified"
     assert viewer.texts(".omission") == ["Step 1 had input that is not recorded."]
     viewer.shows("input not recorded", "[data-kind=step]").shows("dev profile", ".facts")
+    viewer.shows("reads watched by decoy", ".facts")
     viewer.shows("2 processes left running", "[data-kind=result]")
     viewer.shows(SHOWN, "[data-kind=background]")
     for text in [f"2 processes of step 1 killed {SHOWN} ?", "cannot be read", "private"]:
