@@ -77,8 +77,13 @@ def new_run(log: Log) -> tuple[str, list[Any]]:
 
 
 def read_run(log: Log, name: str, result: Result, model: ModelServer | None = None) -> ModelRun:
-    listing = log.client.get(f"/v1/runs/{name}")
-    indexes = [] if listing.status == 404 else listing.ok().json()["indexes"]
+    indexes: list[int] = []
+    seq = 0
+    while seq is not None:
+        listing = log.client.get(f"/v1/runs/{name}?from={seq}")
+        page = {"indexes": [], "next": None} if listing.status == 404 else listing.ok().json()
+        indexes += page["indexes"]
+        seq = page["next"]
     commits = [Commit.decode(log.client.get(f"/v1/entries/{i}").ok().body) for i in indexes]
     return ModelRun(log, name, result, commits, model)
 
