@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 /* Where git reads the copy before the first step. It is opened when it is first needed. */
 struct git_sandbox {
@@ -29,7 +30,7 @@ static enum status open_git_sandbox(struct git_sandbox *git, const struct worksp
     config.variable_count = 0;
     config.limits = sandbox_default_limits();
     config.limits.memory_bytes = (uint64_t)4 << 30;
-    config.limits.cpu_millis = 1000;
+    config.limits.cpu_millis = MIN(2000, sandbox_dev_limits("/").cpu_millis);
     config.limits.timeout_ms = (uint64_t)10 * 60 * 1000;
     config.limits.output_bytes = 4096;
 

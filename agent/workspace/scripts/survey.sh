@@ -182,6 +182,11 @@ wrap_filters() {
     for name in $names; do wrap_filter "$name"; done
 }
 
+list_head() {
+    git ls-tree -r -l -z HEAD 2>/dev/null
+}
+
+list_head >/tmp/head & # It takes as long as all the rest.
 git rev-parse -q --verify 'HEAD^{commit}'
 printf '\0'
 print_roots 2>/dev/null
@@ -189,12 +194,13 @@ printf '\0'
 settings=$(git config --list --name-only 2>/dev/null)
 print_ignore_settings 2>/dev/null
 print_storage 2>/dev/null
+wait
 for folder; do
     (
         cd "./$folder" && git ls-files -z || exec printf '\0\0\0\0'
         [ -z "$folder" ] || settings=$(git config --list --name-only)
         printf '\0'
-        git ls-tree -r -l -z HEAD 2>/dev/null
+        if [ -z "$folder" ]; then cat /tmp/head; else list_head; fi
         printf '\0'
         [ -z "$folder" ] || git ls-files -z --others --ignored --exclude-standard
         printf '\0'
