@@ -36,7 +36,8 @@ def _unit(metric: str) -> str:
 
 
 def _ratio(ours: list[Sample], other: list[Sample], metric: str) -> Json:
-    return _spread([a[metric] / b[metric] for a, b in zip(ours, other, strict=True)])
+    """Over the rounds in which both were measured."""
+    return _spread([a[metric] / b[metric] for a, b in zip(ours, other, strict=False)])
 
 
 def _label(side: str) -> str:

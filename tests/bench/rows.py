@@ -67,18 +67,18 @@ def _sandbox() -> Section:
     section = Section([], [])
 
     def add_work(
-        name: str, what: str, recipe: work.Recipe, at_most: float, stops: bool = True
+        name: str, what: str, recipe: work.Recipe, at_most: float, is_long: bool = False
     ) -> None:
-        def in_peer(sandbox: sandboxes.Sandbox) -> Side:
-            return _peer(partial(work.elsewhere, recipe, sandbox))
+        def in_peer(sandbox: sandboxes.Sandbox, once: bool = is_long) -> Side:
+            return Side(partial(work.elsewhere, recipe, sandbox), peer=True, once=once)
 
         sides = {
             f"{name}: sandbox-runtime": in_peer(sandboxes.sandbox_runtime),
             f"{name}: bubblewrap": in_peer(sandboxes.bubblewrap),
-            f"{name}: outside": in_peer(sandboxes.outside),
+            f"{name}: outside": in_peer(sandboxes.outside, once=False),
             name: Side(partial(work.as_step, recipe, "decoy")),
         }
-        if stops:
+        if not is_long:
             sides[f"{name}: ours with stops"] = Side(partial(work.as_step, recipe, "stops"))
         against = f"{name}: outside"
         beside = tuple(sorted(sides.keys() - {name, against}))
@@ -94,8 +94,8 @@ def _sandbox() -> Section:
     def add_start(name: str, what: str, case: Case, at_most: float = math.inf) -> None:
         add_pair(
             Row(name, what, name, f"{name}: `cp -a`, `rm -r`", "seconds", at_most=at_most),
-            Side(partial(copies.start_and_end, case)),
-            _peer(partial(copies.copy_and_remove, case)),
+            Side(partial(copies.start_and_end, case), once=case.on_xfs),
+            Side(partial(copies.copy_and_remove, case), peer=True, once=case.on_xfs),
         )
 
     def add_disk(name: str, what: str, case: Case, at_most: float = math.inf) -> None:
@@ -105,7 +105,7 @@ def _sandbox() -> Section:
             Side(partial(copies.project_size, case), once=True),
         )
 
-    add_work("compile", "Compiling this project on all cores", work.compiling, 1.1, stops=False)
+    add_work("compile", "Compiling this project on all cores", work.compiling, 1.1, is_long=True)
     add_work("grep", "`grep -r` over 50,000 files, two at a time", work.searching, 1.15)
     add_work("python", "Flask's tests", work.python_tests, 1.1)
     add_work("node", "The tests of find-my-way, Fastify's router", work.node_tests, 1.1)
