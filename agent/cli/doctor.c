@@ -249,12 +249,13 @@ static int examine(struct setup *setup)
     print_row("isolation", "ok", controls->image ? controls->image : controls->backend);
     for (size_t i = 0; i < COUNT_OF(trials); i++)
         try_control(setup, &trials[i]);
-    printf("\nRuns are signed with the level %s (memory: %s, cpu: %s, pids: %s).\n",
-           controls->level, controls->memory, controls->cpu, controls->pids);
+    putchar('\n');
+    print_how_reads_are_watched(setup);
+    printf("Runs are signed with the level %s (memory: %s, cpu: %s, pids: %s).\n", controls->level,
+           controls->memory, controls->cpu, controls->pids);
     if (controls->warning)
         printf("To fix: %s.\n", controls->warning);
     sandbox_close(sandbox);
-    print_how_reads_are_watched(setup);
     return setup->problems > 0;
 }
 

@@ -435,4 +435,7 @@ def test_doctor_tries_every_control(bench):
     )
     assert (result.status, "Delegate=yes" in result.stdout) == (int(bench.reduced), bench.reduced)
     assert not bench.home.nightlog.exists()
+    assert (
+        bench.reduced or "the level full" in result.stdout.partition("\nHooks")[0].splitlines()[-1]
+    )
     assert not bench.dev or f"dev, reads are watched by {bench.reads}" in result.stdout
