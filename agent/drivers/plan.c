@@ -1,5 +1,6 @@
 #include "drivers/plan.h"
 
+#include "base/json_text.h"
 #include "core/text.h"
 #include "tools/user_json.h"
 
@@ -8,6 +9,7 @@
 
 #define SHOWN_ERROR_BYTES 200
 
+/* Leaves only the arguments in `object`. */
 static enum status read_step(json_t *object, const struct tools *tools, struct plan_step *out,
                              struct error *err)
 {
@@ -31,11 +33,10 @@ static enum status read_step(json_t *object, const struct tools *tools, struct p
     out->may_fail = json_is_true(may_fail);
     if ((out->tool = strdup(name)) == NULL)
         return error_no_memory(err);
-    out->arguments = object;
-    json_object_del(out->arguments, "tool");
-    json_object_del(out->arguments, "may_fail");
+    json_object_del(object, "tool");
+    json_object_del(object, "may_fail");
     struct buffer expanded = {0};
-    enum status st = tool_expand(tool, out->arguments, &expanded, err);
+    enum status st = tool_expand(tool, object, &expanded, err);
     buffer_free(&expanded);
     return st;
 }
@@ -60,10 +61,15 @@ enum status plan_parse(struct bytes file, const struct tools *tools, struct plan
     if (out->steps == NULL)
         return error_no_memory(err);
     out->count = json_array_size(steps);
-    for (size_t i = 0; i < out->count; i++)
-        if (read_step(json_array_get(steps, i), tools, &out->steps[i], err) != ST_OK)
+    for (size_t i = 0; i < out->count; i++) {
+        json_t *step = json_array_get(steps, i);
+        if (read_step(step, tools, &out->steps[i], err) != ST_OK)
             return error_wrap(err, "step %zu", i + 1);
-    return ST_OK;
+        json_text_append(&out->arguments, step);
+        buffer_append_str(&out->arguments, "\n");
+    }
+    json_object_del(out->root, "steps");
+    return buffer_check(&out->arguments, err);
 }
 
 void plan_free(struct plan *plan)
@@ -73,6 +79,7 @@ void plan_free(struct plan *plan)
     free(plan->steps);
     json_decref(plan->root);
     buffer_free(&plan->text);
+    buffer_free(&plan->arguments);
     *plan = (struct plan){0};
 }
 
@@ -96,11 +103,16 @@ enum status plan_run(const struct plan *plan, struct run *run, struct error *err
     enum status st = run_begin(run, bytes_str(plan->task), NULL, err);
     if (st == ST_OK)
         st = run_record_plan(run, buffer_view(&plan->text), err);
-    for (size_t i = 0; st == ST_OK && status == RUN_DONE && i < plan->count; i++) {
+    struct bytes lines = buffer_view(&plan->arguments), line;
+    for (size_t i = 0; st == ST_OK && status == RUN_DONE && bytes_take_line(&lines, &line); i++) {
         const struct plan_step *step = &plan->steps[i];
         struct run_result result = {.cancelled = run_cancelled(run), .refused = true};
-        if (!result.cancelled)
-            st = run_call(run, step->tool, step->arguments, &result, err);
+        json_t *arguments = json_text_parse(line, NULL);
+        if (arguments == NULL)
+            st = error_no_memory(err);
+        else if (!result.cancelled)
+            st = run_call(run, step->tool, arguments, &result, err);
+        json_decref(arguments);
         if (st == ST_OK && result.cancelled) {
             status = RUN_CANCELLED;
             buffer_printf(&reason, "%s step %zu", result.refused ? "before" : "in", i + 1);

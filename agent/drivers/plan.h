@@ -8,7 +8,6 @@
 
 struct plan_step {
     char *tool;
-    json_t *arguments; /* A part of the plan's root. */
     bool may_fail;
 };
 
@@ -18,6 +17,8 @@ struct plan { /* Starts as {0}. */
     const char *task;
     struct plan_step *steps;
     size_t count;
+    /* A line of JSON for each step. Parsed, they would take twenty times the memory. */
+    struct buffer arguments;
 };
 
 /* Checks every step against its tool, so that a mistake in the last stops the first from running.

@@ -154,7 +154,7 @@ static void counted_free(void *memory)
     free(memory);
 }
 
-static void a_plan_holds_no_more_than_its_parsed_file(void **state)
+static void a_plan_does_not_keep_its_steps_parsed(void **state)
 {
     (void)state;
     static const char text[] = "{\"steps\": [{\"tool\": \"shell\", \"command\": \"true\"}]}";
@@ -163,11 +163,11 @@ static void a_plan_holds_no_more_than_its_parsed_file(void **state)
     struct error err;
     REQUIRE_OK(tools_open(NULL, &tools, &err), err);
     json_set_alloc_funcs(counted_malloc, counted_free);
-    json_t *parsed = json_loads(text, 0, NULL);
-    long of_file = json_allocations;
+    json_t *parsed = json_loads("{}", 0, NULL);
+    long of_empty = json_allocations;
     json_decref(parsed);
     REQUIRE_OK(plan_parse(bytes_str(text), tools, &plan, &err), err);
-    assert_in_range(json_allocations, 1, of_file);
+    assert_in_range(json_allocations, 0, of_empty);
     plan_free(&plan);
     json_set_alloc_funcs(malloc, free);
     tools_close(tools);
@@ -180,7 +180,7 @@ int main(void)
         RIG_TEST(among_many_files_both_closed_and_open_ones_count),
         RIG_TEST(a_steps_processes_do_not_wake_whoever_waits_for_it),
         cmocka_unit_test(a_burst_of_events_wakes_their_taker_seldom_and_all_arrive),
-        cmocka_unit_test(a_plan_holds_no_more_than_its_parsed_file),
+        cmocka_unit_test(a_plan_does_not_keep_its_steps_parsed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
