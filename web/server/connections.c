@@ -111,7 +111,13 @@ static bool make_room(struct server *server)
 
 void connections_accept(struct server *server)
 {
+    /* libmicrohttpd 1.0 tells us of an added connection only when it next runs. Until then that one
+     * is not counted and cannot give way, so at the cap the rest wait for the next turn. */
+    uint64_t unannounced = 0;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        if (unannounced > 0 &&
+            server->stats.connections + unannounced >= server->config.limits.connections)
+            return;
         struct sockaddr_storage peer;
         socklen_t len = sizeof peer;
         int fd = accept4(server->listener.fd, (struct sockaddr *)&peer, &len,
@@ -121,10 +127,13 @@ void connections_accept(struct server *server)
         if (!make_room(server)) {
             close(fd);
             server->stats.dropped++;
-        } else if (MHD_add_connection(server->daemon, fd, (struct sockaddr *)&peer, len) !=
-                   MHD_YES) {
-            server->stats.dropped++; /* libmicrohttpd has closed the socket. */
+            continue;
         }
+        uint64_t before = server->stats.connections;
+        if (MHD_add_connection(server->daemon, fd, (struct sockaddr *)&peer, len) != MHD_YES)
+            server->stats.dropped++; /* libmicrohttpd has closed the socket. */
+        else if (server->stats.connections == before)
+            unannounced++;
     }
 }
 

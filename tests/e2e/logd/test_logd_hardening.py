@@ -198,7 +198,11 @@ def test_1000_idle_connections_harm_nobody(log, sockets):
 
 def test_at_the_cap_the_longest_idle_makes_room(log, sockets):
     log.restart("--max-connections", "20", "--request-timeout", "3600")
-    idle = [sockets(log) for _ in range(60)]
+    log.process.send_signal(signal.SIGSTOP)  # So that it finds them all waiting at once.
+    try:
+        idle = [sockets(log) for _ in range(60)]
+    finally:
+        log.process.send_signal(signal.SIGCONT)
     assert is_honest_client_served(log)
     assert logs.read_to_end(idle[0]) == b""
     assert logs.metric(log, "connections") <= 20
