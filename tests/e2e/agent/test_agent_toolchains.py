@@ -70,7 +70,7 @@ INSTALLS = {
     **python(".pyenv/versions/3.12.1", "pyenv-3.12"),
     ".pyenv/version": "3.12\n",
     ".pyenv/shims/python3": says("shim"),
-    **python(".local/share/uv/python/cpython-3.13.2-linux", "uv-3.13"),
+    **python(".local/share/uv/python/cpython-3.7.2-linux", "uv-3.7"),  # Older than any system's.
     **python("miniforge3/envs/work", "conda-work"),
     ".cargo/bin/cargo": "#!/bin/sh\n~/.rustup/toolchains/stable/bin/cargo\n",
     ".rustup/toolchains/stable/bin/cargo": says("rustup-stable"),
@@ -110,7 +110,7 @@ def test_path_outranks_the_default_and_shims_are_passed_over(bench):
             {".nvmrc": "9\n", ".python-version": "# old\n3.1\n", ".sdkmanrc": "java=8.0.1-tem\n"},
             "v9.10.0 pyenv-3.1 sdkman-8",
         ),
-        ({".node-version": "v22\r\n", ".python-version": "3.13"}, "v22.0.0 uv-3.13 sdkman-21"),
+        ({".node-version": "v22\r\n", ".python-version": "3.7"}, "v22.0.0 uv-3.7 sdkman-21"),
         ({"environment.yml": "name: work\n"}, "v20.9.0 conda-work sdkman-21"),
     ],
     ids=["versions", "uv", "conda"],
@@ -158,13 +158,13 @@ def test_an_upgrade_is_found_by_the_next_run(bench):
 
 def test_the_projects_virtualenv_gets_its_python_but_cannot_replace_the_shell(bench):
     plant_installs(bench)
-    base = bench.home.path / ".local/share/uv/python/cpython-3.13-linux/bin"
-    base.parent.symlink_to("cpython-3.13.2-linux")
+    base = bench.home.path / ".local/share/uv/python/cpython-3.7-linux/bin"
+    base.parent.symlink_to("cpython-3.7.2-linux")
     files = {".venv/pyvenv.cfg": f"home = {base}\n", ".venv/bin/bash": says("impostor")}
     plant(bench.project, files | {".python-version": "3.12"})
     (bench.project / ".venv/bin/python3").symlink_to(base / "python3")
     done = run(bench, ["command -v python3; python3"])
-    assert done.output(1) == "/workspace/.venv/bin/python3\nuv-3.13\n"
+    assert done.output(1) == "/workspace/.venv/bin/python3\nuv-3.7\n"
     assert "--mount" not in done.result.stderr
 
 

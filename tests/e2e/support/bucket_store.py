@@ -86,14 +86,16 @@ class MemoryStore:
         return f'"{hashlib.md5(self.objects[key]).hexdigest()}"'
 
     def page(self, query):
-        after = bytes.fromhex(query.get("continuation-token", ["+/="])[0].removeprefix("+/="))
+        after = bytes.fromhex(query.get("continuation-token", [""])[0].lstrip("+/="))
         if "start-after" in query and "start-after" not in self.ignores:
             after = query["start-after"][0].encode()
         keys = sorted(k for k in self.objects if k.startswith(query["prefix"][0]))
         keys = [key for key in keys if key > after.decode()]
         text = "".join(f"<Contents><Key>{key}</Key></Contents>" for key in keys[:PAGE_KEYS])
         if len(keys) > PAGE_KEYS:
-            token = f"+/={keys[PAGE_KEYS - 1].encode().hex()}"
+            # libcurl 8.14 to 8.18 cannot send a "+", and such a store leaves no way around tokens.
+            marks = "/=" if "start-after" in self.ignores else "+/="
+            token = f"{marks}{keys[PAGE_KEYS - 1].encode().hex()}"
             text += "<IsTruncated>true</IsTruncated>"
             text += f"<NextContinuationToken>{token}</NextContinuationToken>"
         return Reply(200, f"<ListBucketResult>{text}</ListBucketResult>".encode())
