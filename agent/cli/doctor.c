@@ -28,6 +28,7 @@ struct setup {
     char port[8];
     int listener;
     char workspace[48];
+    const char *home;          /* The agent's, or NULL. */
     const struct trial *trial; /* The one that is running, */
     atomic_bool found;         /* and whether it has made its finding. */
     struct sandbox_config config;
@@ -212,10 +213,21 @@ static void try_control(struct setup *setup, const struct trial *trial)
     sandbox_close(sandbox);
 }
 
+/* Whether there can be a decoy depends on the disk that has the agent's home, or will have it. */
+static struct path folder_for_dev(const struct setup *setup)
+{
+    struct path place = path_format("%s", setup->home ? setup->home : "");
+    while (!path_exists(place.text) && strlen(place.text) > 1)
+        place = path_parent(place.text);
+    if (access(place.text, W_OK | X_OK) != 0)
+        return path_join(setup->folder, "dev");
+    return path_format("%s/.%s", place.text, basename(setup->folder));
+}
+
 /* Opening a sandbox tries its decoy. To have none costs only speed, and so is no problem. */
 static void print_how_reads_are_watched(struct setup *setup)
 {
-    struct path folder = path_join(setup->folder, "dev");
+    struct path folder = folder_for_dev(setup);
     struct sandbox *sandbox;
     struct error err;
     setup->config.profile = SANDBOX_DEV;
@@ -289,7 +301,8 @@ static int doctor(const struct options *options)
         return !print_hooks(options_home(options), "",
                             "None of claude, codex and gemini is installed.\n");
     struct setup setup = {.config = {.backend = options_get(options, "sandbox"),
-                                     .image = options_get(options, "image")}};
+                                     .image = options_get(options, "image")},
+                          .home = options_home(options)};
     struct error err;
     if (watch_reads_read(options, &setup.config.no_decoy, &err) != ST_OK)
         return program_fail(&err, EXIT_USAGE);

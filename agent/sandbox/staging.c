@@ -56,11 +56,13 @@ static const char *add(struct staging *staging, const char *source, const char *
             snprintf(staged.lower_name, sizeof staged.lower_name, STAGING_DECOY "/%s", upper);
         snprintf(staged.own_name, sizeof staged.own_name, "%s.own", staged.name);
         /* No folder of the cache can be renamed, as it would take a file from under its cover.
-         * `userxattr` implies that. */
+         * `userxattr` implies that. Without `xino`, the files of an overlay on the decoy would seem
+         * to be on another device than their folders, and `du -x` or `tar` would skip them. */
         snprintf(staged.options, sizeof staged.options,
-                 "lowerdir=%s,upperdir=%s/%s,workdir=%s/%s,index=off,volatile,%s",
+                 "lowerdir=%s,upperdir=%s/%s,workdir=%s/%s,index=off,volatile,%s%s",
                  staged.lower_name, staged.own_name, upper, staged.own_name, work,
-                 geteuid() == 0 ? "metacopy=off,redirect_dir=off" : "userxattr");
+                 geteuid() == 0 ? "metacopy=off,redirect_dir=off" : "userxattr",
+                 source[0] ? "" : ",xino=on");
         snprintf(staged.uid_map, sizeof staged.uid_map, "%u %u 1", info.st_uid, steps.uid);
         snprintf(staged.gid_map, sizeof staged.gid_map, "%u %u 1", info.st_gid, steps.gid);
     }

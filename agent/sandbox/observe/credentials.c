@@ -50,12 +50,8 @@ static const char *within_home(const struct settings *settings, const char *path
     return rest;
 }
 
-const char *credential_kind(const struct settings *settings, const char *path)
+static const char *known_kind(const struct settings *settings, const char *path)
 {
-    for (size_t i = 0; i < settings->hidden.count; i++)
-        if (path_below(path, settings->hidden.items[i]) &&
-            !settings_is_reserved(settings->hidden.items[i]))
-            return "the agent's own state";
     if (below_any(path, account_files, COUNT_OF(account_files)))
         return "accounts";
     if (below_any(path, system_secrets, COUNT_OF(system_secrets)) ||
@@ -69,6 +65,15 @@ const char *credential_kind(const struct settings *settings, const char *path)
     return NULL;
 }
 
+const char *credential_kind(const struct settings *settings, const char *path)
+{
+    for (size_t i = 0; i < settings->hidden.count; i++)
+        if (path_below(path, settings->hidden.items[i]) &&
+            !settings_is_reserved(settings->hidden.items[i]))
+            return "the agent's own state";
+    return known_kind(settings, path);
+}
+
 static bool overlaps_any(const char *path, const char *const *places, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -77,7 +82,7 @@ static bool overlaps_any(const char *path, const char *const *places, size_t cou
     return false;
 }
 
-bool credential_is_near_home(const struct settings *settings, const char *path)
+static bool is_near_home(const struct settings *settings, const char *path)
 {
     const char *rest = within_home(settings, path);
     if (path_below(settings->user_home, path))
@@ -88,16 +93,20 @@ bool credential_is_near_home(const struct settings *settings, const char *path)
            (!path_below(path, SANDBOX_HOME) && overlaps_any(rest, logins, COUNT_OF(logins)));
 }
 
+bool credential_is_near_known(const struct settings *settings, const char *path)
+{
+    return known_kind(settings, path) || is_near_home(settings, path) ||
+           overlaps_any(path, system_secrets, COUNT_OF(system_secrets)) ||
+           path_below("/etc/ssh", path) || path_below("/.ssh", path);
+}
+
 static bool is_near(const struct settings *settings, const char *path)
 {
-    static const char *const key_folders[] = {"/etc/ssh", "/.ssh"};
     for (size_t i = 0; i < settings->hidden.count; i++)
-        if (path_below(settings->hidden.items[i], path) &&
+        if (path_overlaps(settings->hidden.items[i], path) &&
             !settings_is_reserved(settings->hidden.items[i]))
             return true;
-    return credential_kind(settings, path) || credential_is_near_home(settings, path) ||
-           overlaps_any(path, system_secrets, COUNT_OF(system_secrets)) ||
-           overlaps_any(path, key_folders, COUNT_OF(key_folders));
+    return credential_is_near_known(settings, path);
 }
 
 /* In the sandbox, /var/tmp is a link to /tmp. */

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 static bool holds_hidden(const struct settings *settings, const char *folder)
@@ -21,22 +22,37 @@ static bool holds_hidden(const struct settings *settings, const char *folder)
     return false;
 }
 
-/* In a folder of the host, a look for a file that is absent reaches no decoy. */
-const char *reads_obstacle(const struct settings *settings)
+/* In a folder of the host, a read that fails reaches no decoy, unless the file has a cover. */
+static bool shows_place_for_secrets(const struct settings *settings)
 {
     const char *project = settings->workspace_source;
+    bool shows = settings->mounts_hold_ssh || path_below(settings->user_home, "/usr") ||
+                 (project[0] && credential_is_near_known(settings, project));
+    for (size_t i = 0; i < settings->mounts.count; i++) /* A link is shown under either name. */
+        shows |= credential_is_near_known(settings, settings->mounts.items[i]) ||
+                 credential_is_near_known(settings, settings->mount_sources.items[i]);
+    for (size_t i = 0; i < settings->extras.count; i++)
+        shows |= credential_is_near_known(settings, settings->extras.items[i].path);
+    return shows;
+}
+
+/* Without them an overlay can be mounted, but some of its folders cannot be made or renamed. */
+static bool has_extended_attributes(const char *folder)
+{
+    const char *name = geteuid() == 0 ? "trusted.nightlog" : "user.nightlog";
+    return getxattr(folder, name, NULL, 0) >= 0 || errno != ENOTSUP;
+}
+
+const char *reads_obstacle(const struct settings *settings)
+{
     if (access("/dev/fuse", R_OK | W_OK) != 0)
         return errno == ENOENT ? "there is no /dev/fuse" : "this user may not open /dev/fuse";
-    bool shows_home = settings->mounts_hold_ssh || path_below(settings->user_home, "/usr") ||
-                      (project[0] && credential_is_near_home(settings, project));
-    for (size_t i = 0; i < settings->mounts.count; i++)
-        shows_home |= credential_is_near_home(settings, settings->mounts.items[i]);
-    for (size_t i = 0; i < settings->extras.count; i++)
-        shows_home |= credential_is_near_home(settings, settings->extras.items[i].path);
-    if (shows_home)
+    if (shows_place_for_secrets(settings))
         return "a mount or the workspace is a place for credentials";
-    if (holds_hidden(settings, project) || holds_hidden(settings, "/dev"))
-        return "the agent's own files are in the workspace or in /dev/shm";
+    if (holds_hidden(settings, settings->workspace_source))
+        return "the agent's own files are in the workspace";
+    if (!has_extended_attributes(path_parent(settings->folder).text))
+        return "the agent's disk has no extended attributes";
     return NULL;
 }
 
@@ -45,7 +61,7 @@ bool reads_watch_folder(const struct settings *settings, enum scratch_folder fol
     return folder != SCRATCH_SHM && credential_is_near(settings, scratch_folders[folder]);
 }
 
-/* The kernel itself says which call it was, so what the filter stops for is not judged twice. */
+/* A call that the filter stops for is judged as it returns, so only its errno is put right here. */
 void reads_notice(struct observer *observer, struct thread *thread)
 {
     struct event event = {thread->event.tid, thread->event.step, .call = NULL};
@@ -62,7 +78,8 @@ void reads_notice(struct observer *observer, struct thread *thread)
         files_judge(observer, &event);
 }
 
-/* A SIGCONT may have cancelled the decoy's signal. One from within the sandbox has a sender. */
+/* A SIGCONT may have cancelled the decoy's SIGSTOP, so this one could be a step's own. The decoy is
+ * outside the sandbox's PID namespace, and so its signal names no sender. */
 bool reads_take_signal(struct thread *thread)
 {
     siginfo_t info = {0};
@@ -74,7 +91,8 @@ bool reads_take_signal(struct thread *thread)
     return true;
 }
 
-/* `takes` says that the call removes what is there, if anything. */
+/* Whether the call would make or remove a name that the decoy watches. `makes` says that it creates
+ * the name if that is absent, and `takes` that it removes what is there, if anything. */
 static bool changes_watched_entry(const struct observer *observer, const struct event *event,
                                   struct path_arguments where, bool makes, bool takes)
 {

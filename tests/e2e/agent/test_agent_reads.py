@@ -211,6 +211,38 @@ def test_without_a_decoy_reads_stop_and_the_record_says_so(bench):
     assert '--watch-reads must be decoy or stops, not "never"' in result.stderr
 
 
+def test_a_mount_that_could_hide_a_read_from_the_decoy_rules_it_out(bench):
+    if not Path("/etc/ssl").is_dir():
+        pytest.skip("there is no /etc/ssl")
+    run = bench.plan(["cat /etc/ssl/private/absent.key"], "--mount", "/etc/ssl")
+    assert run.found(1) == {"user blocked read /etc/ssl/private/absent.key"}
+    # A link in a mount that is mounted too shows its target under the target's own name.
+    (bench.home.path / ".cargo").mkdir()
+    (bench.tools / "link").symlink_to(bench.home.path / ".cargo")
+    run = bench.plan(["cat $TOOLS/link/credentials"], "--mount", bench.tools / "link")
+    assert reads(run, 1) == absent(f"{bench.home.path}/.cargo/credentials")
+
+
+@pytest.mark.parametrize("bench", ["root-dev", "fallback-dev"], indirect=True)
+def test_a_watched_home_is_one_file_system_and_a_device_is_no_secret(bench):
+    script = "cd; mkdir a; : >a/b; stat -c %d . .config a a/b | uniq | wc -l"
+    run = bench.plan([script], "--env-file", "/dev/null")
+    assert_method(bench, run)
+    assert run.output(1) == "1\n"  # Or `du -x` and `tar --one-file-system` skip the file.
+
+
+def test_a_disk_without_extended_attributes_gets_stops_and_doctor_says_so(bench):
+    script = """mount -t ramfs none /mnt && export NIGHTLOG_HOME=/mnt/home
+"$0" doctor; ls -A /mnt
+"$0" exec --profile dev --heuristics off -- sh -c 'rm -rf ~/.config && mkdir ~/.config'
+"""
+    command = ["--mount", "--pid", "--fork", "--mount-proc", "sh", "-c", script]
+    agent = bench.home.spawn(Path("/usr/bin/unshare"), *command, bench.home.program("agent"))
+    shown = bench.home.finish(agent).ok().stdout
+    assert "by stops, which is slower than a decoy: the agent's disk has no extended" in shown
+    assert "nightlog-doctor" not in shown
+
+
 def test_nothing_stays_of_an_agent_that_is_killed_while_the_decoy_is_busy(bench):
     _, agent = bench.start(["ln -s /root/.ssh/a b; sleep 600 & while :; do : <b; done 2>&-"])
     bench.await_processes(agent, "sleep")
