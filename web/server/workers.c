@@ -1,9 +1,11 @@
 #include "server/internal.h"
 
+#include <sched.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
 #define MAX_POSTS_IN_A_ROW 32
+#define REQUESTS_PER_YIELD 8
 
 /* Returns whether the queue was empty. The caller holds its lock. */
 static bool push(struct queue *queue, struct request *request)
@@ -34,11 +36,19 @@ static struct request *wait_for_work(struct server *server)
     return request;
 }
 
+/* Busy workers fill every core, and the threads that they feed would not run until the queue is
+ * empty. The log would then check signatures, sync and reply by turns, with cores idle during the
+ * last two. Yielding lets those overlap. Yielding more often makes the log's groups too small. */
 static void *work(void *context)
 {
     struct server *server = context;
-    for (struct request *request; (request = wait_for_work(server)) != NULL;)
+    unsigned handled = 0;
+    for (struct request *request; (request = wait_for_work(server)) != NULL;) {
+        bool yields = !request->came_alone && ++handled % REQUESTS_PER_YIELD == 0;
         request->route->handle(server->config.context, request);
+        if (yields)
+            sched_yield();
+    }
     return NULL;
 }
 
