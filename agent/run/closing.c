@@ -7,6 +7,7 @@
 #include "run/trash.h"
 #include "workspace/patch.h"
 #include "workspace/snapshot.h"
+#include "workspace/unsynced.h"
 #include "workspace/withheld.h"
 
 #include <inttypes.h>
@@ -88,6 +89,15 @@ static enum status keep_copy(const char *folder, struct error *err)
         return error_wrap(err, NOT_SAVED);
     program_say("what the steps changed is kept, untrusted, in %s", kept.text);
     return error_wrap(err, NOT_SAVED ", and the files are " IN_UNSAVED);
+}
+
+enum status closing_check_copy(const char *run_folder, struct error *err)
+{
+    if (unsynced_check(run_folder, err) == ST_OK)
+        return ST_OK;
+    room_release(run_folder);
+    program_say("run %s has no patch: %s", tree_base_name(run_folder), err->message);
+    return keep_copy(run_folder, err);
 }
 
 static enum status explain_omissions(const char *folder, const struct patch *patch,

@@ -18,6 +18,9 @@ MUST_CHECK enum status closing_add_patch(struct recorder *recorder, struct secre
                                          bool unknown_secrets, struct saved_patch *out,
                                          struct error *err);
 
+/* Comes first in a later process. Fails as above if a power cut may have damaged the copy. */
+MUST_CHECK enum status closing_check_copy(const char *run_folder, struct error *err);
+
 /* For a sealed run: makes the spool durable, and only then removes the workspace. */
 MUST_CHECK enum status closing_clear(struct recorder *recorder, struct error *err);
 

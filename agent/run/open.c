@@ -5,6 +5,7 @@
 #include "run/cancel.h"
 #include "run/changes.h"
 #include "run/exchanges.h"
+#include "workspace/unsynced.h"
 
 #include <stdlib.h>
 
@@ -63,6 +64,8 @@ enum status run_open(const struct run_settings *settings, struct run **out, stru
         secrets_excuse(run->secrets, is_committed, run->start.committed);
     if (st == ST_OK)
         st = run_open_sandbox(run, err);
+    if (st == ST_OK && run->start.workspace != NULL)
+        st = syncer_start(recorder_folder(run->recorder), UNSYNCED_DELAY_MS, &run->syncer, err);
     if (cancel_requested())
         st = error_set(err, ST_UNAVAILABLE, "cancelled before the run began");
 
@@ -82,6 +85,7 @@ void run_close(struct run *run)
         program_say("warning: %s", err.message);
     run_changes_close(run->changes);
     exchanges_close(run->exchanges);
+    syncer_stop(run->syncer);
     if (run->start.workspace != NULL)
         run_release_workspace(run);
     if (run->rejected)

@@ -37,6 +37,7 @@ struct run {
     struct lookalikes *lookalikes;
     struct recorder *recorder;
     struct patch_start start;
+    struct syncer *syncer; /* NULL without a workspace. */
     struct confinement confinement;
     struct sandbox *sandbox;
     struct events *events;

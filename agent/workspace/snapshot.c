@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "workspace/git_state.h"
 #include "workspace/originals.h"
+#include "workspace/unsynced.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -211,6 +212,8 @@ enum status snapshot_save(struct snapshot *snapshot, const char *run_folder, int
         st = buffer_check(&index, err);
     }
     if (st == ST_OK)
+        st = unsynced_mark(run_folder, err);
+    if (st == ST_OK)
         st = file_replace(&io_system, path_join(run_folder, INDEX_FILE).text, buffer_view(&index),
                           0600, err);
     buffer_free(&index);
@@ -265,7 +268,7 @@ enum status snapshot_invalidate(const char *run_folder, struct error *err)
 enum status snapshot_remove(const char *run_folder, struct error *err)
 {
     static const char *const names[] = {INDEX_FILE, SNAPSHOT_DATA_FILE, SNAPSHOT_OBJECTS_FOLDER,
-                                        GIT_STATE_FILE};
+                                        GIT_STATE_FILE, UNSYNCED_FILE};
     enum status st = ST_OK;
     for (size_t i = 0; st == ST_OK && i < COUNT_OF(names); i++)
         st = remove_part(run_folder, names[i], err);

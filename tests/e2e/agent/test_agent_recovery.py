@@ -4,11 +4,14 @@ import json
 import shutil
 import signal
 import subprocess
+import uuid
+from pathlib import Path
 
 import pytest
 from support import client
 from support.agent_runs import Agent, kinds, outputs, read_until
 from support.log_proxy import LogProxy
+from support.programs import wait_for
 
 DOWN = (503, b"")
 STUCK = ["sh", "-c", "echo ${TOKEN:-so far} >> work; echo started; sleep 600"]
@@ -137,6 +140,44 @@ def test_a_killed_run_is_sealed_with_its_patch_by_the_next_start(agent):
     run.verify().ok()
     left = agent.home.nightlog / "runs" / name
     assert ([path.name for path in left.iterdir()], agent.spooled()) == (["provenance.log"], [])
+
+
+@pytest.mark.parametrize(
+    ("version", "why"), [(1, "before the copy of the workspace was on disk"), (2, "needs a newer")]
+)
+def test_files_that_a_power_cut_took_are_not_the_runs_changes(agent, version, why):
+    project = agent.folder("w", {"emptied": "mine\n", "lost": "mine\n"})
+    name, process = agent.start("exec", "--workspace", project, *STUCK)
+    read_until(process.stdout, "started")
+    process.kill()
+    process.wait()
+    left = agent.home.nightlog / "runs" / name
+    (left / "workspace/files/emptied").write_text("")
+    (left / "workspace/files/lost").unlink()
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+    assert (left / "start.unsynced").read_text() == f"nightlog-unsynced 1\n{boot}"
+    (left / "start.unsynced").write_text(f"nightlog-unsynced {version}\n{uuid.uuid4()}\n")
+    assert why in agent.exec("true").done().result.stderr
+    run = agent.read(name)
+    assert (kinds(run), run.seal["status"]) == (["task", "step", "seal"], "interrupted")
+    assert "the patch could not be saved" in run.seal["reason"]
+    assert why in run.seal["reason"]
+    run.verify().ok()
+    assert sorted(path.name for path in left.iterdir()) == ["provenance.log", "unsaved"]
+    assert (left / "unsaved/files/work").read_text() == "so far\n"
+
+
+@pytest.mark.long
+def test_a_copy_is_synced_while_its_step_runs(agent):
+    name, process = agent.start("exec", "--workspace", agent.folder("w"), "--timeout", 300, *STUCK)
+    read_until(process.stdout, "started")
+    mark = agent.home.nightlog / "runs" / name / "start.unsynced"
+    assert mark.exists()
+    wait_for(lambda: not mark.exists(), "the sync", 200)
+    process.kill()
+    process.wait()
+    agent.exec("true").done()
+    assert kinds(agent.read(name)) == ["task", "step", "patch", "seal"]
 
 
 def test_the_patch_of_a_killed_run_that_had_secrets_stays_local(agent):

@@ -5,6 +5,9 @@
 #include "workspace/git_state.h"
 #include "workspace/patch.h"
 #include "workspace/snapshot.h"
+#include "workspace/unsynced.h"
+
+#include <stdlib.h>
 
 static void git_settings_lose_their_credentials(void **state)
 {
@@ -189,6 +192,29 @@ static void the_state_of_git_has_a_version(void **state)
     buffer_free(&file);
 }
 
+static void a_copy_is_marked_until_it_is_synced(void **state)
+{
+    struct path folder = path_join(folder_temporary(), "nightlog-test-XXXXXX");
+    struct syncer *syncer;
+    struct error err;
+    (void)state;
+    assert_non_null(mkdtemp(folder.text));
+    struct path mark = path_join(folder.text, UNSYNCED_FILE);
+    assert_int_equal(unsynced_mark(folder.text, &err), ST_OK);
+    assert_int_equal(syncer_start(folder.text, UINT32_MAX, &syncer, &err), ST_OK);
+    syncer_stop(syncer);
+    assert_true(path_exists(mark.text));
+    assert_int_equal(unsynced_check(folder.text, &err), ST_OK);
+
+    struct bytes of_another_boot = bytes_str("nightlog-unsynced 1\nother\n");
+    assert_int_equal(file_replace(&io_system, mark.text, of_another_boot, 0600, &err), ST_OK);
+    assert_int_equal(unsynced_check(folder.text, &err), ST_IO);
+    assert_int_equal(syncer_start(folder.text, 0, &syncer, &err), ST_OK);
+    syncer_stop(syncer);
+    assert_int_equal(unsynced_check(folder.text, &err), ST_OK);
+    assert_true(folder_remove(folder.text));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -199,6 +225,7 @@ int main(void)
         cmocka_unit_test(parts_cover_the_diff_exactly),
         cmocka_unit_test(the_manifest_follows_the_diff_in_parts_that_fit_an_append),
         cmocka_unit_test(the_state_of_git_has_a_version),
+        cmocka_unit_test(a_copy_is_marked_until_it_is_synced),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
