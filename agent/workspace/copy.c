@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +19,7 @@
 #include <unistd.h>
 
 #define MAX_DEPTH 256
+#define GONE (-1) /* In place of an errno value: the source no longer has what was listed. */
 #define PIECE_BYTES ((off_t)64 << 20) /* Of a large file, between two reports. */
 
 enum side {
@@ -77,6 +79,7 @@ static bool count(struct copy *copy, struct workspace_totals more)
     totals->files += more.files;
     totals->bytes += more.bytes;
     totals->left_out += more.left_out;
+    totals->gone_from_history += more.gone_from_history;
     const struct workspace_progress progress = {
         totals->files, copy->files.len / sizeof(struct file), totals->bytes};
     bool goes_on = watcher->report == NULL || watcher->report(watcher->context, progress);
@@ -94,6 +97,15 @@ static bool is_unreadable(int code)
 static int leave_out(struct copy *copy)
 {
     return count(copy, (struct workspace_totals){.left_out = 1}) ? 0 : ECANCELED;
+}
+
+/* `git gc` moves objects and refs to files that were not there to be listed. */
+static int leave_out_gone(struct copy *copy, const char *folder, const char *name)
+{
+    bool is_history = (fnmatch(".git/*", folder, 0) == 0 || fnmatch("*/.git/*", folder, 0) == 0) &&
+                      fnmatch("*.lock", name, 0) != 0;
+    const struct workspace_totals more = {.left_out = 1, .gone_from_history = is_history};
+    return count(copy, more) ? 0 : ECANCELED;
 }
 
 static int cannot_read(struct copy *copy, int code)
@@ -171,14 +183,14 @@ static int copy_content(struct copy *copy, int from, int to, const struct stat *
     return ftruncate(to, info->st_size) == 0 ? 0 : errno;
 }
 
-/* This and the next return 0 or an errno value. */
+/* This and the next return 0, GONE or an errno value. */
 static int copy_file(struct copy *copy, const int folders[2], const char *name)
 {
     struct stat info;
     int from = beneath_open(folders[SOURCE], name, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     if (from < 0 || fstat(from, &info) != 0) {
         io_close(&from);
-        return cannot_read(copy, errno);
+        return errno == ENOENT ? GONE : cannot_read(copy, errno);
     }
     if (!S_ISREG(info.st_mode) || is_excluded(copy, &info)) {
         close(from);
@@ -259,12 +271,15 @@ static enum status copy_files(void *context, size_t first, size_t end, struct er
         const char *name = name_at(copy, file->name);
         bool is_next_folder = i == first || file->folder != files[i - 1].folder;
         int code = is_next_folder ? enter_folder(copy, file->folder, folders) : 0;
+        const char *folder = name_at(copy, folder_at(copy, file->folder)->path);
         if (code == 0 && folders[SOURCE] < 0)
-            code = leave_out(copy);
+            code = GONE;
         else if (code == 0)
             code = (file->is_link ? copy_link : copy_file)(copy, folders, name);
+        if (code == GONE)
+            code = leave_out_gone(copy, folder, name);
         if (code != 0)
-            st = explain(code, name_at(copy, folder_at(copy, file->folder)->path), name, err);
+            st = explain(code, folder, name, err);
     }
     io_close(&folders[SOURCE]);
     io_close(&folders[DESTINATION]);

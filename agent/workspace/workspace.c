@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define MAX_COPIES 3 /* While git rearranges the history. */
+
 struct workspace {
     char source[PATH_MAX];
     char folder[PATH_MAX];
@@ -44,9 +46,15 @@ static enum status fill(struct workspace *workspace, const struct workspace_conf
     memcpy(workspace->path, workspace->folder, sizeof workspace->path);
     if (!path_extend(workspace->path, "files"))
         return error_system(err, ENAMETOOLONG, "%s", config->folder);
-    if (copy_tree(config, workspace->source, workspace->path, &workspace->totals, err) != ST_OK)
-        return error_wrap(err, "copy workspace %s", config->source);
-    return ST_OK;
+    for (int copies = 1;; copies++) {
+        workspace->totals = (struct workspace_totals){0};
+        if (copy_tree(config, workspace->source, workspace->path, &workspace->totals, err) != ST_OK)
+            return error_wrap(err, "copy workspace %s", config->source);
+        if (workspace->totals.gone_from_history == 0 || copies == MAX_COPIES)
+            return ST_OK;
+        if (workspace_remove_folder(workspace->path, err) != ST_OK)
+            return error_status(err);
+    }
 }
 
 enum status workspace_create(const struct workspace_config *config, struct workspace **out,

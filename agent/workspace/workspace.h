@@ -45,6 +45,7 @@ struct workspace_totals {
     uint64_t files; /* Regular files and symbolic links. */
     uint64_t bytes;
     uint64_t left_out; /* Excluded, skipped, special or unreadable; a folder counts once. */
+    uint64_t gone_from_history; /* Of those, files that left a .git while it was copied. */
 };
 
 /* Copies source. Symbolic links are copied as links and never followed; permission bits and

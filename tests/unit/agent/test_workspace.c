@@ -100,6 +100,27 @@ static void many_files_are_copied_and_reported_and_the_watcher_can_stop_it(void 
     assert_int_equal(watch.last.bytes, 3 * (9 * 2 + 90 * 3 + 101 * 4));
 }
 
+static bool pack_once(void *is_packed, struct workspace_progress progress)
+{
+    if (progress.files > 0 && !*(bool *)is_packed) {
+        *(bool *)is_packed = true;
+        return rename("project/.git/objects/ab", "project/.git/objects/pack") == 0 &&
+               rename("project/.git/objects/cd", "project/.git/objects/pack/cd") == 0;
+    }
+    return true;
+}
+
+static void a_history_that_is_packed_meanwhile_is_copied_again(void **state)
+{
+    struct rig *rig = *state;
+    bool is_packed = false;
+    rig_host("for d in ab cd; do mkdir -p project/.git/objects/$d;"
+             "seq 300 | split -l1 -a3 - project/.git/objects/$d/; done");
+    create(rig, (struct workspace_config){"project", "copy", .watcher = {pack_once, &is_packed}});
+    rig_host("test -d project/.git/objects/pack; diff -r project \"$COPY\"");
+    assert_int_equal(workspace_totals(rig->workspace).left_out, 0);
+}
+
 static void progress_is_shown_only_of_a_long_copy(void **state)
 {
 #define SAID(files) "nightlog-agent: copying the workspace: " #files " of 9000 files, 3 MiB"
@@ -218,6 +239,7 @@ static int run(void)
         RIG_TEST(copy_keeps_content_modes_times_and_links),
         RIG_TEST(copy_leaves_out_secrets_and_itself),
         RIG_TEST(many_files_are_copied_and_reported_and_the_watcher_can_stop_it),
+        RIG_TEST(a_history_that_is_packed_meanwhile_is_copied_again),
         cmocka_unit_test(progress_is_shown_only_of_a_long_copy),
         RIG_TEST(refusals_leave_nothing_behind),
         RIG_TEST(a_hostile_tree_is_measured_and_removed),
