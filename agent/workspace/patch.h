@@ -6,7 +6,11 @@
  *     patch_discard()  once the patch is in the log
  *
  * Outside the sandbox, the copy is only ever read as bytes: no link in it is followed, and git is
- * never pointed at it. Separate runs may use these functions from separate threads.
+ * never pointed at it. There is one exception. If a large project has lost a committed file's
+ * earlier content, git reads hard links to the copy's object files, under a configuration of our
+ * own, and what it returns is checked against a hash.
+ *
+ * Separate runs may use these functions from separate threads.
  */
 #ifndef NIGHTLOG_WORKSPACE_PATCH_H
 #define NIGHTLOG_WORKSPACE_PATCH_H
