@@ -13,6 +13,10 @@
 #define POLL_MS 100
 #define MEMORY_POLL_MS 10
 #define REST_PER_WALK 4 /* A large workspace is walked for at most a fifth of the time. */
+/* This far from the limit, and from a full disk, the files are measured only once in FAR_POLL_MS.
+ */
+#define FAR_BYTES (UINT64_C(4) << 30)
+#define FAR_POLL_MS 1000
 #define FEW_BYTES (64 * 1024)
 #define SUSTAINED_THROTTLE_MS 1000
 #define SMALLEST_ENTRY_BYTES 512 /* So that empty files count too. */
@@ -54,8 +58,13 @@ enum status disk_account_open(const struct settings *settings, struct disk_accou
     uint64_t bytes = 0;
     uint64_t free_bytes = disk_measure(place_of(settings)).free_bytes;
     enum status st = add_files(settings, &bytes, err);
-    *out = (struct disk_account){
-        bytes + settings->limits.disk_bytes, bytes, bytes, bytes, free_bytes, 0};
+    *out = (struct disk_account){.allowed_bytes = bytes + settings->limits.disk_bytes,
+                                 .accepted_bytes = bytes,
+                                 .measured_bytes = bytes,
+                                 .measured_free_bytes = free_bytes,
+                                 .measured_ms = clock_steady_ms(),
+                                 .walked_bytes = bytes,
+                                 .free_bytes = free_bytes};
     return st;
 }
 
@@ -109,6 +118,8 @@ static enum status measure_disk(struct meter *meter, struct reading *out, struct
     struct stat info;
     if (stat(place, &info) != 0)
         return ST_OK;
+    disk->measured_free_bytes = disk_measure(place).free_bytes;
+    disk->measured_ms = clock_steady_ms();
     /* In this order, a file that is deleted meanwhile is not counted twice. */
     uint64_t bytes = census_deleted_files(meter->scratch->proc, info.st_dev);
     enum status st = add_named_files(meter, &bytes, err);
@@ -127,6 +138,14 @@ static enum status measure_disk(struct meter *meter, struct reading *out, struct
     out->excess = out->detail[0] ? EXCESS_DISK : EXCESS_NONE;
     meter->disk_reported |= out->excess == EXCESS_DISK;
     return ST_OK;
+}
+
+bool disk_account_can_wait(const struct disk_account *disk, uint64_t free_bytes, uint64_t now_ms)
+{
+    uint64_t left_bytes = disk->allowed_bytes - MIN(disk->allowed_bytes, disk->measured_bytes);
+    uint64_t taken_bytes = disk->measured_free_bytes - MIN(disk->measured_free_bytes, free_bytes);
+    return now_ms < disk->measured_ms + FAR_POLL_MS && free_bytes >= FAR_BYTES &&
+           left_bytes - MIN(left_bytes, taken_bytes) >= FAR_BYTES;
 }
 
 enum status meter_accept_excess(struct meter *meter, struct error *err)
@@ -177,7 +196,9 @@ enum status meter_poll(struct meter *meter, uint64_t step, struct reading *out, 
     }
     enum status st = ST_OK;
     uint64_t began = clock_steady_ms();
-    if (out->excess == EXCESS_NONE && began >= meter->next_disk_poll_ms) {
+    if (out->excess == EXCESS_NONE && began >= meter->next_disk_poll_ms &&
+        !disk_account_can_wait(meter->disk, disk_measure(place_of(meter->settings)).free_bytes,
+                               began)) {
         st = measure_disk(meter, out, err);
         uint64_t now = clock_steady_ms();
         meter->next_disk_poll_ms = now + MAX(POLL_MS / 2, (now - began) * REST_PER_WALK);

@@ -12,6 +12,8 @@ struct disk_account {
     uint64_t allowed_bytes;  /* Their first size and the limit. */
     uint64_t accepted_bytes; /* When the last step ended. It may be more than is allowed. */
     uint64_t measured_bytes; /* The last time. It may be too much, but then is within the limit. */
+    uint64_t measured_free_bytes; /* The room on their disk at that time, */
+    uint64_t measured_ms;         /* which is by clock_steady_ms(). */
     /* At the last walk: the size of the files that have a name, and the room on their disk. */
     uint64_t walked_bytes;
     uint64_t free_bytes;
@@ -21,6 +23,11 @@ struct disk_account {
 /* Sets it from the files as they are now. */
 MUST_CHECK enum status disk_account_open(const struct settings *settings, struct disk_account *out,
                                          struct error *err);
+
+/* Whether a poll may leave out the measure, which reads every process's open files. It may if the
+ * last one is recent, and the limit is far off even if the steps took all that the disk has lost.
+ */
+bool disk_account_can_wait(const struct disk_account *disk, uint64_t free_bytes, uint64_t now_ms);
 
 /* The caller sets the pointers, which are borrowed, and zeroes the rest. One thread at a time. */
 struct meter {

@@ -6,6 +6,7 @@
 #include "drivers/plan.h"
 #include "record/queue.h"
 #include "sandbox/limits/growth.h"
+#include "sandbox/limits/meter.h"
 #include "workspace/copy.h"
 
 #include <fcntl.h>
@@ -96,6 +97,28 @@ static void among_many_files_both_closed_and_open_ones_count(void **state)
     assert_true(bound_among_many(BIG_BYTES) >= empty + 2 * (uint64_t)BIG_BYTES);
 }
 
+static void a_poll_leaves_out_the_measure_only_far_from_the_limit(void **state)
+{
+    (void)state;
+    const uint64_t gib = UINT64_C(1) << 30;
+    struct disk_account disk = {.allowed_bytes = 20 * gib,
+                                .measured_bytes = 10 * gib,
+                                .measured_free_bytes = 50 * gib,
+                                .measured_ms = 5000};
+    assert_true(disk_account_can_wait(&disk, 50 * gib, 5999));
+    assert_false(disk_account_can_wait(&disk, 50 * gib, 6000));
+    assert_true(disk_account_can_wait(&disk, 44 * gib, 5100));
+    assert_false(disk_account_can_wait(&disk, 44 * gib - 1, 5100));
+    assert_false(disk_account_can_wait(&disk, 30 * gib, 5100));
+    disk.measured_bytes = 17 * gib; /* Room that others free is none of the steps'. */
+    assert_false(disk_account_can_wait(&disk, 90 * gib, 5100));
+    disk.measured_bytes = 21 * gib;
+    assert_false(disk_account_can_wait(&disk, 50 * gib, 5100));
+    disk.measured_bytes = 0;
+    disk.measured_free_bytes = 3 * gib; /* The disk may fill first. */
+    assert_false(disk_account_can_wait(&disk, 3 * gib, 5100));
+}
+
 static long count_sleeps(void)
 {
     struct rusage usage;
@@ -178,6 +201,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(no_honest_step_has_the_workspace_walked),
         RIG_TEST(among_many_files_both_closed_and_open_ones_count),
+        cmocka_unit_test(a_poll_leaves_out_the_measure_only_far_from_the_limit),
         RIG_TEST(a_steps_processes_do_not_wake_whoever_waits_for_it),
         cmocka_unit_test(a_burst_of_events_wakes_their_taker_seldom_and_all_arrive),
         cmocka_unit_test(a_plan_does_not_keep_its_steps_parsed),
