@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define READ_BYTES 65536
@@ -126,11 +127,15 @@ static size_t take_in(const struct streams *streams, struct stream *stream)
     return data.len;
 }
 
-/* The caller's descriptor may be a blocking one, where POLLOUT promises room for PIPE_BUF. */
+/* The caller's descriptor may be a blocking one, where POLLOUT promises room for PIPE_BUF. A
+ * regular file has no reader to wait for. */
 static bool pass_on(const struct streams *streams, struct stream *stream)
 {
-    struct bytes data = bytes_of(stream->waiting.ptr + stream->sent,
-                                 MIN(stream->waiting.len - stream->sent, PIPE_BUF));
+    struct bytes data =
+        bytes_of(stream->waiting.ptr + stream->sent, stream->waiting.len - stream->sent);
+    struct stat info;
+    if (data.len > PIPE_BUF && (fstat(stream->to, &info) != 0 || !S_ISREG(info.st_mode)))
+        data.len = PIPE_BUF;
     ssize_t written = streams->terminal && stream == &streams->each[STDOUT_FILENO]
                           ? terminal_write(streams->terminal, data)
                           : write(stream->to, data.ptr, data.len);
