@@ -186,7 +186,13 @@ list_head() {
     git ls-tree -r -l -z HEAD 2>/dev/null
 }
 
-list_head >/tmp/head & # It takes as long as all the rest.
+list_filtered() {
+    git ls-files -z -- . ':(exclude,attr:!filter)' >/tmp/filtered
+}
+
+# These two take longest, so for the top repository, which comes first, they run beside the rest.
+list_head >/tmp/head &
+list_filtered &
 git rev-parse -q --verify 'HEAD^{commit}'
 printf '\0'
 print_roots 2>/dev/null
@@ -204,7 +210,7 @@ for folder; do
         printf '\0'
         [ -z "$folder" ] || git ls-files -z --others --ignored --exclude-standard
         printf '\0'
-        git ls-files -z -- . ':(exclude,attr:!filter)' >/tmp/filtered
+        [ -z "$folder" ] || list_filtered
         [ ! -s /tmp/filtered ] || cat /tmp/filtered
         printf '\0'
         turn_signing_off
