@@ -224,13 +224,15 @@ static void look_below(struct look *look, const char *folder, bool exists)
     for (size_t i = 0; look->status == ST_OK && i < found.count; i++)
         add_candidate(look, &found.entries[i], false);
     struct path prefix = strcmp(folder, ".") == 0 ? (struct path){""} : path_format("%s/", folder);
-    size_t len = strlen(prefix.text);
+    size_t len = strlen(prefix.text), next = 0; /* Both lists are in order of path. */
     for (size_t i = position(tracker, prefix.text); look->status == ST_OK && i < tracker->count;
          i++) {
         const struct tree_entry *was = &tracker->files[i]->entry;
         if (strncmp(was->path, prefix.text, len) != 0)
             break;
-        if (tree_find(&found, was->path) == NULL)
+        while (next < found.count && strcmp(found.entries[next].path, was->path) < 0)
+            next++;
+        if (next == found.count || strcmp(found.entries[next].path, was->path) != 0)
             add_candidate(look, was, true);
     }
     tree_free(&found);

@@ -40,7 +40,11 @@ static int compare_path(const void *path, const void *entry)
 
 void tree_sort(struct tree *tree)
 {
-    if (tree->count > 0)
+    size_t sorted = 1;
+    while (sorted < tree->count &&
+           compare_entries(&tree->entries[sorted - 1], &tree->entries[sorted]) <= 0)
+        sorted++;
+    if (sorted < tree->count)
         qsort(tree->entries, tree->count, sizeof *tree->entries, compare_entries);
 }
 
