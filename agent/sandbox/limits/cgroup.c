@@ -16,7 +16,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define NAME_PREFIX "nightlog-step-" /* Then the owner's process ID, and a serial number. */
+/* Then the owner's process ID, the time, a serial number and the owner's PID namespace. */
+#define NAME_PREFIX "nightlog-step-"
+#define STRANGERS_GRACE_MS 60000
 #define CPU_PERIOD_US 100000
 #define OWN_PROCESSES 2 /* The back end's command and inside/init.c. */
 #define REMOVE_WAIT_MS 1000
@@ -81,12 +83,18 @@ static bool create_one(struct cgroup *cgroup, enum controller controller,
     }
 }
 
+static uint64_t pid_namespace(void)
+{
+    struct stat info;
+    return stat("/proc/self/ns/pid", &info) == 0 ? info.st_ino : 0;
+}
+
 static void begin(struct cgroup *cgroup, const struct hierarchy *hierarchy)
 {
     static atomic_uint serial;
     *cgroup = (struct cgroup){.hierarchy = hierarchy};
-    snprintf(cgroup->name, sizeof cgroup->name, NAME_PREFIX "%d-%" PRIu64 "-%u", getpid(),
-             clock_steady_ms(), atomic_fetch_add(&serial, 1));
+    snprintf(cgroup->name, sizeof cgroup->name, NAME_PREFIX "%d-%" PRIu64 "-%u-%" PRIu64, getpid(),
+             clock_steady_ms(), atomic_fetch_add(&serial, 1), pid_namespace());
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         cgroup->folders[i] = -1;
         cgroup->versions[i] = hierarchy->parents[i].version;
@@ -268,6 +276,31 @@ void cgroup_remove(struct cgroup *cgroup)
     }
 }
 
+/* A process ID means nothing in another PID namespace, as in a container that shares our cgroup.
+ * There only the age tells: a cgroup is entered as soon as it is made, and cannot be removed while
+ * it has a process. Older agents wrote no namespace. */
+static bool is_stale(const char *name)
+{
+    enum {
+        OWNER,
+        MADE_MS,
+        SERIAL,
+        NAMESPACE,
+        FIELD_COUNT
+    };
+    uint64_t fields[FIELD_COUNT] = {0};
+    const char *at = name + strlen(NAME_PREFIX) - 1;
+    for (size_t i = 0; i < FIELD_COUNT && *at == '-'; i++) {
+        char *end;
+        fields[i] = strtoull(at + 1, &end, 10);
+        at = end;
+    }
+    if (fields[NAMESPACE] != 0 && fields[NAMESPACE] != pid_namespace())
+        return clock_steady_ms() > fields[MADE_MS] + STRANGERS_GRACE_MS;
+    pid_t owner = (pid_t)fields[OWNER];
+    return owner > 0 && kill(owner, 0) != 0 && errno == ESRCH;
+}
+
 static size_t clear_stale_in(const char *parent)
 {
     DIR *listing = opendir(parent);
@@ -275,10 +308,8 @@ static size_t clear_stale_in(const char *parent)
         return 0;
     size_t removed = 0;
     for (const struct dirent *entry; (entry = readdir(listing));) {
-        if (strncmp(entry->d_name, NAME_PREFIX, strlen(NAME_PREFIX)) != 0)
-            continue;
-        pid_t owner = (pid_t)strtol(entry->d_name + strlen(NAME_PREFIX), NULL, 10);
-        if (owner > 0 && kill(owner, 0) != 0 && errno == ESRCH)
+        if (strncmp(entry->d_name, NAME_PREFIX, strlen(NAME_PREFIX)) == 0 &&
+            is_stale(entry->d_name))
             removed += unlinkat(dirfd(listing), entry->d_name, AT_REMOVEDIR) == 0;
     }
     closedir(listing);

@@ -3,8 +3,11 @@
 #include "unit/sandbox_rig.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mount.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define MIB (UINT64_C(1) << 20)
@@ -61,6 +64,44 @@ static void a_limit_that_is_taken_away_is_an_error(void **state)
     close(folder);
 }
 
+static bool succeeds(pid_t child)
+{
+    int status;
+    return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+static void an_agent_in_another_pid_namespace_leaves_a_new_cgroup_alone(void **state)
+{
+    (void)state;
+    struct hierarchy hierarchy;
+    struct sandbox_limits limits = sandbox_default_limits();
+    hierarchy_acquire(&hierarchy);
+    cgroup_probe(&hierarchy, &limits);
+    if (geteuid() != 0 || hierarchy.parents[CONTROLLER_MEMORY].version == 0) {
+        print_message("This takes root, and a memory cgroup.\n");
+        skip();
+    }
+    struct cgroup cgroup;
+    struct error err;
+    assert_int_equal(cgroup_create(&cgroup, &hierarchy, &limits, &err), ST_OK);
+    pid_t child = fork();
+    if (child == 0) {
+        pid_t inner = unshare(CLONE_NEWPID | CLONE_NEWNS) == 0 ? fork() : -1;
+        if (inner != 0)
+            _exit(succeeds(inner) ? 0 : 1);
+        if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
+            mount("proc", "/proc", "proc", 0, NULL) != 0)
+            _exit(1);
+        sandbox_clear_stale();
+        _exit(0);
+    }
+    bool ran = succeeds(child);
+    int found = faccessat(cgroup.folders[CONTROLLER_MEMORY], "cgroup.procs", F_OK, 0);
+    cgroup_remove(&cgroup);
+    assert_true(ran);
+    assert_int_equal(found, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -68,6 +109,7 @@ int main(void)
         RIG_TEST(the_workspace_may_grow_only_so_far),
         RIG_TEST(a_stopped_step_times_out),
         RIG_TEST(a_limit_that_is_taken_away_is_an_error),
+        RIG_TEST(an_agent_in_another_pid_namespace_leaves_a_new_cgroup_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
