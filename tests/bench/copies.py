@@ -14,7 +14,7 @@ from bench import projects
 from bench.logs import Log, new_log
 from bench.plans import DEV, follow_plan
 from bench.processes import Failure, Unavailable, require, run, timed
-from bench.rig import Rig, Sample, sample_of, scratch_folder, sync
+from bench.rig import Rig, Sample, read_through, sample_of, scratch_folder, sync
 from bench.steps import MANY_FILES
 
 CLONE_NEWNS = 0x20000
@@ -61,7 +61,7 @@ class Case:
             project = parent / project.name
         if self.repository:  # Its user has run git since the files were written.
             run(["git", "-C", project, "status", "--short"])
-        run(["sh", "-c", "tar -c . | wc -c"], cwd=project)
+        read_through(project)
         return project, parent
 
 

@@ -19,10 +19,20 @@ def _ask(*command: object) -> str:
         return "unknown"
 
 
+def _file_system(folder: str) -> str:
+    """Without a journal, ext4 syncs sooner, and makes files slowly after many were deleted."""
+    kind = _ask("findmnt", "-n", "-f", "-o", "FSTYPE", "-T", folder)
+    device = os.stat(folder).st_dev
+    name = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}").resolve().name
+    journal = Path("/sys/fs/ext4", name, "journal_task")
+    has_none = journal.exists() and journal.read_text().strip() == "<none>"
+    return kind + " without a journal" * has_none
+
+
 def describe() -> dict[str, str]:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    file_system = _ask("findmnt", "-n", "-f", "-o", "FSTYPE", "-T", tempfile.gettempdir())
+    file_system = _file_system(tempfile.gettempdir())
     versions = [f"{name} {_ask('pkg-config', '--modversion', name)}" for name in LIBRARIES]
     versions += [f"gcc {_ask('gcc', '-dumpfullversion')}", _ask("bwrap", "--version")]
     versions += [_ask("go", "env", "GOVERSION")]

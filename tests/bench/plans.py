@@ -27,6 +27,13 @@ class Run:
         return [change["path"] for change in self.steps[step - 1]["changes"]]
 
 
+def step_results(log: Log) -> list[dict[str, Any]]:
+    """The signed `result` of each step of the latest run."""
+    check = [log.rig.program("verify"), "run", "latest", "--json", "--steps", "--dir", log.data]
+    timeline = json.loads(run([*check, *log.trust]))["timeline"]
+    return [row["body"] for row in timeline if row["kind"] == "result"]
+
+
 def follow_plan(log: Log, commands: list[str], flags: list[object]) -> Run:
     """Returns once all that the agent left in the background has ended."""
     rig, plan, home = log.rig, log.folder / "plan.json", log.folder / "home"

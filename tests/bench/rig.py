@@ -96,6 +96,11 @@ def sync(folder: Path) -> None:
     run(["sync", "--file-system", folder])
 
 
+def read_through(folder: Path) -> None:
+    """Puts its files in the page cache. A file's first read also writes its access time."""
+    run(["sh", "-c", "tar -c . | wc -c"], cwd=folder)
+
+
 def sample(operations: float, seconds: float, cpu_seconds: float) -> Sample:
     return {
         "operations": operations,

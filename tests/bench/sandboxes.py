@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from bench.processes import SYSTEM_PATH, Command, Unavailable, run, timed
+from bench.processes import SYSTEM_PATH, Command, Unavailable, timed
 from bench.projects import NPM_INSTALL, download, require_node
 from bench.rig import Rig, kept
 
@@ -21,7 +21,7 @@ ONLY_LOOPBACK = [
     'ip link set lo up && exec "$@"',
 ]
 
-Outcome = tuple[float, str]  # The seconds that all repeats took, and their output.
+Outcome = tuple[float, float, str]  # Of all repeats: the seconds, those of CPU, and the output.
 Sandbox = Callable[[Rig, str, int, Path, Path], Outcome]
 
 
@@ -36,7 +36,7 @@ def _environment(home: Path) -> dict[str, str]:
 def _time(prefix: Command, script: str, repeats: int, project: Path, home: Path) -> Outcome:
     command = repeated([*prefix, "bash", "-c", script], repeats)
     timing = timed(command, env=_environment(home), cwd=project)
-    return timing.seconds, timing.output
+    return timing.seconds, timing.cpu_seconds, timing.output
 
 
 def outside(_: Rig, script: str, repeats: int, project: Path, home: Path) -> Outcome:
@@ -49,7 +49,8 @@ def bubblewrap(_: Rig, script: str, repeats: int, project: Path, home: Path) -> 
 
 
 def sandbox_runtime(rig: Rig, script: str, repeats: int, project: Path, home: Path) -> Outcome:
-    """As a library, so that Node's start and that of its proxies are not timed."""
+    """As a library, so that Node's start and that of its proxies are not timed. The CPU time
+    includes them."""
     require_node()
     if missing := [name for name in ("socat", "rg", "ip") if not shutil.which(name)]:
         raise Unavailable(f"sandbox-runtime needs {missing[0]}")
@@ -64,5 +65,6 @@ def sandbox_runtime(rig: Rig, script: str, repeats: int, project: Path, home: Pa
     driver = ["node", Path(__file__).with_name("sandbox_runtime.mjs")]
     driver += [install / "node_modules" / RUNTIME / "dist/index.js", script, repeats]
     environment = _environment(home) | {"CLAUDE_CODE_TMPDIR": str(home)}
-    outcome = json.loads(run([*ONLY_LOOPBACK, "sh", *driver], env=environment, cwd=project))
-    return outcome["seconds"], outcome["output"]
+    timing = timed([*ONLY_LOOPBACK, "sh", *driver], env=environment, cwd=project)
+    outcome = json.loads(timing.output)
+    return outcome["seconds"], timing.cpu_seconds, outcome["output"]

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from bench import projects
 from bench.logs import new_log
-from bench.plans import DEV, follow_plan
+from bench.plans import DEV, follow_plan, step_results
 from bench.processes import require, run
-from bench.rig import Rig, Sample, scratch_folder, sync
+from bench.rig import Rig, Sample, read_through, scratch_folder, sync
 from bench.sandboxes import Sandbox
 
 SEARCHED_FILES = 50_000
@@ -26,10 +26,11 @@ class Work:
     writes: bool = False  # In the project.
     repeats: int = 1  # For work that is too short to time once.
 
-    def figures(self, seconds: float, output: str) -> Sample:
+    def figures(self, seconds: float, cpu_seconds: float, output: str) -> Sample:
+        """If the work's own CPU time rises with its time, it ran slower and did not wait more."""
         proofs = len(re.findall(self.proof, output, re.MULTILINE))
         require(proofs == self.repeats, f"the work was not done: {output[-300:]}")
-        return {"seconds": seconds / self.repeats}
+        return {"seconds": seconds / self.repeats, "work_cpu_seconds": cpu_seconds / self.repeats}
 
 
 Recipe = Callable[[Rig], Work]
@@ -70,25 +71,34 @@ def as_step(recipe: Recipe, watch_reads: str, rig: Rig) -> Sample:
     commands = ["true", *[work.script] * work.repeats, "echo new >new.txt"]
     with scratch_folder() as folder:
         flags = [*DEV, "--watch-reads", watch_reads, "--workspace", work.project]
-        done = follow_plan(new_log(rig, folder), commands, flags)
+        log = new_log(rig, folder)
+        done = follow_plan(log, commands, flags)
+        results = step_results(log)[1:-1]
     if watch_reads == "decoy":  # The agent falls back to stops where it cannot have one.
-        rig.notes["Reads watched by"] = done.report["sandbox"]["reads"]
+        method = done.report["sandbox"]["reads"]
+        first_method = rig.notes.setdefault("Reads watched by", method)
+        require(method == first_method, f"reads were watched by {method}, not by {first_method}")
     timed_steps = done.steps[1:-1]
     for step in timed_steps:
         require(len(step["programs"]) >= work.programs, "the record lacks programs")
         require(step["folders"] or not work.writes, "the record lacks the work's changes")
     require(done.changed(len(commands)) == ["new.txt"], "the record lacks a change")
     output = "".join(step["stdout"] for step in timed_steps)
-    figures = work.figures(done.seconds_of(2, work.repeats + 1), output)
-    return figures | {"whole_run_seconds": done.figures["seconds"]}
+    cpu_seconds = sum(result["cpu_ms"] for result in results) / 1e3
+    throttled_seconds = sum(result.get("throttled_ms", 0) for result in results) / 1e3
+    return work.figures(done.seconds_of(2, work.repeats + 1), cpu_seconds, output) | {
+        "throttled_seconds": throttled_seconds / work.repeats,
+        "whole_run_seconds": done.figures["seconds"],
+    }
 
 
 def elsewhere(recipe: Recipe, sandbox: Sandbox, rig: Rig) -> Sample:
-    """On a fresh copy, as a step has."""
+    """On a fresh copy, as a step has. The agent has read that once, to keep its starting state."""
     work = recipe(rig)
     with scratch_folder() as folder:
         project, home = folder / "project", folder / "home"
         home.mkdir()
         sync(folder)
         run(["cp", "-a", work.project, project])
+        read_through(project)
         return work.figures(*sandbox(rig, work.script, work.repeats, project, home))
