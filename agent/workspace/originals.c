@@ -1,6 +1,7 @@
 #include "workspace/originals.h"
 
 #include "base/beneath.h"
+#include "base/clock.h"
 #include "base/files.h"
 #include "source/git_repository.h"
 #include "workspace/git.h"
@@ -18,6 +19,7 @@
 
 #define PIECE_BYTES 32768
 #define NO_BLOCK UINT64_MAX
+#define GIT_SECONDS 30 /* That one git may compute, and that failed reads may take in all. */
 
 struct originals {
     int data_fd;
@@ -29,6 +31,7 @@ struct originals {
         struct path folder;
         struct git_repository *git;
         bool is_gone;
+        uint64_t wasted_ms;
     } repositories[2];
 };
 
@@ -170,13 +173,21 @@ static bool read_blob(struct repository *repository, const struct origin *origin
                       struct buffer *out)
 {
     struct error ignored;
-    if (repository->git == NULL)
+    if (repository->git == NULL && !repository->is_gone) {
         repository->is_gone = git_repository_open(git_program(), repository->folder.text,
                                                   &repository->git, &ignored) != ST_OK;
+        if (!repository->is_gone)
+            git_repository_limit(repository->git,
+                                 (struct git_limits){SNAPSHOT_MAX_PATCHED_BYTES, GIT_SECONDS});
+    }
     /* Its git ends with the thread that started it, and is then started again. */
-    for (int tries = 0; !repository->is_gone && tries < 2; tries++)
+    for (int tries = 0; !repository->is_gone && tries < 2; tries++) {
+        uint64_t began_ms = clock_steady_ms();
         if (git_read(repository->git, &(struct git_id){origin->id}, "blob", out, &ignored) == ST_OK)
             return true;
+        repository->wasted_ms += clock_steady_ms() - began_ms;
+        repository->is_gone = repository->wasted_ms > (uint64_t)GIT_SECONDS * 1000;
+    }
     return false;
 }
 

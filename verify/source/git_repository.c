@@ -30,6 +30,7 @@ struct git_repository {
     const char *folder;
     struct strings environment;
     size_t id_bytes;
+    struct git_limits limits;
     struct process reader; /* `git cat-file --batch`, while it runs. */
     FILE *replies;
 };
@@ -72,6 +73,7 @@ enum status git_repository_open(const char *program, const char *folder,
         return error_no_memory(err);
     repository->program = program;
     repository->folder = folder;
+    repository->limits.object_bytes = OBJECT_MAX_BYTES;
     set_environment(&repository->environment);
     if (repository->environment.failed)
         return error_no_memory(err);
@@ -112,6 +114,11 @@ void git_repository_close(struct git_repository *repository)
     stop_reader(repository);
     strings_free(&repository->environment);
     free(repository);
+}
+
+void git_repository_limit(struct git_repository *repository, struct git_limits limits)
+{
+    repository->limits = limits;
 }
 
 size_t git_id_bytes(const struct git_repository *repository)
@@ -159,6 +166,9 @@ static enum status start_reader(struct git_repository *repository, struct error 
     /* A damaged pack can send git round a circle of deltas, taking more memory each time. */
     const struct rlimit memory = {READER_MAX_BYTES, READER_MAX_BYTES};
     (void)prlimit(repository->reader.pid, RLIMIT_DATA, &memory, NULL);
+    const struct rlimit cpu = {repository->limits.cpu_seconds, repository->limits.cpu_seconds};
+    if (cpu.rlim_max > 0)
+        (void)prlimit(repository->reader.pid, RLIMIT_CPU, &cpu, NULL);
     repository->replies = fdopen(repository->reader.pipes[STDOUT_FILENO], "r");
     return repository->replies != NULL ? ST_OK : error_system(err, errno, "read from git");
 }
@@ -245,8 +255,9 @@ static enum status read_object(struct git_repository *repository, const struct g
                        type, hex.text);
     } else if (st == ST_OK && strcmp(header.type, type) != 0) {
         st = error_set(err, ST_MALFORMED, "%s is a %s, not a %s", hex.text, header.type, type);
-    } else if (st == ST_OK && content != NULL && header.size > OBJECT_MAX_BYTES) {
-        st = error_set(err, ST_TOO_BIG, "the %s %s is over 512 MiB", type, hex.text);
+    } else if (st == ST_OK && content != NULL && header.size > repository->limits.object_bytes) {
+        st = error_set(err, ST_TOO_BIG, "the %s %s is over %" PRIu64 " MiB", type, hex.text,
+                       repository->limits.object_bytes >> 20);
     } else if (st == ST_OK) {
         header.id = *id; /* The content must match what was asked for, whatever git calls it. */
         st = receive(repository, &header, content, sha256, err);

@@ -17,6 +17,14 @@ MUST_CHECK enum status git_repository_open(const char *program, const char *fold
                                            struct git_repository **out, struct error *err);
 void git_repository_close(struct git_repository *repository); /* Accepts NULL. */
 
+struct git_limits {
+    uint64_t object_bytes; /* That git_read() takes. 512 MiB by default. */
+    unsigned
+        cpu_seconds; /* Then git is killed, and the next read starts another. 0 for no limit. */
+};
+
+void git_repository_limit(struct git_repository *repository, struct git_limits limits);
+
 size_t git_id_bytes(const struct git_repository *repository);
 
 /* Finds the commit that a user's word stands for, such as "main~2". ST_USAGE if there is none, or
