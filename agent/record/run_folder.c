@@ -1,5 +1,6 @@
 #include "record/run_folder.h"
 
+#include "base/beneath.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "record/spool.h"
@@ -25,7 +26,7 @@ static enum status lock(const char *path, int operation, int *fd, struct error *
         struct stat named;
         if (*fd >= 0 && flock(*fd, operation) == 0 && fstat(*fd, &held) == 0 &&
             stat(path, &named) == 0) {
-            if (held.st_ino == named.st_ino)
+            if (beneath_is_same(&held, &named))
                 return ST_OK;
         } else if (errno == EWOULDBLOCK) {
             return error_set(err, ST_CONFLICT, "another process is running it");

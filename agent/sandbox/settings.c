@@ -2,13 +2,13 @@
 
 #include "base/files.h"
 #include "base/path.h"
+#include "base/thread.h"
 #include "sandbox/inside/protocol.h"
 #include "sandbox/limits/cgroup.h"
 #include "sandbox/proxy/clients.h"
 #include "sandbox/survey.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,10 +39,7 @@ struct sandbox_limits sandbox_dev_limits(const char *folder)
 {
     struct sandbox_limits limits = sandbox_default_limits();
     struct sandbox_limits own = cgroup_own_limits();
-    cpu_set_t cpus;
-    long cpu_count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus)
-                                                                   : sysconf(_SC_NPROCESSORS_ONLN);
-    uint32_t cpu_millis = (uint32_t)cpu_count * 1000;
+    uint32_t cpu_millis = (uint32_t)thread_cores() * 1000;
     uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     limits.cpu_millis = own.cpu_millis ? MIN(cpu_millis, own.cpu_millis) : cpu_millis;
     limits.memory_bytes =

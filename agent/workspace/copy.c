@@ -120,15 +120,10 @@ static enum status explain(int code, const char *folder, const char *name, struc
     return error_system(err, code, "%s%s%s", folder, *folder ? "/" : "", *name ? name : ".");
 }
 
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 static bool is_excluded(const struct copy *copy, const struct stat *info)
 {
     for (size_t i = 0; i < copy->excluded_count; i++)
-        if (is_same_file(&copy->excluded[i], info))
+        if (beneath_is_same(&copy->excluded[i], info))
             return true;
     return false;
 }
@@ -255,7 +250,8 @@ static int enter_folder(const struct copy *copy, size_t index, int folders[2])
         return errno;
     if ((folders[SOURCE] = open_folder(copy, SOURCE, index, O_PATH)) < 0)
         return is_unreadable(errno) ? 0 : errno;
-    if (fstat(folders[SOURCE], &info) != 0 || !is_same_file(&info, &folder_at(copy, index)->source))
+    if (fstat(folders[SOURCE], &info) != 0 ||
+        !beneath_is_same(&info, &folder_at(copy, index)->source))
         io_close(&folders[SOURCE]);
     return 0;
 }

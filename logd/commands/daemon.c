@@ -2,11 +2,11 @@
 
 #include "base/program.h"
 #include "base/signer.h"
+#include "base/thread.h"
 #include "base/url_file.h"
 #include "base/variables.h"
 #include "commands/folder.h"
 
-#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -46,8 +46,7 @@ static enum status read_tls(struct daemon *daemon, const struct options *options
 
 static unsigned worker_count(void)
 {
-    cpu_set_t cpus;
-    int count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 0;
+    size_t count = thread_cores();
     return count > 2 ? (unsigned)count : 2;
 }
 

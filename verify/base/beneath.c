@@ -75,3 +75,8 @@ void beneath_relock(int fd, const struct stat *info, mode_t access)
         chmod(proc_name(fd).text, info->st_mode & ALLPERMS);
     errno = code;
 }
+
+bool beneath_is_same(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}

@@ -21,4 +21,7 @@ int beneath_open_file(int folder, const char *path, struct stat *info);
 bool beneath_unlock(int fd, const struct stat *info, mode_t access);
 void beneath_relock(int fd, const struct stat *info, mode_t access);
 
+/* Whether both describe one inode, as when a name still stands for what it did. */
+bool beneath_is_same(const struct stat *a, const struct stat *b);
+
 #endif

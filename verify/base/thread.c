@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/param.h>
 #include <time.h>
+#include <unistd.h>
 
 #define MAX_THREADS 64
 #define MAX_RANGE 256
@@ -32,6 +33,14 @@ bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_
     const struct timespec deadline = {(time_t)(deadline_ms / 1000),
                                       (long)(deadline_ms % 1000) * 1000000};
     return pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &deadline) == 0;
+}
+
+size_t thread_cores(void)
+{
+    cpu_set_t set;
+    long count = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set)
+                                                             : sysconf(_SC_NPROCESSORS_ONLN);
+    return count > 1 ? (size_t)count : 1;
 }
 
 struct sharing {
@@ -68,8 +77,7 @@ static void *take_ranges(void *context)
 
 enum status thread_share(size_t count, thread_work *work, void *context, struct error *err)
 {
-    cpu_set_t set;
-    size_t cores = sched_getaffinity(0, sizeof set, &set) == 0 ? (size_t)CPU_COUNT(&set) : 1;
+    size_t cores = thread_cores();
     struct sharing sharing = {.work = work,
                               .context = context,
                               .count = count,

@@ -17,6 +17,9 @@ MUST_CHECK int thread_start(pthread_t *thread, size_t stack_bytes, void *(*run)(
  * UINT64_MAX never does. */
 bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadline_ms);
 
+/* How many cores this process may run on. At least 1. */
+size_t thread_cores(void);
+
 /* Does the items from `first` up to, but not including, `end`. */
 typedef enum status thread_work(void *context, size_t first, size_t end, struct error *err);
 

@@ -218,8 +218,7 @@ static void visit_next_subfolder(struct walk *walk, struct level *level)
 static bool is_level(int fd, const struct level *level)
 {
     struct stat now;
-    return fd >= 0 && fstat(fd, &now) == 0 && now.st_dev == level->info.st_dev &&
-           now.st_ino == level->info.st_ino;
+    return fd >= 0 && fstat(fd, &now) == 0 && beneath_is_same(&now, &level->info);
 }
 
 /* Goes down again from the top, and gives up the levels that are no longer where they were. */

@@ -1,9 +1,9 @@
 #include "source/pool.h"
 
+#include "base/thread.h"
 #include "core/buffer.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 
 #define BATCH_JOBS 64
@@ -39,9 +39,8 @@ struct pool *pool_create(void)
     struct pool *pool = calloc(1, sizeof *pool);
     if (pool == NULL)
         return NULL;
-    cpu_set_t cores;
-    int others = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) - 1 : 1;
-    pool->worker_limit = others < MAX_WORKERS ? (size_t)others : MAX_WORKERS;
+    size_t others = thread_cores() - 1;
+    pool->worker_limit = others < MAX_WORKERS ? others : MAX_WORKERS;
     pool->failed_batch = UINT64_MAX;
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->changed, NULL);

@@ -1,5 +1,6 @@
 #include "sandbox/observe/programs.h"
 
+#include "base/beneath.h"
 #include "base/clock.h"
 #include "base/file_hash.h"
 #include "base/path.h"
@@ -25,7 +26,7 @@
 
 static bool is_same_file(const struct stat *a, const struct stat *b)
 {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
+    return beneath_is_same(a, b) && a->st_size == b->st_size &&
            a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
 }
 
