@@ -160,8 +160,9 @@ static bool attach_step(struct run_changes *changes, uint64_t step, struct recor
         sandbox_report_open_files(changes->sandbox);
     struct claim claim = {changes, step, &touched};
     bool failed;
-    bool found = attach(changes, &(struct tracker_look){&touched, is_another_steps, &claim}, record,
-                        &failed);
+    bool found =
+        attach(changes, &(struct tracker_look){&touched, is_another_steps, .context = &claim},
+               record, &failed);
     if (failed && strcmp(record->kind, KIND_CHANGES) != 0) /* One more try, and one at the end. */
         run_changes_touch(changes, step, SANDBOX_TOUCH_ANYWHERE, "");
     touched_free(&touched);
@@ -304,11 +305,10 @@ void run_changes_set_sandbox(struct run_changes *changes, struct sandbox *sandbo
 }
 
 /* For changes that are no step's. `origin` is the field that says whose they are. */
-static enum status record_stepless(struct run_changes *changes, const struct touched *touched,
+static enum status record_stepless(struct run_changes *changes, struct tracker_look look,
                                    const char *origin, struct error *err)
 {
     struct record record = {.kind = KIND_CHANGES};
-    const struct tracker_look look = {.touched = touched};
     enum status st = ST_OK;
     bool failed;
     pthread_mutex_lock(&changes->lock);
@@ -326,15 +326,24 @@ enum status run_changes_record_carried(struct run_changes *changes, const struct
     struct touched touched = {0};
     for (size_t i = 0; i < paths->count; i++)
         touched_add(&touched, paths->items[i], TOUCH_PATH);
-    enum status st = record_stepless(changes, &touched, FIELD_CARRIED, err);
+    enum status st =
+        record_stepless(changes, (struct tracker_look){.touched = &touched}, FIELD_CARRIED, err);
     touched_free(&touched);
     return st;
 }
 
-enum status run_changes_record_unseen(struct run_changes *changes, struct error *err)
+enum status run_changes_record_unseen(struct run_changes *changes, struct tree *listing,
+                                      struct error *err)
 {
-    const struct touched all = {.anywhere = true};
-    return changes != NULL ? record_stepless(changes, &all, FIELD_UNSEEN, err) : ST_OK;
+    if (changes == NULL)
+        return ST_OK;
+    struct tracker_look look = {.touched = &(struct touched){.anywhere = true}};
+    struct error again; /* The look lists the copy itself then, and records its failure. */
+    if (tracker_list(changes->run->start.tracker, listing, &again) == ST_OK)
+        look.listing = listing;
+    else
+        tree_free(listing);
+    return record_stepless(changes, look, FIELD_UNSEEN, err);
 }
 
 enum status run_changes_open(struct run *run, struct error *err)

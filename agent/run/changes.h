@@ -8,6 +8,7 @@
 
 #include "record/record.h"
 #include "sandbox/sandbox.h"
+#include "workspace/tree.h"
 
 struct run;
 struct run_changes;
@@ -40,7 +41,9 @@ void run_changes_set_sandbox(struct run_changes *changes, struct sandbox *sandbo
 MUST_CHECK enum status run_changes_record_carried(struct run_changes *changes,
                                                   const struct strings *paths, struct error *err);
 
-/* After the last step: compares the whole workspace, and records what no step was seen to do. */
-MUST_CHECK enum status run_changes_record_unseen(struct run_changes *changes, struct error *err);
+/* After the last step: compares the whole workspace, and records what no step was seen to do.
+ * Fills the empty *listing for patch_make(). */
+MUST_CHECK enum status run_changes_record_unseen(struct run_changes *changes, struct tree *listing,
+                                                 struct error *err);
 
 #endif

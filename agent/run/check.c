@@ -112,7 +112,7 @@ enum status run_check(struct run *run, struct run_result *result, struct error *
     *result = (struct run_result){0};
     enum status st = run_close_sandbox(run, err);
     if (st == ST_OK && has_workspace)
-        st = changes_find(folder, &before, err);
+        st = changes_find(folder, NULL, &before, err);
     if (st == ST_OK && run_cancelled(run))
         result->cancelled = result->refused = result->failed = true;
     else if (st == ST_OK)
@@ -121,7 +121,7 @@ enum status run_check(struct run *run, struct run_result *result, struct error *
         st = run_close_sandbox(run, err);
     if (st != ST_OK || result->cancelled)
         goto out;
-    if (has_workspace && (st = changes_find(folder, &after, err)) == ST_OK) {
+    if (has_workspace && (st = changes_find(folder, NULL, &after, err)) == ST_OK) {
         outside_find(&run->check.start, &before, &outside);
         outside_find_written(&before, &after, &written);
     }

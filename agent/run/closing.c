@@ -59,11 +59,11 @@ static enum status add_folders(struct recorder *recorder, const struct patch *pa
 
 /* Makes the patch, and room for it in the spool. */
 static enum status prepare(struct recorder *recorder, struct secrets *secrets, bool unknown_secrets,
-                           struct patch *patch, struct error *err)
+                           struct tree *listing, struct patch *patch, struct error *err)
 {
     const char *folder = recorder_folder(recorder);
     patch_free(patch);
-    enum status st = patch_make(folder, secrets, patch, err);
+    enum status st = patch_make(folder, listing, secrets, patch, err);
     if (st == ST_OK && unknown_secrets && (!patch->withheld || patch->no_new_secret) &&
         patch->diff.len > 0) {
         patch->withheld = true;
@@ -116,19 +116,20 @@ static enum status explain_omissions(const char *folder, const struct patch *pat
 }
 
 enum status closing_add_patch(struct recorder *recorder, struct secrets *secrets,
-                              bool unknown_secrets, struct saved_patch *out, struct error *err)
+                              bool unknown_secrets, struct tree *listing, struct saved_patch *out,
+                              struct error *err)
 {
     const char *folder = recorder_folder(recorder);
     struct patch patch = {0};
     struct room_wait wait = {0};
     *out = (struct saved_patch){0};
     room_release(folder);
-    enum status st = prepare(recorder, secrets, unknown_secrets, &patch, err);
+    enum status st = prepare(recorder, secrets, unknown_secrets, listing, &patch, err);
     /* If another run fills the disk just then, git fails without saying why. */
     if (st == ST_IO)
-        st = prepare(recorder, secrets, unknown_secrets, &patch, err);
+        st = prepare(recorder, secrets, unknown_secrets, NULL, &patch, err);
     while (st == ST_FULL && room_wait(&wait, err->message))
-        st = prepare(recorder, secrets, unknown_secrets, &patch, err);
+        st = prepare(recorder, secrets, unknown_secrets, NULL, &patch, err);
     if (st != ST_FULL)
         room_wait_end(&wait);
 

@@ -4,6 +4,7 @@
 
 #include "record/recorder.h"
 #include "rules/secrets.h"
+#include "workspace/tree.h"
 
 struct saved_patch {
     uint64_t files;
@@ -13,10 +14,11 @@ struct saved_patch {
 /* Adds the `patch` commits, if the run has a workspace and it changed. With `unknown_secrets`, the
  * steps had secrets that cannot be looked for, so the patch stays local. On a disk that something
  * else has filled, it waits for room. A failure is for the seal's reason: the patch lacks changes
- * that did not fit, or there is none and the copy is moved aside for the user. */
+ * that did not fit, or there is none and the copy is moved aside for the user. `listing` is as for
+ * patch_make(). */
 MUST_CHECK enum status closing_add_patch(struct recorder *recorder, struct secrets *secrets,
-                                         bool unknown_secrets, struct saved_patch *out,
-                                         struct error *err);
+                                         bool unknown_secrets, struct tree *listing,
+                                         struct saved_patch *out, struct error *err);
 
 /* Comes first in a later process. Fails as above if a power cut may have damaged the copy. */
 MUST_CHECK enum status closing_check_copy(const char *run_folder, struct error *err);

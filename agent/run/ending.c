@@ -56,15 +56,17 @@ static enum status seal(struct run *run, struct bytes answer, struct error *err)
     if (run->start.workspace != NULL && run_save(run, &failure) != ST_OK &&
         failure.status != ST_FULL)
         add_failure(run, REASON_OWN_FAILURE, &failure);
-    if (run_changes_record_unseen(run->changes, &failure) != ST_OK)
+    struct tree listing = {0};
+    if (run_changes_record_unseen(run->changes, &listing, &failure) != ST_OK)
         add_failure(run, REASON_OWN_FAILURE, &failure);
     enum status st = run_mask(run, answer, &run->answer, err);
     run_fit_blob(&run->answer);
     if (st == ST_OK)
         st = evidence_of_secrets(run, 0, err);
     if (st == ST_OK && run->start.workspace != NULL &&
-        closing_add_patch(run->recorder, run->secrets, false, &saved, &failure) != ST_OK)
+        closing_add_patch(run->recorder, run->secrets, false, &listing, &saved, &failure) != ST_OK)
         add_failure(run, REASON_PATCH_FAILED, &failure);
+    tree_free(&listing);
     run->ending.changed_files = saved.files;
     run->ending.patch_needs_force = saved.needs_force;
     if (run->answer.len > 0)

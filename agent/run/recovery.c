@@ -59,7 +59,7 @@ static enum status seal_interrupted(struct recorder *recorder, struct secrets *s
     append_unfinished(&chain, &fact);
     append_unfinished(&chain, &whole);
     if (closing_check_copy(recorder_folder(recorder), err) != ST_OK ||
-        closing_add_patch(recorder, secrets, chain.has_secrets, &saved, err) != ST_OK) {
+        closing_add_patch(recorder, secrets, chain.has_secrets, NULL, &saved, err) != ST_OK) {
         buffer_append_str(&fact, "; " REASON_PATCH_FAILED);
         buffer_printf(&whole, "; %s", err->message);
     }

@@ -196,7 +196,7 @@ static void reclaim_run(const char *run_folder)
         return;
     struct changes changes;
     struct error ignored;
-    enum status st = changes_find(run_folder, &changes, &ignored);
+    enum status st = changes_find(run_folder, NULL, &changes, &ignored);
     if (st == ST_OK)
         prune_copy(&changes);
     else if (st == ST_NOT_FOUND && changes.root < 0) /* It died making the copy, or removing it. */

@@ -7,6 +7,7 @@
 #include "run/wrap.h"
 #include "sandbox/survey.h"
 #include "workspace/copy.h"
+#include "workspace/snapshot.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -159,6 +160,7 @@ static enum status open_and_warn(const struct sandbox_config *config, struct san
 enum status run_open_sandbox(struct run *run, struct error *err)
 {
     struct path folder = path_join(recorder_folder(run->recorder), PATCH_SANDBOX_FOLDER);
+    struct path objects = path_join(recorder_folder(run->recorder), SNAPSHOT_OBJECTS_FOLDER);
     if (events_open(run, &run->events, err) != ST_OK)
         return error_status(err);
     struct sandbox_config config = run->confinement.config;
@@ -168,6 +170,7 @@ enum status run_open_sandbox(struct run *run, struct error *err)
     if (run->start.workspace != NULL) {
         config.workspace = workspace_path(run->start.workspace);
         config.workspace_source = workspace_source(run->start.workspace);
+        config.workspace_links = objects.text;
     }
     bool has_warned = recorder_totals(run->recorder).commits > 0; /* It is opened again. */
     enum status st = has_warned ? sandbox_open(&config, &run->sandbox, err)

@@ -20,12 +20,13 @@ struct git_sandbox {
 };
 
 /* It shows what the run's sandbox shows, but has limits of its own and none of the user's --env. */
-static enum status open_git_sandbox(struct git_sandbox *git, const struct workspace *copy,
+static enum status open_git_sandbox(struct git_sandbox *git, const struct patch_start *start,
                                     struct error *err)
 {
     struct sandbox_config config = *git->run_config;
-    config.workspace = workspace_path(copy);
-    config.workspace_source = workspace_source(copy);
+    config.workspace = workspace_path(start->workspace);
+    config.workspace_source = workspace_source(start->workspace);
+    config.workspace_bytes = start->disk_bytes;
     config.allow_hosts = NULL;
     config.variable_count = 0;
     config.limits = sandbox_default_limits();
@@ -68,11 +69,11 @@ static enum status show_git_settings(const struct user_git *user, struct extras 
     return extras_check(extras, err);
 }
 
-static enum status run_git(void *context, const struct workspace *copy, const char *const *argv,
+static enum status run_git(void *context, const struct patch_start *start, const char *const *argv,
                            struct process_result *answer, struct error *err)
 {
     struct git_sandbox *git = context;
-    if (git->sandbox == NULL && open_git_sandbox(git, copy, err) != ST_OK)
+    if (git->sandbox == NULL && open_git_sandbox(git, start, err) != ST_OK)
         return error_status(err);
     struct sandbox_result result = {0};
     struct sandbox_step step = {

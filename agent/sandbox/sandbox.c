@@ -285,7 +285,8 @@ static enum status try_out(struct sandbox *sandbox, const struct sandbox_config 
     struct settings *settings = &sandbox->shared.settings;
     const char *caches = caches_exist(settings) ? "overlay" : NULL;
     enum status st;
-    while ((st = disk_account_open(settings, &sandbox->shared.disk, err)) == ST_OK &&
+    while ((st = disk_account_open(settings, config->workspace_bytes, &sandbox->shared.disk,
+                                   err)) == ST_OK &&
            (st = try_empty_step(sandbox, err)) != ST_OK) {
         if (settings->cache_method == CACHES_OVERLAY &&
             strstr(err->message, STAGING_OVERLAY_FAILED))

@@ -308,6 +308,8 @@ enum status settings_load(const struct sandbox_config *config, struct settings *
         path_extend(out->workspace, config->workspace);
     if (config->workspace_source)
         path_extend(out->workspace_source, config->workspace_source);
+    if (config->workspace_links && !make_absolute(config->workspace_links, out->workspace_links))
+        return error_system(err, errno, "%s", config->workspace_links);
     if (config->profile == SANDBOX_DEV && !make_absolute(config->folder, out->folder))
         return error_system(err, errno, "%s", config->folder);
     enum status st = check_limits(&config->limits, err);

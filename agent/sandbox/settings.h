@@ -22,8 +22,9 @@ extern const char *const scratch_folders[SCRATCH_FOLDER_COUNT];
 struct settings {
     enum sandbox_profile profile;
     struct sandbox_sink sink;
-    char workspace[PATH_MAX]; /* On the host. These three are "" if there is none. */
+    char workspace[PATH_MAX]; /* On the host. These four are "" if there is none. */
     char workspace_source[PATH_MAX];
+    char workspace_links[PATH_MAX];
     char folder[PATH_MAX]; /* Holds what lasts for the run beside the workspace. */
     struct host_list allowed;
     struct upstreams upstreams;

@@ -94,8 +94,6 @@ static enum status describe(const struct copy *copy, struct error *err)
 static enum status prepare(struct copy *copy, struct snapshot *snapshot, struct error *err)
 {
     enum status st = copy_import_history(copy, err);
-    if (st == ST_OK)
-        st = tree_list(copy->root, ".", ".git", copy->tree, err);
     if (st == ST_OK &&
         (snapshot->origins = calloc(copy->tree->count + 1, sizeof *snapshot->origins)) == NULL)
         st = error_no_memory(err);
@@ -126,33 +124,32 @@ static enum status prepare(struct copy *copy, struct snapshot *snapshot, struct 
     return st == ST_OK ? describe(copy, err) : st;
 }
 
-static enum status prepare_copy(const struct patch_config *config, struct patch_start *start,
-                                struct error *err)
+static enum status prepare_copy(const struct patch_config *config, struct snapshot *snapshot,
+                                struct patch_start *start, struct error *err)
 {
     const char *path = workspace_path(start->workspace);
     struct bytes relative = bytes_str(path);
     if (!bytes_skip_prefix(&relative, config->run_folder) || !bytes_skip_prefix(&relative, "/"))
         return error_set(err, ST_IO, "%s is not in the run's folder", path);
-    struct snapshot snapshot = {0};
     struct copy copy = {
-        .config = config, .start = start, .tree = &snapshot.tree, .snapshot = &snapshot};
+        .config = config, .start = start, .tree = &snapshot->tree, .snapshot = snapshot};
     copy.root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (copy.root < 0)
         return error_system(err, errno, "open %s", path);
+    start->disk_bytes = workspace_totals(start->workspace).disk_bytes;
     copy.left_out = json_array();
-    buffer_append(&snapshot.copy, relative);
-    buffer_append_str(&snapshot.source, workspace_source(start->workspace));
+    buffer_append(&snapshot->copy, relative);
+    buffer_append_str(&snapshot->source, workspace_source(start->workspace));
     start->committed = committed_new(config->run_folder);
-    enum status st = start->committed != NULL && !snapshot.source.failed
-                         ? buffer_check(&snapshot.copy, err)
+    enum status st = start->committed != NULL && !snapshot->source.failed
+                         ? buffer_check(&snapshot->copy, err)
                          : error_no_memory(err);
     if (st == ST_OK)
-        st = prepare(&copy, &snapshot, err);
+        st = prepare(&copy, snapshot, err);
     json_decref(copy.left_out);
     buffer_free(&copy.user_excludes);
     buffer_free(&copy.git.answer);
     close(copy.root);
-    snapshot_free(&snapshot);
     return st;
 }
 
@@ -166,6 +163,7 @@ enum status patch_begin(const struct patch_config *config, struct patch_start *o
     struct patch_config resolved = *config;
     resolved.run_folder = run_folder.text;
     struct path folder = path_join(run_folder.text, SNAPSHOT_COPY_FOLDER);
+    struct snapshot snapshot = {0};
     struct workspace_config copying = {
         .source = config->source,
         .folder = folder.text,
@@ -173,15 +171,16 @@ enum status patch_begin(const struct patch_config *config, struct patch_start *o
         .excluded_count = config->hidden_count,
         .owner = config->owner,
         .watcher = config->watcher,
+        .listing = &snapshot.tree,
     };
     enum status st = git_require(err);
     if (st == ST_OK)
         st = workspace_create(&copying, &out->workspace, err);
-    if (st != ST_OK)
-        return st;
-    st = prepare_copy(&resolved, out, err);
     if (st == ST_OK)
-        return ST_OK;
+        st = prepare_copy(&resolved, &snapshot, out, err);
+    snapshot_free(&snapshot);
+    if (st == ST_OK || out->workspace == NULL)
+        return st;
     struct error later;
     bool destroyed = workspace_destroy(out->workspace, &later) == ST_OK;
     if (patch_discard(run_folder.text, &later) != ST_OK || !destroyed)

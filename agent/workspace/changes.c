@@ -197,7 +197,8 @@ static void find_obstacles(struct changes *changes)
             changes->items[i].omitted = obstacle(changes, &changes->items[i], &budget);
 }
 
-static enum status open_copy(const char *run_folder, struct changes *changes, struct error *err)
+static enum status open_copy(const char *run_folder, struct tree *listing, struct changes *changes,
+                             struct error *err)
 {
     struct path path = path_join(run_folder, buffer_str(&changes->start.copy));
     changes->root = open(path.text, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -205,7 +206,11 @@ static enum status open_copy(const char *run_folder, struct changes *changes, st
         return error_system(err, errno, "open %s", path.text);
     struct statfs disk;
     changes->hides_writes = fstatfs(changes->root, &disk) != 0 || disk.f_type == TMPFS_MAGIC;
-    return tree_list(changes->root, ".", ".git", &changes->now, err);
+    if (listing == NULL || listing->count == 0)
+        return tree_list(changes->root, ".", ".git", &changes->now, err);
+    changes->now = *listing;
+    *listing = (struct tree){0};
+    return ST_OK;
 }
 
 static enum status compare(struct changes *changes, struct error *err)
@@ -220,12 +225,13 @@ static enum status compare(struct changes *changes, struct error *err)
     return st;
 }
 
-enum status changes_find(const char *run_folder, struct changes *out, struct error *err)
+enum status changes_find(const char *run_folder, struct tree *listing, struct changes *out,
+                         struct error *err)
 {
     *out = (struct changes){.run_folder = run_folder, .root = -1};
     enum status st = snapshot_load(run_folder, &out->start, err);
     if (st == ST_OK)
-        st = open_copy(run_folder, out, err);
+        st = open_copy(run_folder, listing, out, err);
     if (st == ST_OK && (st = prune_read_list(out, err)) == ST_NOT_FOUND)
         st = compare(out, err);
     return st == ST_OK ? prune_read_counts(out, err) : st;

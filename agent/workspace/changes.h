@@ -30,8 +30,10 @@ struct changes {
 
 /* A file that was there at the start and not ignored then is compared whatever the rules say now;
  * the .gitignore files as the steps left them decide only about the others. Free *out in either
- * case. */
-MUST_CHECK enum status changes_find(const char *run_folder, struct changes *out, struct error *err);
+ * case. Unless `listing` is NULL or empty, it is from tracker_list(), with no change since, and
+ * its entries are taken over. */
+MUST_CHECK enum status changes_find(const char *run_folder, struct tree *listing,
+                                    struct changes *out, struct error *err);
 void changes_free(struct changes *changes);
 enum file_change change_kind(const struct change *change);
 

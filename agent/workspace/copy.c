@@ -20,6 +20,7 @@
 
 #define MAX_DEPTH 256
 #define GONE (-1) /* In place of an errno value: the source no longer has what was listed. */
+#define BLOCK_BYTES 4096
 #define PIECE_BYTES ((off_t)64 << 20) /* Of a large file, between two reports. */
 
 enum side {
@@ -32,6 +33,7 @@ struct folder {
     size_t name;
     size_t parent; /* Its index. */
     struct stat source;
+    bool is_listed; /* Its content belongs in config->listing. */
 };
 
 struct file {
@@ -49,7 +51,8 @@ struct copy {
     struct buffer names;   /* Each ends with a NUL. */
     struct buffer folders; /* An array of struct folder. A folder comes before those in it. */
     struct buffer files;   /* An array of struct file. Those of one folder are neighbours. */
-    pthread_mutex_t lock;  /* Guards the totals and the watcher. */
+    pthread_mutex_t lock;  /* Guards the totals, the watcher, the listing and the next. */
+    struct buffer path;
     struct workspace_totals *totals;
 };
 
@@ -71,20 +74,55 @@ static const struct folder *folder_at(const struct copy *copy, size_t index)
 }
 
 /* Adds to the totals, and tells the watcher. False if the copying is to end. */
-static bool count(struct copy *copy, struct workspace_totals more)
+static bool count_locked(struct copy *copy, struct workspace_totals more)
 {
     const struct workspace_watcher *watcher = &copy->config->watcher;
     struct workspace_totals *totals = copy->totals;
-    pthread_mutex_lock(&copy->lock);
     totals->files += more.files;
     totals->bytes += more.bytes;
+    totals->disk_bytes += more.disk_bytes;
     totals->left_out += more.left_out;
     totals->gone_from_history += more.gone_from_history;
     const struct workspace_progress progress = {
         totals->files, copy->files.len / sizeof(struct file), totals->bytes};
-    bool goes_on = watcher->report == NULL || watcher->report(watcher->context, progress);
+    return watcher->report == NULL || watcher->report(watcher->context, progress);
+}
+
+static bool count(struct copy *copy, struct workspace_totals more)
+{
+    pthread_mutex_lock(&copy->lock);
+    bool goes_on = count_locked(copy, more);
     pthread_mutex_unlock(&copy->lock);
     return goes_on;
+}
+
+/* With a block to spare, for its name and for the map of its content. */
+static uint64_t disk_bytes(const struct stat *info)
+{
+    return (uint64_t)info->st_blocks * 512 + BLOCK_BYTES;
+}
+
+/* For a file or link that is finished, as `info` says. Returns 0 or an errno value. */
+static int note_copied(struct copy *copy, const struct file *file, const struct stat *info,
+                       uint64_t uncounted_bytes)
+{
+    const struct folder *folder = folder_at(copy, file->folder);
+    const char *name = name_at(copy, file->name);
+    const struct workspace_totals more = {
+        .files = 1, .bytes = uncounted_bytes, .disk_bytes = disk_bytes(info)};
+    pthread_mutex_lock(&copy->lock);
+    int code = count_locked(copy, more) ? 0 : ECANCELED;
+    if (code == 0 && folder->is_listed) {
+        buffer_clear(&copy->path);
+        buffer_append_str(&copy->path, name_at(copy, folder->path));
+        buffer_append_str(&copy->path, copy->path.len > 0 ? "/" : "");
+        buffer_append_str(&copy->path, name);
+        if (copy->path.failed || tree_add_found(copy->config->listing, buffer_view(&copy->path),
+                                                info, strcmp(name, ".git") == 0) == ENOMEM)
+            code = ENOMEM;
+    }
+    pthread_mutex_unlock(&copy->lock);
+    return code;
 }
 
 /* An entry that is unreadable, gone or replaced is left out. Any other failure ends the copying. */
@@ -128,60 +166,70 @@ static bool is_excluded(const struct copy *copy, const struct stat *info)
     return false;
 }
 
-/* A new file usually has its mode already, and asking costs less than setting it. */
-static bool set_attributes(const struct copy *copy, int fd, const struct stat *info)
+/* Sets *now to the result. A new file usually has its mode already. */
+static bool set_attributes(const struct copy *copy, int fd, const struct stat *info,
+                           struct stat *now)
 {
-    struct stat now;
     mode_t mode = info->st_mode & ACCESSPERMS;
-    bool has_mode = fstat(fd, &now) == 0 && (now.st_mode & ALLPERMS) == mode;
     const struct workspace_owner *owner = &copy->config->owner;
     const struct timespec times[] = {info->st_atim, info->st_mtim};
     return (!copy->is_root || fchown(fd, owner->uid, owner->gid) == 0) &&
-           (has_mode || fchmod(fd, mode) == 0) && futimens(fd, times) == 0;
+           futimens(fd, times) == 0 && fstat(fd, now) == 0 &&
+           ((now->st_mode & ALLPERMS) == mode || (fchmod(fd, mode) == 0 && fstat(fd, now) == 0));
 }
+
+struct transfer { /* Of one file's content. */
+    int from, to;
+    uint64_t uncounted_bytes;
+};
 
 /* copy_file_range() makes reflinks where the file system can, but does not cross file systems.
  * `to` is at `offset`. */
-static int copy_range(struct copy *copy, int from, int to, off_t offset, off_t end)
+static int copy_range(struct copy *copy, struct transfer *transfer, off_t offset, off_t end)
 {
     while (offset < end) {
         size_t wanted = (size_t)MIN(end - offset, PIECE_BYTES);
-        ssize_t copied = copy_file_range(from, &offset, to, NULL, wanted, 0);
+        ssize_t copied = copy_file_range(transfer->from, &offset, transfer->to, NULL, wanted, 0);
         if (copied < 0)
-            copied = sendfile(to, from, &offset, wanted);
+            copied = sendfile(transfer->to, transfer->from, &offset, wanted);
         if (copied == 0)
             break;
         if (copied < 0 && errno != EINTR)
             return errno;
-        if (copied > 0 && !count(copy, (struct workspace_totals){.bytes = (uint64_t)copied}))
+        transfer->uncounted_bytes += (uint64_t)MAX(copied, 0);
+        if (transfer->uncounted_bytes < (uint64_t)PIECE_BYTES)
+            continue;
+        if (!count(copy, (struct workspace_totals){.bytes = transfer->uncounted_bytes}))
             return ECANCELED;
+        transfer->uncounted_bytes = 0;
     }
     return 0;
 }
 
 /* Holes stay holes. */
-static int copy_content(struct copy *copy, int from, int to, const struct stat *info)
+static int copy_content(struct copy *copy, struct transfer *transfer, const struct stat *info)
 {
     if (info->st_blocks * 512 >= info->st_size)
-        return copy_range(copy, from, to, 0, info->st_size);
+        return copy_range(copy, transfer, 0, info->st_size);
     for (off_t end = 0; end < info->st_size;) {
-        off_t start = lseek(from, end, SEEK_DATA);
+        off_t start = lseek(transfer->from, end, SEEK_DATA);
         if (start < 0 && errno == ENXIO)
             break;
-        end = start < 0 ? -1 : lseek(from, start, SEEK_HOLE);
-        if (end < 0 || lseek(to, start, SEEK_SET) < 0)
+        end = start < 0 ? -1 : lseek(transfer->from, start, SEEK_HOLE);
+        if (end < 0 || lseek(transfer->to, start, SEEK_SET) < 0)
             return errno;
-        int code = copy_range(copy, from, to, start, end);
+        int code = copy_range(copy, transfer, start, end);
         if (code != 0)
             return code;
     }
-    return ftruncate(to, info->st_size) == 0 ? 0 : errno;
+    return ftruncate(transfer->to, info->st_size) == 0 ? 0 : errno;
 }
 
 /* This and the next return 0, GONE or an errno value. */
-static int copy_file(struct copy *copy, const int folders[2], const char *name)
+static int copy_file(struct copy *copy, const int folders[2], const struct file *file)
 {
-    struct stat info;
+    const char *name = name_at(copy, file->name);
+    struct stat info, made;
     int from = beneath_open(folders[SOURCE], name, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     if (from < 0 || fstat(from, &info) != 0) {
         io_close(&from);
@@ -193,17 +241,20 @@ static int copy_file(struct copy *copy, const int folders[2], const char *name)
     }
     int to = openat(folders[DESTINATION], name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                     info.st_mode & ACCESSPERMS);
-    int code = to < 0 ? errno : copy_content(copy, from, to, &info);
-    if (code == 0 && !set_attributes(copy, to, &info))
+    struct transfer transfer = {from, to, 0};
+    int code = to < 0 ? errno : copy_content(copy, &transfer, &info);
+    bool is_made = code == 0 && set_attributes(copy, to, &info, &made);
+    if (code == 0 && !is_made)
         code = errno;
     if (to >= 0 && close(to) != 0 && code == 0)
         code = errno;
     close(from);
-    return code != 0 || count(copy, (struct workspace_totals){.files = 1}) ? code : ECANCELED;
+    return is_made && code == 0 ? note_copied(copy, file, &made, transfer.uncounted_bytes) : code;
 }
 
-static int copy_link(struct copy *copy, const int folders[2], const char *name)
+static int copy_link(struct copy *copy, const int folders[2], const struct file *file)
 {
+    const char *name = name_at(copy, file->name);
     const struct workspace_owner *owner = &copy->config->owner;
     char target[PATH_MAX];
     struct stat info;
@@ -214,9 +265,10 @@ static int copy_link(struct copy *copy, const int folders[2], const char *name)
     const struct timespec times[] = {info.st_atim, info.st_mtim};
     int to = folders[DESTINATION];
     if (symlinkat(target, to, name) != 0 || utimensat(to, name, times, AT_SYMLINK_NOFOLLOW) != 0 ||
-        (copy->is_root && fchownat(to, name, owner->uid, owner->gid, AT_SYMLINK_NOFOLLOW) != 0))
+        (copy->is_root && fchownat(to, name, owner->uid, owner->gid, AT_SYMLINK_NOFOLLOW) != 0) ||
+        fstatat(to, name, &info, AT_SYMLINK_NOFOLLOW) != 0)
         return errno;
-    return count(copy, (struct workspace_totals){.files = 1}) ? 0 : ECANCELED;
+    return note_copied(copy, file, &info, 0);
 }
 
 /* Goes name by name, as the path may be longer than the system takes. Makes what the destination
@@ -271,7 +323,7 @@ static enum status copy_files(void *context, size_t first, size_t end, struct er
         if (code == 0 && folders[SOURCE] < 0)
             code = GONE;
         else if (code == 0)
-            code = (file->is_link ? copy_link : copy_file)(copy, folders, name);
+            code = (file->is_link ? copy_link : copy_file)(copy, folders, file);
         if (code == GONE)
             code = leave_out_gone(copy, folder, name);
         if (code != 0)
@@ -286,13 +338,22 @@ static enum status copy_files(void *context, size_t first, size_t end, struct er
 static enum status finish_folders(const struct copy *copy, struct error *err)
 {
     for (size_t i = copy->folders.len / sizeof(struct folder); i-- > 0;) {
-        const char *path = name_at(copy, folder_at(copy, i)->path);
+        const struct folder *folder = folder_at(copy, i);
+        const char *path = name_at(copy, folder->path);
+        struct stat made;
         int fd = open_folder(copy, DESTINATION, i, O_RDONLY);
-        bool finished = fd >= 0 && set_attributes(copy, fd, &folder_at(copy, i)->source);
+        bool finished = fd >= 0 && set_attributes(copy, fd, &folder->source, &made);
         io_close(&fd);
         if (!finished)
             return error_system(err, errno, "make the folder %s", *path ? path : ".");
+        copy->totals->disk_bytes += disk_bytes(&made);
+        if (i > 0 && folder_at(copy, folder->parent)->is_listed &&
+            tree_add_found(copy->config->listing, bytes_str(path), &made,
+                           strcmp(name_at(copy, folder->name), ".git") == 0) == ENOMEM)
+            return error_no_memory(err);
     }
+    if (copy->config->listing != NULL)
+        tree_sort(copy->config->listing);
     return ST_OK;
 }
 
@@ -324,6 +385,12 @@ static int add_folder(struct survey *survey, const struct walk_entry *entry)
     struct folder folder = {.path = add_name(copy, entry->path), .source = entry->info};
     folder.name = folder.path + strlen(entry->path) - strlen(entry->name);
     folder.parent = entry->depth > 0 ? survey->levels[entry->depth - 1] : 0;
+    if (copy->folders.failed)
+        return skip_or_stop(survey, entry->path, ENOMEM);
+    folder.is_listed = entry->depth == 0 ? copy->config->listing != NULL
+                                         : folder_at(copy, folder.parent)->is_listed &&
+                                               strcmp(entry->name, ".git") != 0 &&
+                                               strlen(entry->path) <= TREE_MAX_PATH_BYTES;
     survey->levels[entry->depth] = copy->folders.len / sizeof folder;
     buffer_append(&copy->folders, bytes_of(&folder, sizeof folder));
     return count(copy, (struct workspace_totals){0}) ? 0 : skip_or_stop(survey, "", ECANCELED);
@@ -397,6 +464,7 @@ enum status copy_tree(const struct workspace_config *config, const char *source,
         st = finish_folders(&copy, err);
     io_close(&copy.tops[SOURCE]);
     io_close(&copy.tops[DESTINATION]);
+    buffer_free(&copy.path);
     buffer_free(&copy.names);
     buffer_free(&copy.folders);
     buffer_free(&copy.files);

@@ -238,15 +238,15 @@ static enum status make(struct maker *maker, struct error *err)
                : error_status(err);
 }
 
-enum status patch_make(const char *run_folder, struct secrets *secrets, struct patch *out,
-                       struct error *err)
+enum status patch_make(const char *run_folder, struct tree *listing, struct secrets *secrets,
+                       struct patch *out, struct error *err)
 {
     *out = (struct patch){0};
     struct table lookalikes = {.value_size = sizeof(uint32_t)};
     withheld_load_lookalikes(run_folder, &lookalikes);
     struct maker maker = {.screen = {&maker.changes, secrets, .lookalikes = &lookalikes},
                           .patch = out};
-    enum status st = changes_find(run_folder, &maker.changes, err);
+    enum status st = changes_find(run_folder, listing, &maker.changes, err);
     bool has_copy = maker.changes.root >= 0;
     if (st == ST_OK)
         st = make(&maker, err);

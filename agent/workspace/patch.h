@@ -30,6 +30,8 @@
 #define PATCH_COMMIT_ID_SIZE 65
 #define PATCH_PART_MAX_BLOBS 4
 
+struct patch_start;
+
 struct patch_config {
     const char *source;     /* The user's folder. It is only read. */
     const char *run_folder; /* <home>/runs/<run>, which must exist. */
@@ -47,7 +49,7 @@ struct patch_config {
     const struct user_git *user_git; /* The settings that the sandbox has. */
     /* Runs a git script in a sandbox, in the copy, and returns once all its processes are gone.
      * *result starts as {0}, and is freed by the caller. */
-    enum status (*run_sandboxed)(void *context, const struct workspace *copy,
+    enum status (*run_sandboxed)(void *context, const struct patch_start *start,
                                  const char *const *argv, struct process_result *result,
                                  struct error *err);
     void *context;
@@ -56,6 +58,7 @@ struct patch_config {
 struct patch_start {
     /* The copy. The caller ends it with workspace_destroy(), after patch_discard(). */
     struct workspace *workspace;
+    uint64_t disk_bytes; /* No less than it took before git first ran in it. */
     /* The task's `workspace` blob: {"path": "/the/source", "left_out": [{"path", "reason"}]}. */
     struct buffer description;
     /* Lines for the user, each ending in '\n' and safe to print: what was left out, and what will
@@ -111,9 +114,10 @@ struct patch {
 /* Compares the copy with the starting state, once the last step is over: on a disk that is short of
  * room, it prunes the copy (prune.h). It can be called again, and with as much room gives the same
  * result. ST_NOT_FOUND: this run has no
- * starting state, or no copy any more. Free *out in either case. */
-MUST_CHECK enum status patch_make(const char *run_folder, struct secrets *secrets,
-                                  struct patch *out, struct error *err);
+ * starting state, or no copy any more. Free *out in either case. `listing` is as for
+ * changes_find(). */
+MUST_CHECK enum status patch_make(const char *run_folder, struct tree *listing,
+                                  struct secrets *secrets, struct patch *out, struct error *err);
 void patch_free(struct patch *patch);
 
 /* Removes the starting state, and then the copy and PATCH_SANDBOX_FOLDER, whatever the steps made

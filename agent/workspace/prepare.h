@@ -23,7 +23,7 @@ struct copy {
 };
 
 /* worktree.c: if .git is a file that names a git folder elsewhere, which in turn names the source,
- * replaces it with a repository of the copy's own. Call it before the tree is listed. */
+ * replaces it with a repository of the copy's own. Its entry in the tree stays. */
 MUST_CHECK enum status copy_import_history(struct copy *copy, struct error *err);
 
 /* repository.c: runs a shell script in a sandbox, in the copy. Its arguments start at $1. */

@@ -36,10 +36,10 @@ enum status copy_run_script(const struct copy *copy, const char *script,
     struct strings argv = {0};
     strings_add_all(&argv, (const char *const[]){"/bin/sh", "-c", script, "sh", NULL});
     strings_add_all(&argv, strings_view(arguments));
-    enum status st = argv.failed || arguments->failed
-                         ? error_no_memory(err)
-                         : config->run_sandboxed(config->context, copy->start->workspace,
-                                                 strings_view(&argv), answer, err);
+    enum status st =
+        argv.failed || arguments->failed
+            ? error_no_memory(err)
+            : config->run_sandboxed(config->context, copy->start, strings_view(&argv), answer, err);
     strings_free(&argv);
     return st;
 }

@@ -100,9 +100,9 @@ static void file_free(struct tracker *tracker, struct file *file)
     free(file);
 }
 
-/* The survey alone cannot serve: it lacks what is in .git, and names files that were taken out. */
-static enum status complete_survey(int root, const struct tree *surveyed, struct tree *all,
-                                   struct error *err)
+/* A listing with ".git" pruned lacks what is in those, and may name files that were taken out. */
+static enum status complete_listing(int root, const struct tree *surveyed, struct tree *all,
+                                    struct error *err)
 {
     enum status st = ST_OK;
     for (size_t i = 0; st == ST_OK && i < surveyed->count; i++) {
@@ -137,7 +137,7 @@ static enum status list_start(struct tracker *tracker, const struct tree *survey
                               struct error *err)
 {
     struct tree all = {0};
-    enum status st = surveyed != NULL ? complete_survey(tracker->copy.root, surveyed, &all, err)
+    enum status st = surveyed != NULL ? complete_listing(tracker->copy.root, surveyed, &all, err)
                                       : tree_list(tracker->copy.root, ".", NO_NAME, &all, err);
     if (st == ST_OK && (tracker->files = calloc(all.count + 1, sizeof(struct file *))) == NULL)
         st = error_no_memory(err);
@@ -194,6 +194,11 @@ void tracker_close(struct tracker *tracker)
     free(tracker);
 }
 
+enum status tracker_list(const struct tracker *tracker, struct tree *out, struct error *err)
+{
+    return tree_list(tracker->copy.root, ".", ".git", out, err);
+}
+
 enum status tracker_open_git(const struct tracker *tracker, uint64_t bytes, struct git *git,
                              struct error *err)
 {
@@ -214,27 +219,51 @@ static void add_candidate(struct look *look, const struct tree_entry *entry, boo
     added->removed = removed;
 }
 
-/* Adds what is below `folder` now, and what was. */
-static void look_below(struct look *look, const char *folder, bool exists)
+static bool has_same_status(const struct tree_entry *a, const struct tree_entry *b)
+{
+    return a->mode == b->mode && a->size == b->size && a->inode == b->inode &&
+           a->changed_ns == b->changed_ns;
+}
+
+/* A write through a mapping need not change the ctime. */
+static bool may_be_mapped(const struct look *look, const struct tree_entry *now)
+{
+    return now->size <= MAX_TEXT_BYTES &&
+           (now->linked || touched_reason(look->asked->touched, now->path) >= TOUCH_HELD);
+}
+
+/* Adds what may differ between `found`, which is all that is below `folder`, and what was there. */
+static void compare_below(struct look *look, const char *folder, const struct tree *found)
 {
     const struct tracker *tracker = look->tracker;
-    struct tree found = {0};
-    if (exists)
-        look->status = tree_list(tracker->copy.root, folder, NO_NAME, &found, look->err);
-    for (size_t i = 0; look->status == ST_OK && i < found.count; i++)
-        add_candidate(look, &found.entries[i], false);
     struct path prefix = strcmp(folder, ".") == 0 ? (struct path){""} : path_format("%s/", folder);
-    size_t len = strlen(prefix.text), next = 0; /* Both lists are in order of path. */
-    for (size_t i = position(tracker, prefix.text); look->status == ST_OK && i < tracker->count;
-         i++) {
-        const struct tree_entry *was = &tracker->files[i]->entry;
-        if (strncmp(was->path, prefix.text, len) != 0)
+    size_t len = strlen(prefix.text);
+    for (size_t i = position(tracker, prefix.text), next = 0; look->status == ST_OK;) {
+        const struct tree_entry *was = i < tracker->count ? &tracker->files[i]->entry : NULL;
+        const struct tree_entry *now = next < found->count ? &found->entries[next] : NULL;
+        if (was != NULL && strncmp(was->path, prefix.text, len) != 0)
+            was = NULL;
+        if (was == NULL && now == NULL)
             break;
-        while (next < found.count && strcmp(found.entries[next].path, was->path) < 0)
-            next++;
-        if (next == found.count || strcmp(found.entries[next].path, was->path) != 0)
+        int order = was == NULL ? 1 : now == NULL ? -1 : strcmp(was->path, now->path);
+        if (order < 0)
             add_candidate(look, was, true);
+        else if (order > 0 || !has_same_status(was, now) || may_be_mapped(look, now))
+            add_candidate(look, now, false);
+        i += order <= 0;
+        next += order >= 0;
     }
+}
+
+static void look_below(struct look *look, const char *folder, bool exists)
+{
+    struct tree found = {0};
+    int root = look->tracker->copy.root;
+    if (look->asked->listing != NULL && strcmp(folder, ".") == 0)
+        look->status = complete_listing(root, look->asked->listing, &found, look->err);
+    else if (exists)
+        look->status = tree_list(root, folder, NO_NAME, &found, look->err);
+    compare_below(look, folder, &found);
     tree_free(&found);
 }
 
@@ -333,12 +362,8 @@ static bool differs(struct look *look, const struct tree_entry *now)
     struct file *was = find_file(look->tracker, now->path);
     if (now->removed || was == NULL || was->entry.mode != now->mode || was->entry.size != now->size)
         return true;
-    bool same = was->entry.inode == now->inode && was->entry.changed_ns == now->changed_ns;
-    /* A write through a mapping need not change the ctime. */
-    bool may_be_mapped =
-        now->size <= MAX_TEXT_BYTES &&
-        (now->linked || touched_reason(look->asked->touched, now->path) >= TOUCH_HELD);
-    if (can_compare(was) && (!same || may_be_mapped))
+    bool same = has_same_status(&was->entry, now);
+    if (can_compare(was) && (!same || may_be_mapped(look, now)))
         same = has_same_content(look->tracker, was, now);
     if (same)
         note_status(was, now);

@@ -44,11 +44,16 @@ MUST_CHECK enum status tracker_open(const char *run_folder, const struct tree *s
                                     bool is_current, struct tracker **out, struct error *err);
 void tracker_close(struct tracker *tracker); /* Accepts NULL. */
 
+/* Appends the copy's files, as tree_list() gives them with ".git" pruned. */
+MUST_CHECK enum status tracker_list(const struct tracker *tracker, struct tree *out,
+                                    struct error *err);
+
 struct tracker_look {
     const struct touched *touched;
     /* Optional. True leaves the change of this path for a later look. */
     bool (*is_for_later)(void *context, const char *path);
     void *context;
+    const struct tree *listing; /* Optional: from tracker_list(), with no change since. */
 };
 
 /* Sets *out to the changes, which no later look finds again. After a failure it is empty, and

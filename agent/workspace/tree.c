@@ -50,9 +50,16 @@ void tree_sort(struct tree *tree)
 
 struct tree_entry *tree_find(const struct tree *tree, const char *path)
 {
+    static _Thread_local size_t next; /* A guess: long lists of paths come in order. */
     if (tree->count == 0)
         return NULL;
-    return bsearch(path, tree->entries, tree->count, sizeof *tree->entries, compare_path);
+    struct tree_entry *entry =
+        next < tree->count && compare_path(path, &tree->entries[next]) == 0
+            ? &tree->entries[next]
+            : bsearch(path, tree->entries, tree->count, sizeof *tree->entries, compare_path);
+    if (entry != NULL)
+        next = (size_t)(entry - tree->entries) + 1;
+    return entry;
 }
 
 void tree_free(struct tree *tree)
@@ -151,6 +158,20 @@ static int list_failed(void *context, const char *path, int code)
     return WALK_STOP;
 }
 
+int tree_add_found(struct tree *tree, struct bytes path, const struct stat *info, bool pruned)
+{
+    bool too_deep = path.len > TREE_MAX_PATH_BYTES;
+    if (S_ISDIR(info->st_mode) && !pruned && !too_deep)
+        return 0;
+    struct tree_entry *entry = tree_add(tree, path);
+    if (entry == NULL)
+        return ENOMEM;
+    describe(entry, info);
+    if (pruned || too_deep)
+        entry->mode = too_deep ? TREE_TOO_DEEP : TREE_PRUNED;
+    return WALK_SKIP;
+}
+
 static int list_entry(void *context, const struct walk_entry *found)
 {
     struct listing *listing = context;
@@ -161,17 +182,10 @@ static int list_entry(void *context, const struct walk_entry *found)
     if (strcmp(listing->folder, ".") != 0)
         buffer_printf(&listing->path, "%s/", listing->folder);
     buffer_append_str(&listing->path, found->path);
-    bool pruned = strcmp(found->name, listing->pruned_name) == 0;
-    bool too_deep = listing->path.len > TREE_MAX_PATH_BYTES;
-    if (S_ISDIR(mode) && !pruned && !too_deep)
-        return 0;
-    struct tree_entry *entry = tree_add(listing->tree, buffer_view(&listing->path));
-    if (entry == NULL || listing->path.failed)
-        return ENOMEM;
-    describe(entry, &found->info);
-    if (pruned || too_deep)
-        entry->mode = too_deep ? TREE_TOO_DEEP : TREE_PRUNED;
-    return WALK_SKIP;
+    return listing->path.failed
+               ? ENOMEM
+               : tree_add_found(listing->tree, buffer_view(&listing->path), &found->info,
+                                strcmp(found->name, listing->pruned_name) == 0);
 }
 
 /* A name that is removed and made again while its folder is read can come twice. */

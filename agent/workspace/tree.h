@@ -45,6 +45,10 @@ MUST_CHECK enum status tree_list(int root, const char *folder, const char *prune
 /* Appends the entry that a listing would have for `path`, if any, and does not sort. */
 MUST_CHECK enum status tree_look(int root, const char *path, struct tree *tree, bool *is_folder,
                                  struct error *err);
+/* The same for a file, link or folder that is examined already. Returns what a walk is to be told:
+ * 0 for a folder whose content belongs in the listing, or else WALK_SKIP or ENOMEM. */
+MUST_CHECK int tree_add_found(struct tree *tree, struct bytes path, const struct stat *info,
+                              bool pruned);
 /* Appends an entry with a copy of the path and nothing else set. NULL without memory. */
 struct tree_entry *tree_add(struct tree *tree, struct bytes path);
 void tree_sort(struct tree *tree);

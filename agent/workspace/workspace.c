@@ -48,6 +48,8 @@ static enum status fill(struct workspace *workspace, const struct workspace_conf
         return error_system(err, ENAMETOOLONG, "%s", config->folder);
     for (int copies = 1;; copies++) {
         workspace->totals = (struct workspace_totals){0};
+        if (config->listing != NULL)
+            tree_free(config->listing);
         if (copy_tree(config, workspace->source, workspace->path, &workspace->totals, err) != ST_OK)
             return error_wrap(err, "copy workspace %s", config->source);
         if (workspace->totals.gone_from_history == 0 || copies == MAX_COPIES)

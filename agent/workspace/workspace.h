@@ -2,7 +2,7 @@
 #ifndef NIGHTLOG_WORKSPACE_WORKSPACE_H
 #define NIGHTLOG_WORKSPACE_WORKSPACE_H
 
-#include "core/bytes.h"
+#include "workspace/tree.h"
 
 #include <sys/types.h>
 
@@ -39,12 +39,16 @@ struct workspace_config {
     /* Who the steps are to the host. Root gives the copy to this user. Anyone else keeps it. */
     struct workspace_owner owner;
     struct workspace_watcher watcher; /* Optional. */
+    /* Optional. Set to the copy's files, as tree_list() gives them with ".git" pruned. The caller
+     * frees it, also on failure. */
+    struct tree *listing;
 };
 
 struct workspace_totals {
     uint64_t files; /* Regular files and symbolic links. */
     uint64_t bytes;
-    uint64_t left_out; /* Excluded, skipped, special or unreadable; a folder counts once. */
+    uint64_t disk_bytes; /* No less than the copy takes. */
+    uint64_t left_out;   /* Excluded, skipped, special or unreadable; a folder counts once. */
     uint64_t gone_from_history; /* Of those, files that left a .git while it was copied. */
 };
 

@@ -124,6 +124,8 @@ static enum status import(const struct copy *copy, const char *from,
             errno != EEXIST)
             st = error_system(err, errno, "copy %s of %s", names.items[i], from);
     }
+    if (st == ST_OK)
+        copy->start->disk_bytes += workspace_totals(imported).disk_bytes;
     strings_free(&names);
     struct error later;
     enum status removed = workspace_destroy(imported, st == ST_OK ? err : &later);

@@ -41,9 +41,14 @@ static enum status add_folder(const char *folder, uint64_t *bytes, struct error 
     return error_system(err, code, "measure %s", folder);
 }
 
-static enum status add_files(const struct settings *settings, uint64_t *bytes, struct error *err)
+/* `workspace_bytes` is 0 unless it is known. */
+static enum status add_files(const struct settings *settings, uint64_t workspace_bytes,
+                             uint64_t *bytes, struct error *err)
 {
-    enum status st = add_folder(settings->workspace, bytes, err);
+    *bytes += workspace_bytes;
+    enum status st = workspace_bytes > 0 ? ST_OK : add_folder(settings->workspace, bytes, err);
+    if (st == ST_OK)
+        st = add_folder(settings->workspace_links, bytes, err);
     return st == ST_OK ? add_folder(settings->folder, bytes, err) : st;
 }
 
@@ -52,12 +57,12 @@ static const char *place_of(const struct settings *settings)
     return settings->workspace[0] ? settings->workspace : settings->folder;
 }
 
-enum status disk_account_open(const struct settings *settings, struct disk_account *out,
-                              struct error *err)
+enum status disk_account_open(const struct settings *settings, uint64_t workspace_bytes,
+                              struct disk_account *out, struct error *err)
 {
     uint64_t bytes = 0;
     uint64_t free_bytes = disk_measure(place_of(settings)).free_bytes;
-    enum status st = add_files(settings, &bytes, err);
+    enum status st = add_files(settings, workspace_bytes, &bytes, err);
     *out = (struct disk_account){.allowed_bytes = bytes + settings->limits.disk_bytes,
                                  .accepted_bytes = bytes,
                                  .measured_bytes = bytes,
@@ -79,11 +84,11 @@ static bool fills_disk(const struct meter *meter, const char *place, uint64_t by
 /* Adds the size of the files that have a name to *bytes, or more than that if it is still within
  * the limit: they are walked only when a bound leaves doubt. The disk's own count of its room is a
  * second bound, for a step that outwits the tracer. */
-static enum status add_named_files(struct meter *meter, uint64_t *bytes, struct error *err)
+static enum status add_named_files(struct meter *meter, struct disk now, uint64_t *bytes,
+                                   struct error *err)
 {
     struct disk_account *disk = meter->disk;
     uint64_t grown_bytes = growth_take(meter->growth, meter->scratch->proc);
-    struct disk now = disk_measure(place_of(meter->settings));
     uint64_t taken_bytes = disk->free_bytes - MIN(disk->free_bytes, now.free_bytes);
     if (grown_bytes != GROWTH_UNKNOWN && !disk_is_full(now) &&
         *bytes + disk->walked_bytes + MAX(disk->growth_bytes + grown_bytes, taken_bytes) <=
@@ -93,7 +98,7 @@ static enum status add_named_files(struct meter *meter, uint64_t *bytes, struct 
         return ST_OK;
     }
     uint64_t walked_bytes = 0;
-    if (add_files(meter->settings, &walked_bytes, err) != ST_OK) {
+    if (add_files(meter->settings, 0, &walked_bytes, err) != ST_OK) {
         growth_lose_track(meter->growth);
         return error_status(err);
     }
@@ -118,11 +123,12 @@ static enum status measure_disk(struct meter *meter, struct reading *out, struct
     struct stat info;
     if (stat(place, &info) != 0)
         return ST_OK;
-    disk->measured_free_bytes = disk_measure(place).free_bytes;
+    struct disk now = disk_measure(place);
+    disk->measured_free_bytes = now.free_bytes;
     disk->measured_ms = clock_steady_ms();
     /* In this order, a file that is deleted meanwhile is not counted twice. */
     uint64_t bytes = census_deleted_files(meter->scratch->proc, info.st_dev);
-    enum status st = add_named_files(meter, &bytes, err);
+    enum status st = add_named_files(meter, now, &bytes, err);
     if (st != ST_OK)
         return st;
     out->measured_disk = true;

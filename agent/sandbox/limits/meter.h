@@ -20,9 +20,9 @@ struct disk_account {
     uint64_t growth_bytes; /* The most that they can have grown since. */
 };
 
-/* Sets it from the files as they are now. */
-MUST_CHECK enum status disk_account_open(const struct settings *settings, struct disk_account *out,
-                                         struct error *err);
+/* Sets it from the files as they are now. `workspace_bytes` is as in sandbox_config. */
+MUST_CHECK enum status disk_account_open(const struct settings *settings, uint64_t workspace_bytes,
+                                         struct disk_account *out, struct error *err);
 
 /* Whether a poll may leave out the measure, which reads every process's open files. It may if the
  * last one is recent, and the limit is far off even if the steps took all that the disk has lost.

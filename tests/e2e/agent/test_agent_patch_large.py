@@ -109,6 +109,16 @@ def test_a_change_is_named_even_if_its_earlier_content_is_lost(home):
     assert Record(home).changes() == {"assets/23": "omitted", "notes": "modified"}
 
 
+def test_the_disk_limit_covers_what_the_links_to_gits_objects_hold(home):
+    project = commit(write(home.work / "project", NOISE), packed=False)
+    flags = ["--profile", "dev", "--disk", "8m"]
+    execute(home, project, "rm -r .git; head -c 7M /dev/zero >new", *flags, run="honest").ok()
+    assert Record(home, "honest").report["findings"] == []
+    grow = "chmod u+w $file; head -c 4M /dev/zero >>$file; rm $file"
+    execute(home, project, f"for file in .git/objects/??/*; do {grow}; done", *flags)
+    assert [finding["target"] for finding in Record(home).report["findings"]] == ["disk"]
+
+
 def test_a_folder_is_kept_compressed_and_huge_files_by_their_hash(home):
     project = write(home.work / "project", TEXT | {"assets/0": NOISE["assets/00"]})
     (project / "link").symlink_to("notes")

@@ -26,7 +26,7 @@ static uint64_t measure(const struct rig *rig)
     struct settings settings = {0};
     struct disk_account account;
     snprintf(settings.workspace, sizeof settings.workspace, "%s", workspace_path(rig->workspace));
-    REQUIRE_OK(disk_account_open(&settings, &account, &err), err);
+    REQUIRE_OK(disk_account_open(&settings, 0, &account, &err), err);
     return account.measured_bytes;
 }
 
@@ -49,6 +49,39 @@ static void copy_keeps_content_modes_times_and_links(void **state)
     assert_int_equal(workspace_totals(rig->workspace).files, 7);
     assert_int_equal(workspace_totals(rig->workspace).left_out, 1);
     assert_in_range(measure(rig), 1, 1 << 20);
+}
+
+static void the_copy_lists_and_sizes_itself_as_a_walk_would(void **state)
+{
+    struct rig *rig = *state;
+    rig_host("cd project; mkdir -p .git/objects a/.git/b empty c; touch .git/HEAD a/.git/b/x;"
+             "echo gitdir >c/.git; echo x >a/run; chmod 777 a/run; ln -s a link; mkfifo pipe;"
+             "seq 100000 >a-large; seq 600 | split -l1 -a3 - a/; name=$(printf %0200d 0);"
+             "for i in $(seq 16); do mkdir $name; cd $name; touch f $name.txt; done");
+    struct tree listed = {0}, walked = {0};
+    struct error err;
+    create(rig, (struct workspace_config){"project", "copy", .listing = &listed});
+    int root = open(workspace_path(rig->workspace), O_PATH | O_CLOEXEC);
+    REQUIRE_OK(tree_list(root, ".", ".git", &walked, &err), err);
+    close(root);
+    assert_int_equal(listed.count, walked.count);
+    size_t pruned = 0, too_deep = 0;
+    for (size_t i = 0; i < walked.count; i++) {
+        const struct tree_entry *got = &listed.entries[i], *wanted = &walked.entries[i];
+        assert_string_equal(got->path, wanted->path);
+        assert_int_equal(got->mode, wanted->mode);
+        assert_int_equal(got->size, wanted->size);
+        assert_int_equal(got->inode, wanted->inode);
+        assert_int_equal(got->changed_ns, wanted->changed_ns);
+        assert_int_equal(got->modified_ns, wanted->modified_ns);
+        pruned += got->mode == TREE_PRUNED;
+        too_deep += got->mode == TREE_TOO_DEEP;
+    }
+    assert_int_equal(pruned, 3);
+    assert_int_equal(too_deep, 2);
+    assert_in_range(workspace_totals(rig->workspace).disk_bytes, measure(rig), 3 * measure(rig));
+    tree_free(&listed);
+    tree_free(&walked);
 }
 
 static bool skip_env(void *context, const char *relative_path)
@@ -237,6 +270,7 @@ static int run(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(copy_keeps_content_modes_times_and_links),
+        RIG_TEST(the_copy_lists_and_sizes_itself_as_a_walk_would),
         RIG_TEST(copy_leaves_out_secrets_and_itself),
         RIG_TEST(many_files_are_copied_and_reported_and_the_watcher_can_stop_it),
         RIG_TEST(a_history_that_is_packed_meanwhile_is_copied_again),
