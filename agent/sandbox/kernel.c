@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define CHUNK_BYTES 4096
@@ -96,4 +97,10 @@ bool kernel_task_stat(struct buffer *text, struct task_stat *out)
     out->own_ms = (fields[UTIME] + fields[STIME]) * 1000 / ticks_per_second;
     out->reaped_ms = (fields[CUTIME] + fields[CSTIME]) * 1000 / ticks_per_second;
     return true;
+}
+
+uint64_t kernel_pid_namespace(void)
+{
+    struct stat info;
+    return stat("/proc/self/ns/pid", &info) == 0 ? info.st_ino : 0;
 }

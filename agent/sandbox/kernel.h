@@ -28,4 +28,7 @@ struct task_stat {
 /* Reads a stat file of /proc. */
 bool kernel_task_stat(struct buffer *text, struct task_stat *out);
 
+/* A number for this process's PID namespace, or 0 if it is not known. */
+uint64_t kernel_pid_namespace(void);
+
 #endif

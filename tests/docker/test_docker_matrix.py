@@ -44,6 +44,20 @@ def test_the_container_has_the_promised_flags(bench, engine, image):
     assert not list(Path("/tmp").glob(f"nightlog-docker-{agent.pid}-*"))
 
 
+def test_only_the_folders_of_agents_known_to_be_dead_are_cleared(bench):
+    dead, own = 2**22 + 1, Path("/proc/self/ns/pid").stat().st_ino  # Above any process ID.
+    kept = {f"{dead}": False, f"{dead}-{own}": False, f"{dead}-{own + 1}": True, f"1-{own}": True}
+    folders = {Path(f"/tmp/nightlog-docker-{owner}-tested"): owner for owner in kept}
+    try:
+        for folder in folders:
+            folder.mkdir()
+        bench.plan(["true"])
+        assert {owner: folder.exists() for folder, owner in folders.items()} == kept
+    finally:
+        for folder in filter(Path.exists, folders):
+            folder.rmdir()
+
+
 def test_an_image_gives_its_variables_and_nothing_more(bench, engine):
     changes = ["ENV PATH=/opt/bin:/usr/bin FROM=image HOME=/root", "VOLUME /data", "USER root"]
     image = engine.import_image("odd:test", BASE.split(), *changes, 'ENTRYPOINT ["false"]')

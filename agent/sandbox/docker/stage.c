@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,13 +14,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Not TMPDIR, which a step might be shown. The owner's process ID follows. */
+/* Not TMPDIR, which a step might be shown. The owner's process ID and PID namespace follow. */
 #define PREFIX "/tmp/nightlog-docker-"
 
 void stage_open(struct stage *stage)
 {
     *stage = (struct stage){0};
-    snprintf(stage->folder, sizeof stage->folder, PREFIX "%d-XXXXXX", getpid());
+    snprintf(stage->folder, sizeof stage->folder, PREFIX "%d-%" PRIu64 "-XXXXXX", getpid(),
+             kernel_pid_namespace());
     if (!mkdtemp(stage->folder))
         *stage = (struct stage){.failure = errno};
 }
@@ -55,16 +57,25 @@ void stage_close(struct stage *stage)
     *stage = (struct stage){0};
 }
 
+/* A process ID means nothing in another PID namespace. Older agents wrote no namespace. */
+static bool has_dead_owner(const char *folder)
+{
+    char *rest;
+    pid_t owner = (pid_t)strtol(folder + strlen(PREFIX), &rest, 10);
+    if (strlen(rest) > strlen("-XXXXXX") && strtoull(rest + 1, NULL, 10) != kernel_pid_namespace())
+        return false;
+    return owner > 0 && kill(owner, 0) != 0 && errno == ESRCH;
+}
+
 void stage_clear_stale(void)
 {
     glob_t found = {0};
     glob(PREFIX "[1-9]*-??????", 0, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         const char *folder = found.gl_pathv[i];
-        pid_t owner = (pid_t)strtol(folder + strlen(PREFIX), NULL, 10);
         struct stat info;
         if (lstat(folder, &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == geteuid() &&
-            owner > 0 && kill(owner, 0) != 0 && errno == ESRCH)
+            has_dead_owner(folder))
             folder_remove(folder);
     }
     globfree(&found);

@@ -83,18 +83,12 @@ static bool create_one(struct cgroup *cgroup, enum controller controller,
     }
 }
 
-static uint64_t pid_namespace(void)
-{
-    struct stat info;
-    return stat("/proc/self/ns/pid", &info) == 0 ? info.st_ino : 0;
-}
-
 static void begin(struct cgroup *cgroup, const struct hierarchy *hierarchy)
 {
     static atomic_uint serial;
     *cgroup = (struct cgroup){.hierarchy = hierarchy};
     snprintf(cgroup->name, sizeof cgroup->name, NAME_PREFIX "%d-%" PRIu64 "-%u-%" PRIu64, getpid(),
-             clock_steady_ms(), atomic_fetch_add(&serial, 1), pid_namespace());
+             clock_steady_ms(), atomic_fetch_add(&serial, 1), kernel_pid_namespace());
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         cgroup->folders[i] = -1;
         cgroup->versions[i] = hierarchy->parents[i].version;
@@ -295,7 +289,7 @@ static bool is_stale(const char *name)
         fields[i] = strtoull(at + 1, &end, 10);
         at = end;
     }
-    if (fields[NAMESPACE] != 0 && fields[NAMESPACE] != pid_namespace())
+    if (fields[NAMESPACE] != 0 && fields[NAMESPACE] != kernel_pid_namespace())
         return clock_steady_ms() > fields[MADE_MS] + STRANGERS_GRACE_MS;
     pid_t owner = (pid_t)fields[OWNER];
     return owner > 0 && kill(owner, 0) != 0 && errno == ESRCH;
