@@ -157,7 +157,8 @@ wrap_filter() {
 wrap_filters() {
     named= # A filter may have no file now, and have some in another commit.
     [ -z "$user_filters" ] ||
-        named=$(git ls-files -z '*.gitattributes' | xargs -0r grep -ohs 'filter=[^[:space:]]*' --)
+        named=$(git grep -oh --no-color --no-line-number --no-column --no-recurse-submodules \
+            -G -e 'filter=[^[:space:]]*' -- '*.gitattributes' 2>/dev/null)
     [ -n "$named" ] || [ -s /tmp/filtered ] || return
     git ls-files | git check-attr --stdin filter | sed 's/.*: //' >/tmp/filters
     names=$(echo "$named" | cut -d = -f 2 | sort -u - /tmp/filters |
