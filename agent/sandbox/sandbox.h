@@ -80,8 +80,8 @@ struct sandbox_config {
     /* Optional: no less than the workspace takes on disk. It saves measuring that at the start, and
      * what it is too much adds to the disk limit. */
     uint64_t workspace_bytes;
-    /* Optional: a folder of hard links to files of the workspace. The disk limit covers it, as it
-     * keeps what a step writes to those files and then deletes. */
+    /* Optional: a folder of hard links to files of the workspace. What a step adds to those counts
+     * towards the disk limit even after it has deleted them. */
     const char *workspace_links;
     /* For SANDBOX_DEV: a folder to make for HOME and /tmp, which sandbox_close() removes. Its
      * parent must exist. */

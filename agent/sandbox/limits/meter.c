@@ -31,25 +31,52 @@ static int add_size(void *context, const struct walk_entry *entry)
     return 0;
 }
 
-static enum status add_folder(const char *folder, uint64_t *bytes, struct error *err)
+static enum status add_folder(const char *folder, int (*add)(void *, const struct walk_entry *),
+                              void *sum, struct error *err)
 {
     const struct walk_config config = {
-        .visit = add_size, .context = bytes, .unlock = S_IRUSR | S_IXUSR, .on_all_cores = true};
+        .visit = add, .context = sum, .unlock = S_IRUSR | S_IXUSR, .on_all_cores = true};
     int code = folder[0] ? walk_path(folder, &config) : 0;
     if (code == 0 || code == EACCES) /* A running step locked a folder again under the walk. */
         return ST_OK;
     return error_system(err, code, "measure %s", folder);
 }
 
-/* `workspace_bytes` is 0 unless it is known. */
-static enum status add_files(const struct settings *settings, uint64_t workspace_bytes,
-                             uint64_t *bytes, struct error *err)
+struct links { /* The sizes of the files in `workspace_links`. */
+    uint64_t all_bytes;
+    uint64_t shared_bytes;  /* Their share of those that the workspace has too. */
+    uint64_t deleted_bytes; /* Of those that it has lost. */
+};
+
+static int add_link(void *context, const struct walk_entry *entry)
 {
-    *bytes += workspace_bytes;
-    enum status st = workspace_bytes > 0 ? ST_OK : add_folder(settings->workspace, bytes, err);
-    if (st == ST_OK)
-        st = add_folder(settings->workspace_links, bytes, err);
-    return st == ST_OK ? add_folder(settings->folder, bytes, err) : st;
+    struct links *links = context;
+    const struct stat *info = &entry->info;
+    uint64_t bytes = S_ISREG(info->st_mode) ? (uint64_t)info->st_blocks * 512 : 0;
+    links->all_bytes += bytes;
+    if (info->st_nlink > 1)
+        links->shared_bytes += bytes / info->st_nlink;
+    else
+        links->deleted_bytes += bytes;
+    return 0;
+}
+
+/* `workspace_bytes` is 0 unless it is known. What a step deletes is no longer its own, although a
+ * link keeps it; but what it has added to such a file is. The links come first, so that a file
+ * which is deleted meanwhile is not counted twice. */
+static enum status add_files(const struct settings *settings, uint64_t workspace_bytes,
+                             struct disk_account *disk, uint64_t *bytes, struct error *err)
+{
+    struct links links = {0};
+    if (add_folder(settings->workspace_links, add_link, &links, err) != ST_OK)
+        return error_status(err);
+    if (disk->first_link_bytes == 0)
+        disk->first_link_bytes = links.all_bytes;
+    uint64_t added_bytes = links.all_bytes - MIN(links.all_bytes, disk->first_link_bytes);
+    *bytes += workspace_bytes + links.shared_bytes + MIN(added_bytes, links.deleted_bytes);
+    enum status st =
+        workspace_bytes > 0 ? ST_OK : add_folder(settings->workspace, add_size, bytes, err);
+    return st == ST_OK ? add_folder(settings->folder, add_size, bytes, err) : st;
 }
 
 static const char *place_of(const struct settings *settings)
@@ -62,14 +89,16 @@ enum status disk_account_open(const struct settings *settings, uint64_t workspac
 {
     uint64_t bytes = 0;
     uint64_t free_bytes = disk_measure(place_of(settings)).free_bytes;
-    enum status st = add_files(settings, workspace_bytes, &bytes, err);
+    out->first_link_bytes = 0;
+    enum status st = add_files(settings, workspace_bytes, out, &bytes, err);
     *out = (struct disk_account){.allowed_bytes = bytes + settings->limits.disk_bytes,
                                  .accepted_bytes = bytes,
                                  .measured_bytes = bytes,
                                  .measured_free_bytes = free_bytes,
                                  .measured_ms = clock_steady_ms(),
                                  .walked_bytes = bytes,
-                                 .free_bytes = free_bytes};
+                                 .free_bytes = free_bytes,
+                                 .first_link_bytes = out->first_link_bytes};
     return st;
 }
 
@@ -98,7 +127,7 @@ static enum status add_named_files(struct meter *meter, struct disk now, uint64_
         return ST_OK;
     }
     uint64_t walked_bytes = 0;
-    if (add_files(meter->settings, 0, &walked_bytes, err) != ST_OK) {
+    if (add_files(meter->settings, 0, disk, &walked_bytes, err) != ST_OK) {
         growth_lose_track(meter->growth);
         return error_status(err);
     }

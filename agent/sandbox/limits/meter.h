@@ -17,7 +17,8 @@ struct disk_account {
     /* At the last walk: the size of the files that have a name, and the room on their disk. */
     uint64_t walked_bytes;
     uint64_t free_bytes;
-    uint64_t growth_bytes; /* The most that they can have grown since. */
+    uint64_t growth_bytes;     /* The most that they can have grown since. */
+    uint64_t first_link_bytes; /* The size of the files in `workspace_links`, at first. */
 };
 
 /* Sets it from the files as they are now. `workspace_bytes` is as in sandbox_config. */

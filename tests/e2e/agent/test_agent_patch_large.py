@@ -112,7 +112,8 @@ def test_a_change_is_named_even_if_its_earlier_content_is_lost(home):
 def test_the_disk_limit_covers_what_the_links_to_gits_objects_hold(home):
     project = commit(write(home.work / "project", NOISE), packed=False)
     flags = ["--profile", "dev", "--disk", "8m"]
-    execute(home, project, "rm -r .git; head -c 7M /dev/zero >new", *flags, run="honest").ok()
+    repack = "for file in .git/objects/??/*; do cp $file new; mv -f new $file; done"
+    execute(home, project, f"{repack}; head -c 5M /dev/zero >new", *flags, run="honest").ok()
     assert Record(home, "honest").report["findings"] == []
     grow = "chmod u+w $file; head -c 4M /dev/zero >>$file; rm $file"
     execute(home, project, f"for file in .git/objects/??/*; do {grow}; done", *flags)
