@@ -39,12 +39,11 @@ struct keeper {
     struct buffer hashed;      /* An array of size_t: the entries whose hash is to be worked out. */
 };
 
-/* No step has run yet, so the name still stands for the regular file that was listed. A new access
- * time would cost half as much again as reading a small file. */
+/* No step has run yet, so the name still stands for the regular file that was listed. */
 static int open_file(struct keeper *keeper, const struct tree_entry *entry)
 {
-    int fd = beneath_open(keeper->root, entry->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_NOATIME);
-    if (fd >= 0 || (errno != EACCES && errno != EPERM))
+    int fd = beneath_open(keeper->root, entry->path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    if (fd >= 0 || errno != EACCES)
         return fd;
     pthread_mutex_lock(&keeper->unlocking);
     fd = tree_open(keeper->root, entry->path);
