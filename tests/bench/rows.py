@@ -79,7 +79,9 @@ def _sandbox() -> Section:
             name: Side(partial(work.as_step, recipe, "decoy")),
         }
         if not is_long:
-            sides[f"{name}: ours with stops"] = Side(partial(work.as_step, recipe, "stops"))
+            sides[f"{name}: ours with stops"] = Side(
+                partial(work.as_step, recipe, "stops"), once=True
+            )
         against = f"{name}: outside"
         beside = tuple(sorted(sides.keys() - {name, against}))
         section.groups.append(sides)
