@@ -194,7 +194,8 @@ class Fleet:
             print(daemon.dir.name, daemon.output[-3000:] if daemon.output_file.exists() else "")
             daemon.gate.meddle = None
             if daemon.process:
-                daemon.pause(False)
+                if daemon.paused:
+                    daemon.pause(False)
                 daemon.stop()
             daemon.gate.close()
 

@@ -175,11 +175,14 @@ class Home:
         return lock_holder(self.nightlog / "log" / "lock")
 
     def stop_daemon(self, signal_number=signal.SIGTERM):
-        """Stops the embedded daemon, if one runs, and waits until it is gone."""
+        """Stops the embedded daemon, if one runs, and waits until it is gone.
+
+        Send no SIGCONT to a program that may be exiting. LeakSanitizer stops it for its last
+        check, a SIGCONT can cancel that stop, and both then wait for ever.
+        """
         if pid := self.daemon_pid():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal_number)
-                os.kill(pid, signal.SIGCONT)
             wait_for(lambda: not is_running(pid), "the embedded daemon to exit")
 
     def sanitizer_reports(self):
