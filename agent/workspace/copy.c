@@ -389,8 +389,8 @@ static int add_folder(struct survey *survey, const struct walk_entry *entry)
         return skip_or_stop(survey, entry->path, ENOMEM);
     folder.is_listed = entry->depth == 0 ? copy->config->listing != NULL
                                          : folder_at(copy, folder.parent)->is_listed &&
-                                               strcmp(entry->name, ".git") != 0 &&
-                                               strlen(entry->path) <= TREE_MAX_PATH_BYTES;
+                                               tree_enters(bytes_str(entry->path),
+                                                           strcmp(entry->name, ".git") == 0);
     survey->levels[entry->depth] = copy->folders.len / sizeof folder;
     buffer_append(&copy->folders, bytes_of(&folder, sizeof folder));
     return count(copy, (struct workspace_totals){0}) ? 0 : skip_or_stop(survey, "", ECANCELED);

@@ -50,16 +50,9 @@ void tree_sort(struct tree *tree)
 
 struct tree_entry *tree_find(const struct tree *tree, const char *path)
 {
-    static _Thread_local size_t next; /* A guess: long lists of paths come in order. */
     if (tree->count == 0)
         return NULL;
-    struct tree_entry *entry =
-        next < tree->count && compare_path(path, &tree->entries[next]) == 0
-            ? &tree->entries[next]
-            : bsearch(path, tree->entries, tree->count, sizeof *tree->entries, compare_path);
-    if (entry != NULL)
-        next = (size_t)(entry - tree->entries) + 1;
-    return entry;
+    return bsearch(path, tree->entries, tree->count, sizeof *tree->entries, compare_path);
 }
 
 void tree_free(struct tree *tree)
@@ -158,17 +151,23 @@ static int list_failed(void *context, const char *path, int code)
     return WALK_STOP;
 }
 
+bool tree_enters(struct bytes path, bool pruned)
+{
+    return !pruned && path.len <= TREE_MAX_PATH_BYTES;
+}
+
 int tree_add_found(struct tree *tree, struct bytes path, const struct stat *info, bool pruned)
 {
-    bool too_deep = path.len > TREE_MAX_PATH_BYTES;
-    if (S_ISDIR(info->st_mode) && !pruned && !too_deep)
+    if (S_ISDIR(info->st_mode) && tree_enters(path, pruned))
         return 0;
     struct tree_entry *entry = tree_add(tree, path);
     if (entry == NULL)
         return ENOMEM;
     describe(entry, info);
-    if (pruned || too_deep)
-        entry->mode = too_deep ? TREE_TOO_DEEP : TREE_PRUNED;
+    if (path.len > TREE_MAX_PATH_BYTES)
+        entry->mode = TREE_TOO_DEEP;
+    else if (pruned)
+        entry->mode = TREE_PRUNED;
     return WALK_SKIP;
 }
 

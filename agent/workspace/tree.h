@@ -49,6 +49,7 @@ MUST_CHECK enum status tree_look(int root, const char *path, struct tree *tree, 
  * 0 for a folder whose content belongs in the listing, or else WALK_SKIP or ENOMEM. */
 MUST_CHECK int tree_add_found(struct tree *tree, struct bytes path, const struct stat *info,
                               bool pruned);
+bool tree_enters(struct bytes path, bool pruned); /* Whether it would return 0 for a folder. */
 /* Appends an entry with a copy of the path and nothing else set. NULL without memory. */
 struct tree_entry *tree_add(struct tree *tree, struct bytes path);
 void tree_sort(struct tree *tree);
