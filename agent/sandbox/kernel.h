@@ -30,5 +30,7 @@ bool kernel_task_stat(struct buffer *text, struct task_stat *out);
 
 /* A number for this process's PID namespace, or 0 if it is not known. */
 uint64_t kernel_pid_namespace(void);
+/* Whether it is a process ID that no process of this namespace has. */
+bool kernel_pid_is_free(pid_t pid);
 
 #endif

@@ -174,11 +174,12 @@ static bool read_blob(struct repository *repository, const struct origin *origin
 {
     struct error ignored;
     if (repository->git == NULL && !repository->is_gone) {
-        repository->is_gone = git_repository_open(git_program(), repository->folder.text,
-                                                  &repository->git, &ignored) != ST_OK;
-        if (!repository->is_gone)
+        if (git_repository_open(git_program(), repository->folder.text, &repository->git,
+                                &ignored) == ST_OK)
             git_repository_limit(repository->git,
                                  (struct git_limits){SNAPSHOT_MAX_PATCHED_BYTES, GIT_SECONDS});
+        else
+            repository->is_gone = true;
     }
     /* Its git ends with the thread that started it, and is then started again. */
     for (int tries = 0; !repository->is_gone && tries < 2; tries++) {

@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,7 +63,7 @@ static bool has_dead_owner(const char *folder)
     pid_t owner = (pid_t)strtol(folder + strlen(PREFIX), &rest, 10);
     if (strlen(rest) > strlen("-XXXXXX") && strtoull(rest + 1, NULL, 10) != kernel_pid_namespace())
         return false;
-    return owner > 0 && kill(owner, 0) != 0 && errno == ESRCH;
+    return kernel_pid_is_free(owner);
 }
 
 void stage_clear_stale(void)

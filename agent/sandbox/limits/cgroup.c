@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -291,8 +290,7 @@ static bool is_stale(const char *name)
     }
     if (fields[NAMESPACE] != 0 && fields[NAMESPACE] != kernel_pid_namespace())
         return clock_steady_ms() > fields[MADE_MS] + STRANGERS_GRACE_MS;
-    pid_t owner = (pid_t)fields[OWNER];
-    return owner > 0 && kill(owner, 0) != 0 && errno == ESRCH;
+    return kernel_pid_is_free((pid_t)fields[OWNER]);
 }
 
 static size_t clear_stale_in(const char *parent)
