@@ -8,13 +8,17 @@
 #include "core/text.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 #define MAX_NAMED 20
 
-void output_say_omitted(const struct recorded_patch *patch)
+void output_say_caveats(const struct verified_run *run)
 {
-    json_t *files = json_text_parse(buffer_view(&patch->files), NULL);
+    if (run->patch.diff.len > 0 && strcmp(run->status, "interrupted") == 0)
+        program_say("the run was interrupted, so the files that it wrote last may be empty or cut "
+                    "short in its patch");
+    json_t *files = json_text_parse(buffer_view(&run->patch.files), NULL);
     size_t count = 0;
     for (size_t i = 0; i < json_array_size(files); i++) {
         const char *path = NULL;

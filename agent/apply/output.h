@@ -10,8 +10,9 @@ void output_append_run(const struct verified_run *run, struct buffer *report);
 /* Appends what was saved and changed. `workspace` is the folder as the user named it. */
 void output_append_outcome(const struct installation *done, const char *workspace, bool dry_run,
                            struct buffer *out);
-/* Names on standard error the files that the run changed but the patch lacks. */
-void output_say_omitted(const struct recorded_patch *patch);
+/* Says on standard error which changed files the patch lacks, and if it may hold half-written ones.
+ */
+void output_say_caveats(const struct verified_run *run);
 /* Writes to standard output. A terminal gets nothing that could move its cursor. */
 MUST_CHECK enum status output_print_patch(struct bytes text, struct error *err);
 

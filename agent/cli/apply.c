@@ -195,7 +195,7 @@ static int run_apply(const struct options *options)
         st = folder != NULL ? install(options, &verified, &err)
                             : output_print_patch(buffer_view(&verified.patch.diff), &err);
     if (st == ST_OK)
-        output_say_omitted(&verified.patch);
+        output_say_caveats(&verified);
     recorded_patch_free(&verified.patch);
     branch_facts_free(&facts);
     if (st == ST_OK)

@@ -234,7 +234,7 @@ enum status run_carry_patch(struct run *run, struct error *err)
     struct bytes diff = buffer_view(&followup->run.patch.diff);
     bool applied_already = false;
     run_say(run, "continuing %s", earlier_text(&followup->earlier).text);
-    output_say_omitted(&followup->run.patch);
+    output_say_caveats(&followup->run);
     if (diff.len == 0)
         return ST_OK;
     struct path runs = path_parent(recorder_folder(run->recorder));

@@ -142,6 +142,16 @@ def test_a_killed_run_is_sealed_with_its_patch_by_the_next_start(agent):
     assert ([path.name for path in left.iterdir()], agent.spooled()) == (["provenance.log"], [])
 
 
+def test_apply_warns_that_an_interrupted_run_may_have_half_written_files(agent):
+    killed, project = kill_in_step(agent), agent.home.work / "w"
+    whole = agent.exec("--workspace", project, "touch", "other").done().name
+    for flags in (["--print"], ["--workspace", project, "--dry-run"], ["--workspace", project]):
+        for name in (killed, whole):
+            said = agent.home.run("agent", "apply", name, *agent.flags(), *flags).ok().stderr
+            assert ("may be empty or cut short" in said) == (name == killed)
+    assert (project / "work").read_text() == "so far\n"
+
+
 @pytest.mark.parametrize(
     ("version", "why"), [(1, "before the copy of the workspace was on disk"), (2, "needs a newer")]
 )
