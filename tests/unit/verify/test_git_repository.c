@@ -1,5 +1,6 @@
 #include "unit/scratch.h"
 
+#include "base/files.h"
 #include "base/process.h"
 #include "source/git_repository.h"
 
@@ -49,10 +50,36 @@ static void an_object_over_the_limit_is_refused_and_the_next_is_read(void **stat
     git_repository_close(repository);
 }
 
+/* The git here spins at its first read. It does answer in the end, so that a missing limit fails
+ * the test and does not hang it. */
+static void a_git_that_computes_for_too_long_is_ended_and_the_next_is_started(void **state)
+{
+    (void)state;
+    static const char script[] = "#!/bin/bash\n"
+                                 "if [[ $* == *cat-file* ]] && mkdir \"$0.spun\"; then\n"
+                                 "    while ((SECONDS < 120)); do :; done\n"
+                                 "fi\n"
+                                 "exec git \"$@\"\n";
+    const struct git_id blob = add_blob("10");
+    const struct path program = path_join(scratch_path(), "slow-git");
+    struct git_repository *repository;
+    struct buffer content = {0};
+    struct error err;
+    REQUIRE_OK(file_replace(&io_system, program.text, bytes_str(script), 0700, &err), err);
+    REQUIRE_OK(git_repository_open(program.text, scratch_path(), &repository, &err), err);
+    git_repository_limit(repository, (struct git_limits){LIMIT_BYTES, .cpu_seconds = 1});
+    assert_int_equal(git_read(repository, &blob, "blob", &content, &err), ST_UNAVAILABLE);
+    REQUIRE_OK(git_read(repository, &blob, "blob", &content, &err), err);
+    assert_int_equal(content.len, 10);
+    buffer_free(&content);
+    git_repository_close(repository);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         IN_SCRATCH(an_object_over_the_limit_is_refused_and_the_next_is_read),
+        IN_SCRATCH(a_git_that_computes_for_too_long_is_ended_and_the_next_is_started),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
