@@ -21,7 +21,9 @@ ONLY_LOOPBACK = [
     'ip link set lo up && exec "$@"',
 ]
 
-Outcome = tuple[float, float, str]  # Of all repeats: the seconds, those of CPU, and the output.
+# Of all repeats: the seconds, those of CPU, and the output. Bubblewrap does not wait for the first
+# process of its sandbox, so the CPU time of what runs in it never reaches us.
+Outcome = tuple[float, float | None, str]
 Sandbox = Callable[[Rig, str, int, Path, Path], Outcome]
 
 
@@ -45,12 +47,12 @@ def outside(_: Rig, script: str, repeats: int, project: Path, home: Path) -> Out
 
 def bubblewrap(_: Rig, script: str, repeats: int, project: Path, home: Path) -> Outcome:
     writable = ["--bind", project, project, "--bind", home, home]
-    return _time([*BUBBLEWRAP, *writable], script, repeats, project, home)
+    seconds, _cpu, output = _time([*BUBBLEWRAP, *writable], script, repeats, project, home)
+    return seconds, None, output
 
 
 def sandbox_runtime(rig: Rig, script: str, repeats: int, project: Path, home: Path) -> Outcome:
-    """As a library, so that Node's start and that of its proxies are not timed. The CPU time
-    includes them."""
+    """As a library, so that Node's start and that of its proxies are not timed."""
     require_node()
     if missing := [name for name in ("socat", "rg", "ip") if not shutil.which(name)]:
         raise Unavailable(f"sandbox-runtime needs {missing[0]}")
@@ -67,4 +69,4 @@ def sandbox_runtime(rig: Rig, script: str, repeats: int, project: Path, home: Pa
     environment = _environment(home) | {"CLAUDE_CODE_TMPDIR": str(home)}
     timing = timed([*ONLY_LOOPBACK, "sh", *driver], env=environment, cwd=project)
     outcome = json.loads(timing.output)
-    return outcome["seconds"], timing.cpu_seconds, outcome["output"]
+    return outcome["seconds"], None, outcome["output"]

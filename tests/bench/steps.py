@@ -10,7 +10,7 @@ from bench import projects
 from bench.logs import Log, new_log
 from bench.plans import DEV, follow_plan
 from bench.processes import Unavailable, require, timed, tree_cpu_seconds
-from bench.rig import Rig, Sample, sample, sample_of, scratch_folder
+from bench.rig import Rig, Sample, sample_of, scratch_folder
 from bench.sandboxes import BUBBLEWRAP, repeated
 
 TRUE_STEPS = 100
@@ -35,7 +35,7 @@ def true_steps(many_files: bool, rig: Rig) -> Sample:
 
 def bubblewrap_starts(_: Rig) -> Sample:
     timing = timed(repeated([*BUBBLEWRAP, "/usr/bin/true"], TRUE_STEPS))
-    return sample(TRUE_STEPS, timing.seconds, timing.cpu_seconds)
+    return {"each_ms": 1e3 * timing.seconds / TRUE_STEPS}
 
 
 def memory_after(steps: int, rig: Rig) -> Sample:

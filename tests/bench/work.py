@@ -26,11 +26,12 @@ class Work:
     writes: bool = False  # In the project.
     repeats: int = 1  # For work that is too short to time once.
 
-    def figures(self, seconds: float, cpu_seconds: float, output: str) -> Sample:
+    def figures(self, seconds: float, cpu_seconds: float | None, output: str) -> Sample:
         """If the work's own CPU time rises with its time, it ran slower and did not wait more."""
         proofs = len(re.findall(self.proof, output, re.MULTILINE))
         require(proofs == self.repeats, f"the work was not done: {output[-300:]}")
-        return {"seconds": seconds / self.repeats, "work_cpu_seconds": cpu_seconds / self.repeats}
+        totals = {"seconds": seconds, "work_cpu_seconds": cpu_seconds}
+        return {name: total / self.repeats for name, total in totals.items() if total is not None}
 
 
 Recipe = Callable[[Rig], Work]
