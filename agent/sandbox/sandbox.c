@@ -285,8 +285,8 @@ static enum status try_out(struct sandbox *sandbox, const struct sandbox_config 
     struct settings *settings = &sandbox->shared.settings;
     const char *caches = caches_exist(settings) ? "overlay" : NULL;
     enum status st;
-    while ((st = disk_account_open(settings, config->workspace_bytes, &sandbox->shared.disk,
-                                   err)) == ST_OK &&
+    while ((st = disk_account_open(settings, config->workspace_bytes, config->disk_baseline,
+                                   &sandbox->shared.disk, err)) == ST_OK &&
            (st = try_empty_step(sandbox, err)) != ST_OK) {
         if (settings->cache_method == CACHES_OVERLAY &&
             strstr(err->message, STAGING_OVERLAY_FAILED))
@@ -294,13 +294,8 @@ static enum status try_out(struct sandbox *sandbox, const struct sandbox_config 
         else if (!settings->has_decoy || use_stops(sandbox, err->message, err) != ST_OK)
             break;
     }
-    struct disk_account *disk = &sandbox->shared.disk;
-    uint64_t baseline = config->disk_baseline
-                            ? config->disk_baseline
-                            : MAX(disk->allowed_bytes - config->limits.disk_bytes, 1);
-    disk->allowed_bytes = baseline + config->limits.disk_bytes;
     describe_controls(sandbox);
-    sandbox->controls.disk_baseline = baseline;
+    sandbox->controls.disk_baseline = sandbox->shared.disk.baseline;
     sandbox->controls.caches = caches;
     sandbox->controls.extras = &settings->extras;
     return st;

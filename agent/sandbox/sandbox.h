@@ -65,6 +65,11 @@ struct sandbox_file {
     struct bytes content;
 };
 
+struct disk_baseline {   /* What the disk limit counts from. */
+    uint64_t bytes;      /* The size of the steps' files. Never 0 once it is measured. */
+    uint64_t link_bytes; /* That of the files in `workspace_links`. */
+};
+
 struct sandbox_config {
     const char *backend; /* "bwrap", which NULL also means, or "docker". */
     const char *image;   /* For "docker" alone. The engine must already have it. */
@@ -102,9 +107,8 @@ struct sandbox_config {
     const char *const *allow_hosts;
     struct upstreams upstreams; /* Its `exceptions` is borrowed until sandbox_close(). */
 
-    /* What the disk limit counts from: the `disk_baseline` of an earlier sandbox of the run, or 0
-     * for the files as they are now. */
-    uint64_t disk_baseline;
+    /* That of an earlier sandbox of the run, or {0} for the files as they are now. */
+    struct disk_baseline disk_baseline;
     const struct extras *extras; /* May be NULL. */
     /* Optional. Where the system cannot lay a step's writes over a cache, this copies the cache to
      * the new folder `to`, for sandbox_owner(). */
@@ -130,7 +134,7 @@ struct sandbox_controls {
     const char *warning; /* One line for the user on what is reduced and the fix; NULL if full. */
     const char *caches;  /* "overlay", "copy" or "empty"; NULL if there are none. */
     const struct extras *extras; /* Those that are shown. */
-    uint64_t disk_baseline;
+    struct disk_baseline disk_baseline;
     struct sandbox_limits limits;
     /* If reduced: the memory, CPU and processes of the caller's own cgroup, such as a container's,
      * which its steps share with it. 0 where there is no limit. */

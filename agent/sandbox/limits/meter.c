@@ -65,14 +65,14 @@ static int add_link(void *context, const struct walk_entry *entry)
  * link keeps it; but what it has added to such a file is. The links come first, so that a file
  * which is deleted meanwhile is not counted twice. */
 static enum status add_files(const struct settings *settings, uint64_t workspace_bytes,
-                             uint64_t *first_link_bytes, uint64_t *bytes, struct error *err)
+                             struct disk_baseline *baseline, uint64_t *bytes, struct error *err)
 {
     struct links links = {0};
     if (add_folder(settings->workspace_links, add_link, &links, err) != ST_OK)
         return error_status(err);
-    if (*first_link_bytes == 0)
-        *first_link_bytes = links.all_bytes;
-    uint64_t added_bytes = links.all_bytes - MIN(links.all_bytes, *first_link_bytes);
+    if (baseline->bytes == 0) /* This is the run's first measure. */
+        baseline->link_bytes = links.all_bytes;
+    uint64_t added_bytes = links.all_bytes - MIN(links.all_bytes, baseline->link_bytes);
     *bytes += workspace_bytes + links.shared_bytes + MIN(added_bytes, links.deleted_bytes);
     enum status st =
         workspace_bytes > 0 ? ST_OK : add_folder(settings->workspace, add_size, bytes, err);
@@ -85,19 +85,22 @@ static const char *place_of(const struct settings *settings)
 }
 
 enum status disk_account_open(const struct settings *settings, uint64_t workspace_bytes,
-                              struct disk_account *out, struct error *err)
+                              struct disk_baseline baseline, struct disk_account *out,
+                              struct error *err)
 {
-    uint64_t bytes = 0, first_link_bytes = 0;
+    uint64_t bytes = 0;
     uint64_t free_bytes = disk_measure(place_of(settings)).free_bytes;
-    enum status st = add_files(settings, workspace_bytes, &first_link_bytes, &bytes, err);
-    *out = (struct disk_account){.allowed_bytes = bytes + settings->limits.disk_bytes,
+    enum status st = add_files(settings, workspace_bytes, &baseline, &bytes, err);
+    if (baseline.bytes == 0)
+        baseline.bytes = MAX(bytes, 1);
+    *out = (struct disk_account){.baseline = baseline,
+                                 .allowed_bytes = baseline.bytes + settings->limits.disk_bytes,
                                  .accepted_bytes = bytes,
                                  .measured_bytes = bytes,
                                  .measured_free_bytes = free_bytes,
                                  .measured_ms = clock_steady_ms(),
                                  .walked_bytes = bytes,
-                                 .free_bytes = free_bytes,
-                                 .first_link_bytes = first_link_bytes};
+                                 .free_bytes = free_bytes};
     return st;
 }
 
@@ -105,8 +108,8 @@ enum status disk_account_open(const struct settings *settings, uint64_t workspac
 static bool fills_disk(const struct meter *meter, const char *place, uint64_t bytes)
 {
     struct disk disk = disk_measure(place);
-    uint64_t first_bytes = meter->disk->allowed_bytes - meter->settings->limits.disk_bytes;
-    return disk_is_full(disk) && bytes >= first_bytes + MIN(disk.margin_bytes / 8, FEW_BYTES);
+    return disk_is_full(disk) &&
+           bytes >= meter->disk->baseline.bytes + MIN(disk.margin_bytes / 8, FEW_BYTES);
 }
 
 /* Adds the size of the files that have a name to *bytes, or more than that if it is still within
@@ -126,7 +129,7 @@ static enum status add_named_files(struct meter *meter, struct disk now, uint64_
         return ST_OK;
     }
     uint64_t walked_bytes = 0;
-    if (add_files(meter->settings, 0, &disk->first_link_bytes, &walked_bytes, err) != ST_OK) {
+    if (add_files(meter->settings, 0, &disk->baseline, &walked_bytes, err) != ST_OK) {
         growth_lose_track(meter->growth);
         return error_status(err);
     }

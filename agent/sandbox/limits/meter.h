@@ -9,7 +9,8 @@
 
 /* The size of the steps' files on disk, over a whole run. */
 struct disk_account {
-    uint64_t allowed_bytes;  /* Their first size and the limit. */
+    struct disk_baseline baseline;
+    uint64_t allowed_bytes;  /* The baseline and the limit. */
     uint64_t accepted_bytes; /* When the last step ended. It may be more than is allowed. */
     uint64_t measured_bytes; /* The last time. It may be too much, but then is within the limit. */
     uint64_t measured_free_bytes; /* The room on their disk at that time, */
@@ -17,13 +18,14 @@ struct disk_account {
     /* At the last walk: the size of the files that have a name, and the room on their disk. */
     uint64_t walked_bytes;
     uint64_t free_bytes;
-    uint64_t growth_bytes;     /* The most that they can have grown since. */
-    uint64_t first_link_bytes; /* The size of the files in `workspace_links`, at first. */
+    uint64_t growth_bytes; /* The most that they can have grown since. */
 };
 
-/* Sets it from the files as they are now. `workspace_bytes` is as in sandbox_config. */
+/* Sets it from the files as they are now. `workspace_bytes` and `baseline` are as in
+ * sandbox_config. */
 MUST_CHECK enum status disk_account_open(const struct settings *settings, uint64_t workspace_bytes,
-                                         struct disk_account *out, struct error *err);
+                                         struct disk_baseline baseline, struct disk_account *out,
+                                         struct error *err);
 
 /* Whether a poll may leave out the measure, which reads every process's open files. It may if the
  * last one is recent, and the limit is far off even if the steps took all that the disk has lost.

@@ -120,6 +120,18 @@ def test_the_disk_limit_covers_what_the_links_to_gits_objects_hold(home):
     assert [finding["target"] for finding in Record(home).report["findings"]] == ["disk"]
 
 
+def test_what_a_step_added_to_a_deleted_object_still_counts_in_the_check(home):
+    """Deleting the pack frees 24 MiB, so either write fits, but not both."""
+    project = commit(write(home.work / "project", NOISE), packed=True)
+    fill = "head -c 28M /dev/zero"
+    grow = f"f=$(ls .git/objects/pack/*.pack); chmod u+w $f; exec 3>>$f; rm $f; {fill} >&3"
+    flags = ["--profile", "dev", "--disk", "8m", "--check"]
+    execute(home, project, grow, *flags, "touch new", run="fits").ok()
+    assert Record(home, "fits").report["findings"] == []
+    execute(home, project, grow, *flags, f"{fill} >new")
+    assert [finding["target"] for finding in Record(home).report["findings"]] == ["disk"]
+
+
 def test_a_folder_is_kept_compressed_and_huge_files_by_their_hash(home):
     project = write(home.work / "project", TEXT | {"assets/0": NOISE["assets/00"]})
     (project / "link").symlink_to("notes")

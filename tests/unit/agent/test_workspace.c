@@ -26,7 +26,7 @@ static uint64_t measure(const struct rig *rig)
     struct settings settings = {0};
     struct disk_account account;
     snprintf(settings.workspace, sizeof settings.workspace, "%s", workspace_path(rig->workspace));
-    REQUIRE_OK(disk_account_open(&settings, 0, &account, &err), err);
+    REQUIRE_OK(disk_account_open(&settings, 0, (struct disk_baseline){0}, &account, &err), err);
     return account.measured_bytes;
 }
 
