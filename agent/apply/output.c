@@ -15,9 +15,11 @@
 
 void output_say_caveats(const struct verified_run *run)
 {
-    if (run->patch.diff.len > 0 && strcmp(run->status, "interrupted") == 0)
-        program_say("the run was interrupted, so the files that it wrote last may be empty or cut "
-                    "short in its patch");
+    bool was_cut = strcmp(run->status, "interrupted") == 0 || strcmp(run->status, "cancelled") == 0;
+    if (was_cut && run->patch.diff.len > 0)
+        program_say(
+            "run %s was %s, so the files that it wrote last may be empty or cut short in its patch",
+            run->name, run->status);
     json_t *files = json_text_parse(buffer_view(&run->patch.files), NULL);
     size_t count = 0;
     for (size_t i = 0; i < json_array_size(files); i++) {

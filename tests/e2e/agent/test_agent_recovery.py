@@ -142,13 +142,20 @@ def test_a_killed_run_is_sealed_with_its_patch_by_the_next_start(agent):
     assert ([path.name for path in left.iterdir()], agent.spooled()) == (["provenance.log"], [])
 
 
-def test_apply_warns_that_an_interrupted_run_may_have_half_written_files(agent):
-    killed, project = kill_in_step(agent), agent.home.work / "w"
+@pytest.mark.parametrize(("how", "status"), [("SIGKILL", "interrupted"), ("SIGTERM", "cancelled")])
+def test_the_patch_of_a_run_that_was_cut_comes_with_a_warning(agent, how, status):
+    project = agent.folder("w")
+    cut, process = agent.start("exec", "--workspace", project, *STUCK)
+    read_until(process.stdout, "started")
+    process.send_signal(signal.Signals[how])
+    process.wait()
     whole = agent.exec("--workspace", project, "touch", "other").done().name
+    warning = f"run {cut} was {status}, so the files that it wrote last may be empty or cut short"
+    assert warning in agent.plan(["true"], "--continue", cut).done().result.stderr
     for flags in (["--print"], ["--workspace", project, "--dry-run"], ["--workspace", project]):
-        for name in (killed, whole):
-            said = agent.home.run("agent", "apply", name, *agent.flags(), *flags).ok().stderr
-            assert ("may be empty or cut short" in said) == (name == killed)
+        apply = ["agent", "apply", *agent.flags(), *flags]
+        assert warning in agent.home.run(*apply, cut).ok().stderr
+        assert "cut short" not in agent.home.run(*apply, whole).ok().stderr
     assert (project / "work").read_text() == "so far\n"
 
 
