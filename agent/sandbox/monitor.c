@@ -16,6 +16,8 @@
 
 #define IDLE_MS 1000
 #define OUTPUT_COUNT 2
+#define RECOUNT_MS 250
+#define RECOUNT_PAUSE_MS 2
 
 struct monitor {
     struct monitor_config config;
@@ -25,6 +27,7 @@ struct monitor {
     struct job *background; /* Newest first. */
     size_t background_count;
     const char *written_field; /* Of /proc/PID/io. */
+    bool missed_process;       /* Set when the file of a job's process cannot be read. */
     bool closing;
     struct error failure;
 };
@@ -41,6 +44,8 @@ static uint64_t sum_over(struct monitor *monitor, const struct job *job, const c
     for (struct bytes rest = buffer_view(&pids); bytes_take_copy(&rest, sizeof pid, &pid);)
         if (kernel_read(&text, AT_FDCWD, "/proc/%d/%s", pid, file))
             sum += kernel_field(&text, key);
+        else
+            monitor->missed_process = true;
     buffer_free(&pids);
     buffer_free(&text);
     return sum;
@@ -69,7 +74,7 @@ static uint64_t written_by_threads(struct monitor *monitor, const struct job *jo
     return sum;
 }
 
-/* After each measure of the disk: notes what the job has written since the one before. */
+/* Adds what the job has written since it was last counted. */
 static void count_writes(struct monitor *monitor, struct job *job)
 {
     uint64_t total = job->agent ? written_by_threads(monitor, job)
@@ -79,8 +84,8 @@ static void count_writes(struct monitor *monitor, struct job *job)
     uint64_t by_exited = atomic_exchange(&job->exited_written_bytes, 0);
     /* That is of the process's whole life, so the last count may have had this much of it. */
     by_exited -= MIN(by_exited, job->watched.written_bytes);
-    job->watched.other_bytes = job->watched.new_bytes + (job->agent ? 0 : by_exited);
-    job->watched.new_bytes = total - MIN(total, job->watched.written_bytes);
+    job->watched.other_bytes += job->agent ? 0 : by_exited;
+    job->watched.new_bytes += total - MIN(total, job->watched.written_bytes);
     job->watched.written_bytes = total;
 }
 
@@ -119,6 +124,17 @@ static struct job *older_job(const struct monitor *monitor, const struct job *jo
     return job == monitor->foreground ? monitor->background : job->watched.next;
 }
 
+/* After each measure of the disk: notes what each job has written since the one before. */
+static void begin_counts(struct monitor *monitor)
+{
+    monitor->missed_process = false;
+    for (struct job *job = newest_job(monitor); job; job = older_job(monitor, job)) {
+        job->watched.other_bytes = job->watched.new_bytes;
+        job->watched.new_bytes = 0;
+        count_writes(monitor, job);
+    }
+}
+
 /* The job that weighs most, or NULL if none weighs more than `least`. */
 static struct job *heaviest_job(struct monitor *monitor,
                                 uint64_t (*weigh)(struct monitor *, const struct job *),
@@ -148,6 +164,22 @@ static struct job *find_culprit(struct monitor *monitor, const struct reading *r
     return culprit ? culprit : heaviest_job(monitor, possibly_written, reading->growth_bytes / 2);
 }
 
+/* Only root may read the count of a process that has exited, and the tracer takes a moment to learn
+ * it. That moment is waited for, so that a writer's exit does not get another step stopped. */
+static struct job *await_culprit(struct monitor *monitor, const struct reading *reading)
+{
+    uint64_t deadline_ms = clock_steady_ms() + RECOUNT_MS;
+    struct job *culprit;
+    while (!(culprit = find_culprit(monitor, reading)) && reading->excess == EXCESS_DISK &&
+           monitor->missed_process && clock_steady_ms() < deadline_ms) {
+        clock_sleep_ms(RECOUNT_PAUSE_MS);
+        monitor->missed_process = false;
+        for (struct job *job = newest_job(monitor); job; job = older_job(monitor, job))
+            count_writes(monitor, job);
+    }
+    return culprit;
+}
+
 /* The job to stop when none is known to be the culprit. Under an agent that is a step which has
  * just ended, as what it wrote may no longer show; or else the newest step that has begun to run.
  */
@@ -169,11 +201,10 @@ static struct job *find_suspect(const struct monitor *monitor)
 static void enforce(struct monitor *monitor, const struct reading *reading, const struct job *ended)
 {
     if (reading->measured_disk)
-        for (struct job *job = newest_job(monitor); job; job = older_job(monitor, job))
-            count_writes(monitor, job);
+        begin_counts(monitor);
     if (reading->excess == EXCESS_NONE)
         return;
-    struct job *culprit = find_culprit(monitor, reading);
+    struct job *culprit = await_culprit(monitor, reading);
     /* In doubt a suspect is stopped, but it is not blamed. If that was the wrong one, the next
      * reading goes on to another. */
     uint64_t step = culprit ? culprit->step : 0;

@@ -173,7 +173,9 @@ static void the_step_that_fills_the_disk_is_the_one_killed(void **state)
 {
     struct rig *rig = lasting(state);
     rig->config.limits.disk_bytes = MIB;
-    rig_shell(rig, "sleep 601 &");
+    /* Made early: over the limit, a new empty file is an excess too, but one that no write shows.
+     */
+    rig_shell(rig, ": >/tmp/more; sleep 601 &");
     rig_shell(rig, LATER("head -c 2M /dev/zero >~/big; sleep 600") "echo $! >/tmp/pid");
     rig_shell(rig, "sleep 602 &");
     rig_shell(rig, GO "while [ -e /proc/$(</tmp/pid) ]; do sleep 0.05; done");
