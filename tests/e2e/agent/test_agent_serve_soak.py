@@ -15,7 +15,7 @@ import pytest
 from support.agent_runs import Agent
 from support.counting_model import count_step
 from support.model_server import MODEL
-from support.programs import is_running, wait_for
+from support.programs import wait_for
 from support.service import Service, children, command_line, descendants, plan
 
 STEPS = 2000
@@ -34,6 +34,19 @@ def descriptors(pid):
     return len(os.listdir(f"/proc/{pid}/fd"))
 
 
+def start_of(pid):
+    """In clock ticks since boot, or None if the process has ended."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        state, *fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return None if state in "ZX" else int(fields[18])
+
+
+def step_cgroups_of(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return re.findall(r"nightlog-step-[\d-]+", Path(f"/proc/{pid}/cgroup").read_text())
+    return []
+
+
 def counting_plan(steps):
     return plan(*(count_step(number + 1) for number in range(steps)))
 
@@ -49,7 +62,7 @@ class Night:
         self.service = Service(home, *flags, "--model", MODEL, env={"OPENAI_BASE_URL": url}).start()
         self.random = random.Random(1)
         self.open, self.ended = set(), {}
-        self.processes = set()
+        self.processes, self.cgroups = set(), set()
         self.kills = collections.Counter()
 
     def start_model(self):
@@ -81,6 +94,13 @@ class Night:
     def kill_service(self):
         self.service.kill().start()
 
+    def note_processes(self):
+        """Each with its start: by the end of the night, its ID may be another program's."""
+        for pid in descendants(self.service.process.pid):
+            if start := start_of(pid):
+                self.processes.add((pid, start))
+            self.cgroups.update(step_cgroups_of(pid))
+
     def steps(self):
         return sum(status["steps"] for status in self.ended.values())
 
@@ -99,7 +119,7 @@ class Night:
                 self.open.add(self.service.submit(workspace="w", **work))
             self.pause()
             if self.steps() > self.kills.total() * STEPS_PER_KILL:
-                self.processes.update(descendants(self.service.process.pid))
+                self.note_processes()
                 (killer := next(killers))()
                 self.kills[killer.__name__] += 1
             self.collect()
@@ -121,9 +141,9 @@ class Night:
 
     def check_nothing_is_left(self):
         home = self.home.nightlog
-        assert not [command_line(pid) for pid in self.processes if is_running(pid)]
-        cgroups = Path("/sys/fs/cgroup").rglob("nightlog-step-*")
-        assert not [path for path in cgroups if int(path.name.split("-")[2]) in self.processes]
+        assert not [command_line(pid) for pid, start in self.processes if start_of(pid) == start]
+        cgroups = {name for _, names, _ in os.walk("/sys/fs/cgroup") for name in names}
+        assert not cgroups & self.cgroups
         files = collections.Counter(
             path.relative_to(home).parts[0] for path in home.rglob("*") if not path.is_dir()
         )
