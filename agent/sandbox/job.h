@@ -69,6 +69,7 @@ struct job {
         uint64_t written_bytes; /* By its processes, when the disk was last measured. */
         uint64_t new_bytes;     /* Of that, since the time before. */
         uint64_t other_bytes;   /* What else of its writes that measure may have seen. */
+        bool awaits_exit; /* The count lacks a process whose exit the tracer has yet to report. */
         struct job *next;
     } watched;
 };

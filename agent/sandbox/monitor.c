@@ -27,14 +27,14 @@ struct monitor {
     struct job *background; /* Newest first. */
     size_t background_count;
     const char *written_field; /* Of /proc/PID/io. */
-    bool missed_process;       /* Set when the file of a job's process cannot be read. */
     bool closing;
     struct error failure;
 };
 
-/* Sums a number of a file in /proc over the job's processes. */
+/* Sums a number of a file in /proc over the job's processes. Sets *lacks_ended, unless it is NULL,
+ * if the file of one cannot be read because it has ended. */
 static uint64_t sum_over(struct monitor *monitor, const struct job *job, const char *file,
-                         const char *key)
+                         const char *key, bool *lacks_ended)
 {
     struct buffer pids = {0};
     struct buffer text = {0};
@@ -44,8 +44,8 @@ static uint64_t sum_over(struct monitor *monitor, const struct job *job, const c
     for (struct bytes rest = buffer_view(&pids); bytes_take_copy(&rest, sizeof pid, &pid);)
         if (kernel_read(&text, AT_FDCWD, "/proc/%d/%s", pid, file))
             sum += kernel_field(&text, key);
-        else
-            monitor->missed_process = true;
+        else if (lacks_ended)
+            *lacks_ended |= kernel_has_ended(AT_FDCWD, path_format("/proc/%d", pid).text);
     buffer_free(&pids);
     buffer_free(&text);
     return sum;
@@ -74,11 +74,15 @@ static uint64_t written_by_threads(struct monitor *monitor, const struct job *jo
     return sum;
 }
 
-/* Adds what the job has written since it was last counted. */
+/* Adds what the job has written since it was last counted to its new_bytes and other_bytes. Only
+ * root may read the count of a process that has ended, so for a moment, until the tracer reports
+ * the exit, that count is missing. */
 static void count_writes(struct monitor *monitor, struct job *job)
 {
-    uint64_t total = job->agent ? written_by_threads(monitor, job)
-                                : sum_over(monitor, job, "io", monitor->written_field);
+    bool lacks_ended = false;
+    uint64_t total = job->agent
+                         ? written_by_threads(monitor, job)
+                         : sum_over(monitor, job, "io", monitor->written_field, &lacks_ended);
     if (job->phase >= JOB_LINGERING)
         total += job->written_bytes;
     uint64_t by_exited = atomic_exchange(&job->exited_written_bytes, 0);
@@ -86,7 +90,9 @@ static void count_writes(struct monitor *monitor, struct job *job)
     by_exited -= MIN(by_exited, job->watched.written_bytes);
     job->watched.other_bytes += job->agent ? 0 : by_exited;
     job->watched.new_bytes += total - MIN(total, job->watched.written_bytes);
-    job->watched.written_bytes = total;
+    /* Keep the higher total meanwhile, or that process's old writes would come back as new ones. */
+    job->watched.written_bytes = lacks_ended ? MAX(total, job->watched.written_bytes) : total;
+    job->watched.awaits_exit = lacks_ended;
 }
 
 static uint64_t newly_written(struct monitor *monitor, const struct job *job)
@@ -105,8 +111,8 @@ static uint64_t possibly_written(struct monitor *monitor, const struct job *job)
 
 static uint64_t memory_held(struct monitor *monitor, const struct job *job)
 {
-    return sum_over(monitor, job, "status", "RssAnon:") +
-           sum_over(monitor, job, "status", "RssShmem:");
+    return sum_over(monitor, job, "status", "RssAnon:", NULL) +
+           sum_over(monitor, job, "status", "RssShmem:", NULL);
 }
 
 static struct job *newest_job(const struct monitor *monitor)
@@ -127,7 +133,6 @@ static struct job *older_job(const struct monitor *monitor, const struct job *jo
 /* After each measure of the disk: notes what each job has written since the one before. */
 static void begin_counts(struct monitor *monitor)
 {
-    monitor->missed_process = false;
     for (struct job *job = newest_job(monitor); job; job = older_job(monitor, job)) {
         job->watched.other_bytes = job->watched.new_bytes;
         job->watched.new_bytes = 0;
@@ -164,19 +169,28 @@ static struct job *find_culprit(struct monitor *monitor, const struct reading *r
     return culprit ? culprit : heaviest_job(monitor, possibly_written, reading->growth_bytes / 2);
 }
 
-/* Only root may read the count of a process that has exited, and the tracer takes a moment to learn
- * it. That moment is waited for, so that a writer's exit does not get another step stopped. */
+/* After a pause, counts again each job that awaits an exit. False if none does. */
+static bool recount(struct monitor *monitor)
+{
+    bool any = false;
+    for (struct job *job = newest_job(monitor); job; job = older_job(monitor, job)) {
+        if (!job->watched.awaits_exit)
+            continue;
+        clock_sleep_ms(RECOUNT_PAUSE_MS);
+        count_writes(monitor, job);
+        any = true;
+    }
+    return any;
+}
+
+/* Waits a moment for a missing count, so that a writer's exit does not get another step stopped. */
 static struct job *await_culprit(struct monitor *monitor, const struct reading *reading)
 {
     uint64_t deadline_ms = clock_steady_ms() + RECOUNT_MS;
-    struct job *culprit;
-    while (!(culprit = find_culprit(monitor, reading)) && reading->excess == EXCESS_DISK &&
-           monitor->missed_process && clock_steady_ms() < deadline_ms) {
-        clock_sleep_ms(RECOUNT_PAUSE_MS);
-        monitor->missed_process = false;
-        for (struct job *job = newest_job(monitor); job; job = older_job(monitor, job))
-            count_writes(monitor, job);
-    }
+    struct job *culprit = find_culprit(monitor, reading);
+    while (!culprit && reading->excess == EXCESS_DISK && clock_steady_ms() < deadline_ms &&
+           recount(monitor))
+        culprit = find_culprit(monitor, reading);
     return culprit;
 }
 

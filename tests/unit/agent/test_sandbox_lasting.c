@@ -173,8 +173,7 @@ static void the_step_that_fills_the_disk_is_the_one_killed(void **state)
 {
     struct rig *rig = lasting(state);
     rig->config.limits.disk_bytes = MIB;
-    /* Made early: over the limit, a new empty file is an excess too, but one that no write shows.
-     */
+    /* Over the limit, making the empty file would be an excess that no step's writes explain. */
     rig_shell(rig, ": >/tmp/more; sleep 601 &");
     rig_shell(rig, LATER("head -c 2M /dev/zero >~/big; sleep 600") "echo $! >/tmp/pid");
     rig_shell(rig, "sleep 602 &");
@@ -222,6 +221,24 @@ static void a_writer_that_exits_is_not_blamed_for_its_old_writes(void **state)
     rig_shell(rig, GO "while [ -e /proc/$(</tmp/pid) ]; do :; done; fallocate -l 200K /tmp/b");
     rig_expect_of(rig, 0, "unclear", "resource * exceed disk\n");
     assert_int_equal(rig->attempt_count, 1);
+}
+
+/* An ordinary user can never read the write count of ssh-agent, which is not dumpable. */
+static void an_unreadable_process_hides_no_writer_of_its_step(void **state)
+{
+    struct rig *rig = lasting(state);
+    skip_on_tmpfs();
+    rig->config.limits.disk_bytes = 4 * MIB;
+    rig_shell(rig, "ssh-agent -a /tmp/agent || exit; mkfifo /tmp/go /tmp/end /tmp/written;"
+                   "(read </tmp/go; head -c 2M /dev/zero >/tmp/c; sleep 600) & echo $! >/tmp/pid;"
+                   "(head -c 3M /dev/zero >/tmp/a; rm /tmp/a; echo >/tmp/written; read </tmp/end) &"
+                   "echo $! >/tmp/first; read </tmp/written");
+    assert_int_equal(rig->result.exit_status, 0);
+    rig_shell(rig, "echo >/tmp/end; while [ -e /proc/$(</tmp/first) ]; do sleep 0.05; done");
+    rig_shell(rig, "head -c 3M /dev/zero >/tmp/b");
+    rig_shell(rig, GO "while [ -e /proc/$(</tmp/pid) ]; do sleep 0.05; done");
+    assert_int_equal(rig->result.exit_status, 0);
+    rig_expect_of(rig, 1, "writer", "resource killed exceed disk\n");
 }
 
 static void no_bystander_is_blamed_for_the_disk(void **state)
@@ -292,6 +309,7 @@ static int run(void)
         RIG_TEST(the_step_that_fills_the_disk_is_the_one_killed),
         RIG_TEST(a_writer_that_nobody_waits_for_is_blamed_for_the_disk),
         RIG_TEST(a_writer_that_exits_is_not_blamed_for_its_old_writes),
+        RIG_TEST(an_unreadable_process_hides_no_writer_of_its_step),
         RIG_TEST(no_bystander_is_blamed_for_the_disk),
         RIG_TEST(a_command_can_start_a_session_and_probe_its_own_sockets),
         RIG_TEST(the_step_that_takes_the_memory_is_the_one_killed),
