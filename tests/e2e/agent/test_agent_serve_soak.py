@@ -41,10 +41,10 @@ def start_of(pid):
         return None if state in "ZX" else int(fields[18])
 
 
-def step_cgroups_of(pid):
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        return re.findall(r"nightlog-step-[\d-]+", Path(f"/proc/{pid}/cgroup").read_text())
-    return []
+def step_cgroups():
+    """Their names, each with the process ID of the agent that made it."""
+    names = {name for _, folders, _ in os.walk("/sys/fs/cgroup") for name in folders}
+    return {name: int(name.split("-")[2]) for name in names if name.startswith("nightlog-step-")}
 
 
 def counting_plan(steps):
@@ -96,10 +96,9 @@ class Night:
 
     def note_processes(self):
         """Each with its start: by the end of the night, its ID may be another program's."""
-        for pid in descendants(self.service.process.pid):
-            if start := start_of(pid):
-                self.processes.add((pid, start))
-            self.cgroups.update(step_cgroups_of(pid))
+        pids = descendants(self.service.process.pid)
+        self.processes.update((pid, start) for pid in pids if (start := start_of(pid)))
+        self.cgroups.update(name for name, owner in step_cgroups().items() if owner in pids)
 
     def steps(self):
         return sum(status["steps"] for status in self.ended.values())
@@ -141,9 +140,9 @@ class Night:
 
     def check_nothing_is_left(self):
         home = self.home.nightlog
+        assert self.processes
         assert not [command_line(pid) for pid, start in self.processes if start_of(pid) == start]
-        cgroups = {name for _, names, _ in os.walk("/sys/fs/cgroup") for name in names}
-        assert not cgroups & self.cgroups
+        assert not self.cgroups & step_cgroups().keys()
         files = collections.Counter(
             path.relative_to(home).parts[0] for path in home.rglob("*") if not path.is_dir()
         )
