@@ -100,18 +100,6 @@ bool kernel_task_stat(struct buffer *text, struct task_stat *out)
     return true;
 }
 
-bool kernel_has_ended(int folder, const char *process)
-{
-    struct buffer text = {0};
-    struct task_stat stat;
-    bool ended = !kernel_read(&text, folder, "%s/stat", process) ||
-                 (kernel_task_stat(&text, &stat) && stat.exiting &&
-                  (!kernel_read(&text, folder, "%s/status", process) ||
-                   kernel_field(&text, "Threads:") <= 1));
-    buffer_free(&text);
-    return ended;
-}
-
 uint64_t kernel_pid_namespace(void)
 {
     struct stat info;

@@ -27,9 +27,6 @@ struct task_stat {
 
 /* Reads a stat file of /proc. */
 bool kernel_task_stat(struct buffer *text, struct task_stat *out);
-/* Whether the process with that folder in /proc is exiting or gone. It is not if its first thread
- * has exited, and so shows no files, while others run on. */
-bool kernel_has_ended(int folder, const char *process);
 
 /* A number for this process's PID namespace, or 0 if it is not known. */
 uint64_t kernel_pid_namespace(void);

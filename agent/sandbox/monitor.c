@@ -31,6 +31,17 @@ struct monitor {
     struct error failure;
 };
 
+/* Or gone. Its other threads may take a moment longer. */
+static bool is_exiting(pid_t pid)
+{
+    struct buffer text = {0};
+    struct task_stat stat;
+    bool exiting = !kernel_read(&text, AT_FDCWD, "/proc/%d/stat", pid) ||
+                   (kernel_task_stat(&text, &stat) && stat.exiting);
+    buffer_free(&text);
+    return exiting;
+}
+
 /* Sums a number of a file in /proc over the job's processes. Sets *lacks_ended, unless it is NULL,
  * if the file of one cannot be read because it has ended. */
 static uint64_t sum_over(struct monitor *monitor, const struct job *job, const char *file,
@@ -45,7 +56,7 @@ static uint64_t sum_over(struct monitor *monitor, const struct job *job, const c
         if (kernel_read(&text, AT_FDCWD, "/proc/%d/%s", pid, file))
             sum += kernel_field(&text, key);
         else if (lacks_ended)
-            *lacks_ended |= kernel_has_ended(AT_FDCWD, path_format("/proc/%d", pid).text);
+            *lacks_ended |= is_exiting(pid);
     buffer_free(&pids);
     buffer_free(&text);
     return sum;
@@ -74,9 +85,9 @@ static uint64_t written_by_threads(struct monitor *monitor, const struct job *jo
     return sum;
 }
 
-/* Adds what the job has written since it was last counted to its new_bytes and other_bytes. Only
- * root may read the count of a process that has ended, so for a moment, until the tracer reports
- * the exit, that count is missing. */
+/* Adds what the job has written since it was last counted to its new_bytes and exited_bytes. The
+ * count of a process that has ended may be missing until the tracer reports the exit: the process
+ * may be gone already, and many kernels show a zombie's count to root alone. */
 static void count_writes(struct monitor *monitor, struct job *job)
 {
     bool lacks_ended = false;
@@ -88,25 +99,26 @@ static void count_writes(struct monitor *monitor, struct job *job)
     uint64_t by_exited = atomic_exchange(&job->exited_written_bytes, 0);
     /* That is of the process's whole life, so the last count may have had this much of it. */
     by_exited -= MIN(by_exited, job->watched.written_bytes);
-    job->watched.other_bytes += job->agent ? 0 : by_exited;
+    job->watched.exited_bytes = MAX(job->watched.exited_bytes, job->agent ? 0 : by_exited);
     job->watched.new_bytes += total - MIN(total, job->watched.written_bytes);
     /* Keep the higher total meanwhile, or that process's old writes would come back as new ones. */
     job->watched.written_bytes = lacks_ended ? MAX(total, job->watched.written_bytes) : total;
     job->watched.awaits_exit = lacks_ended;
 }
 
+/* The count of a process that has exited passes to its parent once that has waited for it, so
+ * new_bytes may include exited_bytes or not. */
 static uint64_t newly_written(struct monitor *monitor, const struct job *job)
 {
     (void)monitor;
-    return job->watched.new_bytes;
+    return MAX(job->watched.new_bytes, job->watched.exited_bytes);
 }
 
 /* The disk and the processes cannot be read at one instant, so a write may be counted one measure
- * before its growth is seen. And the count of a process that has exited is in no other's until its
- * parent has waited for it. */
+ * before its growth is seen. */
 static uint64_t possibly_written(struct monitor *monitor, const struct job *job)
 {
-    return newly_written(monitor, job) + job->watched.other_bytes;
+    return newly_written(monitor, job) + job->watched.earlier_bytes;
 }
 
 static uint64_t memory_held(struct monitor *monitor, const struct job *job)
@@ -134,8 +146,8 @@ static struct job *older_job(const struct monitor *monitor, const struct job *jo
 static void begin_counts(struct monitor *monitor)
 {
     for (struct job *job = newest_job(monitor); job; job = older_job(monitor, job)) {
-        job->watched.other_bytes = job->watched.new_bytes;
-        job->watched.new_bytes = 0;
+        job->watched.earlier_bytes = newly_written(monitor, job);
+        job->watched.new_bytes = job->watched.exited_bytes = 0;
         count_writes(monitor, job);
     }
 }
@@ -183,15 +195,13 @@ static bool recount(struct monitor *monitor)
     return any;
 }
 
-/* Waits a moment for a missing count, so that a writer's exit does not get another step stopped. */
-static struct job *await_culprit(struct monitor *monitor, const struct reading *reading)
+/* Waits a moment for missing counts, so that a writer's exit does not get another step stopped. */
+static void await_counts(struct monitor *monitor)
 {
     uint64_t deadline_ms = clock_steady_ms() + RECOUNT_MS;
-    struct job *culprit = find_culprit(monitor, reading);
-    while (!culprit && reading->excess == EXCESS_DISK && clock_steady_ms() < deadline_ms &&
-           recount(monitor))
-        culprit = find_culprit(monitor, reading);
-    return culprit;
+    bool counted = true;
+    while (counted && clock_steady_ms() < deadline_ms)
+        counted = recount(monitor);
 }
 
 /* The job to stop when none is known to be the culprit. Under an agent that is a step which has
@@ -218,7 +228,9 @@ static void enforce(struct monitor *monitor, const struct reading *reading, cons
         begin_counts(monitor);
     if (reading->excess == EXCESS_NONE)
         return;
-    struct job *culprit = await_culprit(monitor, reading);
+    if (reading->excess == EXCESS_DISK && is_shared(monitor))
+        await_counts(monitor);
+    struct job *culprit = find_culprit(monitor, reading);
     /* In doubt a suspect is stopped, but it is not blamed. If that was the wrong one, the next
      * reading goes on to another. */
     uint64_t step = culprit ? culprit->step : 0;

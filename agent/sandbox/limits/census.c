@@ -208,6 +208,18 @@ static bool visit_mappings(int process, census_visit *visit, void *context)
     return whole;
 }
 
+/* A first thread that has exited shows no files, although the others may still have some. */
+static bool has_ended(int process)
+{
+    struct buffer text = {0};
+    struct task_stat stat;
+    bool ended = !kernel_read(&text, process, "stat") ||
+                 (kernel_task_stat(&text, &stat) && stat.exiting &&
+                  (!kernel_read(&text, process, "status") || kernel_field(&text, "Threads:") <= 1));
+    buffer_free(&text);
+    return ended;
+}
+
 bool census_open_files_of(int proc, const char *pid, census_visit *visit, void *context)
 {
     int process = openat(proc, pid, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -215,7 +227,7 @@ bool census_open_files_of(int proc, const char *pid, census_visit *visit, void *
         return errno == ENOENT || errno == ESRCH;
     bool whole =
         (visit_descriptors(process, visit, context) && visit_mappings(process, visit, context)) ||
-        kernel_has_ended(process, ".");
+        has_ended(process);
     close(process);
     return whole;
 }

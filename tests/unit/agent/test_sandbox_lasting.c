@@ -209,6 +209,19 @@ static void a_writer_that_nobody_waits_for_is_blamed_for_the_disk(void **state)
     assert_int_equal(rig->attempt_count, 1);
 }
 
+static void a_writer_that_exits_outweighs_a_step_that_wrote_less(void **state)
+{
+    struct rig *rig = lasting(state);
+    skip_on_tmpfs();
+    rig->config.limits.disk_bytes = 7 * MIB / 2;
+    rig_shell(rig, LATER("head -c 4M /dev/zero >~/big & exec sleep 600") "echo $! >/tmp/pid");
+    rig_shell(rig, "head -c 3M /dev/zero >/tmp/a; rm /tmp/a;" GO
+                   "while [ -e /proc/$(</tmp/pid) ]; do sleep 0.05; done");
+    assert_int_equal(rig->result.exit_status, 0);
+    rig_expect_of(rig, 1, "writer", "resource killed exceed disk\n");
+    assert_int_equal(rig->attempt_count, 1);
+}
+
 static void a_writer_that_exits_is_not_blamed_for_its_old_writes(void **state)
 {
     struct rig *rig = lasting(state);
@@ -308,6 +321,7 @@ static int run(void)
         RIG_TEST(each_step_has_its_own_script_and_programs),
         RIG_TEST(the_step_that_fills_the_disk_is_the_one_killed),
         RIG_TEST(a_writer_that_nobody_waits_for_is_blamed_for_the_disk),
+        RIG_TEST(a_writer_that_exits_outweighs_a_step_that_wrote_less),
         RIG_TEST(a_writer_that_exits_is_not_blamed_for_its_old_writes),
         RIG_TEST(an_unreadable_process_hides_no_writer_of_its_step),
         RIG_TEST(no_bystander_is_blamed_for_the_disk),
