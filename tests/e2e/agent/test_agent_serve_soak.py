@@ -94,10 +94,12 @@ class Night:
     def kill_service(self):
         self.service.kill().start()
 
-    def note_processes(self):
-        """Each with its start: by the end of the night, its ID may be another program's."""
+    def kill(self, killer):
+        """Notes what could be left behind. By morning, a process ID may be another program's."""
         pids = descendants(self.service.process.pid)
         self.processes.update((pid, start) for pid in pids if (start := start_of(pid)))
+        killer()
+        self.kills[killer.__name__] += 1
         self.cgroups.update(name for name, owner in step_cgroups().items() if owner in pids)
 
     def steps(self):
@@ -118,9 +120,7 @@ class Night:
                 self.open.add(self.service.submit(workspace="w", **work))
             self.pause()
             if self.steps() > self.kills.total() * STEPS_PER_KILL:
-                self.note_processes()
-                (killer := next(killers))()
-                self.kills[killer.__name__] += 1
+                self.kill(next(killers))
             self.collect()
         wait_for(lambda: self.collect() or not self.open, "the queue to run dry")
 
