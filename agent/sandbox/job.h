@@ -68,8 +68,8 @@ struct job {
         struct sandbox_background *report;
         uint64_t written_bytes; /* By its processes, when the disk was last measured. */
         uint64_t new_bytes;     /* Of that, since the time before. */
-        uint64_t exited_bytes;  /* What one that has exited wrote in that time, at least. */
-        uint64_t earlier_bytes; /* What it wrote in the interval before. */
+        uint64_t exited_bytes;  /* What an exited process wrote in that time, at least. */
+        uint64_t earlier_bytes; /* What the job wrote in the interval before. */
         bool awaits_exit; /* The count lacks a process whose exit the tracer has yet to report. */
         struct job *next;
     } watched;

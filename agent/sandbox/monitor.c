@@ -31,7 +31,7 @@ struct monitor {
     struct error failure;
 };
 
-/* Or gone. Its other threads may take a moment longer. */
+/* Whether the process is gone, or its first thread is exiting. */
 static bool is_exiting(pid_t pid)
 {
     struct buffer text = {0};
@@ -115,10 +115,11 @@ static uint64_t newly_written(struct monitor *monitor, const struct job *job)
 }
 
 /* The disk and the processes cannot be read at one instant, so a write may be counted one measure
- * before its growth is seen. */
+ * before its growth is seen. And a process that has exited may be in none of its job's counts. */
 static uint64_t possibly_written(struct monitor *monitor, const struct job *job)
 {
-    return newly_written(monitor, job) + job->watched.earlier_bytes;
+    (void)monitor;
+    return job->watched.new_bytes + job->watched.exited_bytes + job->watched.earlier_bytes;
 }
 
 static uint64_t memory_held(struct monitor *monitor, const struct job *job)
@@ -195,9 +196,12 @@ static bool recount(struct monitor *monitor)
     return any;
 }
 
-/* Waits a moment for missing counts, so that a writer's exit does not get another step stopped. */
-static void await_counts(struct monitor *monitor)
+/* Waits a moment for missing counts, so that a writer's exit does not get another step stopped.
+ * The steps write on meanwhile, so there is no wait if one accounts for nearly all the growth. */
+static void await_counts(struct monitor *monitor, uint64_t growth_bytes)
 {
+    if (heaviest_job(monitor, newly_written, growth_bytes - growth_bytes / 8))
+        return;
     uint64_t deadline_ms = clock_steady_ms() + RECOUNT_MS;
     bool counted = true;
     while (counted && clock_steady_ms() < deadline_ms)
@@ -229,7 +233,7 @@ static void enforce(struct monitor *monitor, const struct reading *reading, cons
     if (reading->excess == EXCESS_NONE)
         return;
     if (reading->excess == EXCESS_DISK && is_shared(monitor))
-        await_counts(monitor);
+        await_counts(monitor, reading->growth_bytes);
     struct job *culprit = find_culprit(monitor, reading);
     /* In doubt a suspect is stopped, but it is not blamed. If that was the wrong one, the next
      * reading goes on to another. */
