@@ -100,6 +100,16 @@ bool kernel_task_stat(struct buffer *text, struct task_stat *out)
     return true;
 }
 
+bool kernel_is_exiting(pid_t pid)
+{
+    struct buffer text = {0};
+    struct task_stat stat;
+    bool lives = kernel_read(&text, AT_FDCWD, "/proc/%d/stat", pid) &&
+                 kernel_task_stat(&text, &stat) && !stat.exiting;
+    buffer_free(&text);
+    return !lives;
+}
+
 uint64_t kernel_pid_namespace(void)
 {
     struct stat info;

@@ -6,6 +6,7 @@
 #include "core/buffer.h"
 
 #include <limits.h>
+#include <sys/types.h>
 
 /* The name is relative to `folder`, which may be AT_FDCWD. Failures leave errno set. */
 
@@ -27,6 +28,8 @@ struct task_stat {
 
 /* Reads a stat file of /proc. */
 bool kernel_task_stat(struct buffer *text, struct task_stat *out);
+/* Whether the process is gone, or its first thread is exiting. */
+bool kernel_is_exiting(pid_t pid);
 
 /* A number for this process's PID namespace, or 0 if it is not known. */
 uint64_t kernel_pid_namespace(void);

@@ -31,17 +31,6 @@ struct monitor {
     struct error failure;
 };
 
-/* Whether the process is gone, or its first thread is exiting. */
-static bool is_exiting(pid_t pid)
-{
-    struct buffer text = {0};
-    struct task_stat stat;
-    bool exiting = !kernel_read(&text, AT_FDCWD, "/proc/%d/stat", pid) ||
-                   (kernel_task_stat(&text, &stat) && stat.exiting);
-    buffer_free(&text);
-    return exiting;
-}
-
 /* Sums a number of a file in /proc over the job's processes. Sets *lacks_ended, unless it is NULL,
  * if the file of one cannot be read because it has ended. */
 static uint64_t sum_over(struct monitor *monitor, const struct job *job, const char *file,
@@ -56,7 +45,7 @@ static uint64_t sum_over(struct monitor *monitor, const struct job *job, const c
         if (kernel_read(&text, AT_FDCWD, "/proc/%d/%s", pid, file))
             sum += kernel_field(&text, key);
         else if (lacks_ended)
-            *lacks_ended |= is_exiting(pid);
+            *lacks_ended |= kernel_is_exiting(pid);
     buffer_free(&pids);
     buffer_free(&text);
     return sum;

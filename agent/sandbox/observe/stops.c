@@ -436,20 +436,10 @@ static void on_stop(struct tracer *tracer, pid_t tid, int status)
     resume(tracer, thread, status, deliver);
 }
 
-static bool init_is_exiting(const struct tracer *tracer)
-{
-    struct buffer text = {0};
-    struct task_stat stat;
-    bool lives = kernel_read(&text, AT_FDCWD, "/proc/%d/stat", tracer->init) &&
-                 kernel_task_stat(&text, &stat) && !stat.exiting;
-    buffer_free(&text);
-    return !lives;
-}
-
 /* Process 1 is the last to be reported gone, so this is asked of every process that is killed. */
 static void notice_end_of_sandbox(struct tracer *tracer)
 {
-    if (tracer->phase == TRACER_DONE || !(tracer->killed || init_is_exiting(tracer)))
+    if (tracer->phase == TRACER_DONE || !(tracer->killed || kernel_is_exiting(tracer->init)))
         return;
     tracer->phase = TRACER_DONE;
     if (tracer->killed || !tracer->has_run_a_step)

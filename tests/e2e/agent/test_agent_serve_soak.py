@@ -15,7 +15,7 @@ import pytest
 from support.agent_runs import Agent
 from support.counting_model import count_step
 from support.model_server import MODEL
-from support.programs import wait_for
+from support.programs import start_of, wait_for
 from support.service import Service, children, command_line, descendants, plan
 
 STEPS = 2000
@@ -32,13 +32,6 @@ def resident_kib(pid):
 
 def descriptors(pid):
     return len(os.listdir(f"/proc/{pid}/fd"))
-
-
-def start_of(pid):
-    """In clock ticks since boot, or None if the process has ended."""
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        state, *fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-        return None if state in "ZX" else int(fields[18])
 
 
 def step_cgroups():

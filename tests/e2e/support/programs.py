@@ -46,11 +46,17 @@ def wait_for(condition, what="a condition", timeout=TIMEOUT_S):
     return value
 
 
-def is_running(pid):
+def start_of(pid):
+    """In clock ticks since boot, or None if the process has ended."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] not in "ZX"
+        state, *fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except (FileNotFoundError, ProcessLookupError):
-        return False
+        return None
+    return None if state in "ZX" else int(fields[18])
+
+
+def is_running(pid):
+    return start_of(pid) is not None
 
 
 def is_locked(path):
