@@ -11,7 +11,7 @@ import subprocess
 
 import pytest
 
-CLONE_NEWNS = 0x20000
+CLONE_FS, CLONE_NEWNS = 0x200, 0x20000
 MIB = 1 << 20
 
 
@@ -31,7 +31,7 @@ class Disk:
 
 @contextlib.contextmanager
 def small_disk(home, size, *options):
-    libc = ctypes.CDLL(None)
+    libc = ctypes.CDLL(None, use_errno=True)
     home.nightlog.mkdir()
     with open("/proc/thread-self/ns/mnt") as outer, contextlib.chdir("."):
         if libc.unshare(CLONE_NEWNS) != 0:
@@ -47,5 +47,8 @@ def small_disk(home, size, *options):
                 process.kill()
             home.stop_daemon()
             reports = home.sanitizer_reports()
-            assert libc.setns(outer.fileno(), CLONE_NEWNS) == 0
+            # setns() refuses a thread that shares its root and working folder with another. Those
+            # started in here share them, and live on for a moment even after join().
+            left = libc.unshare(CLONE_FS) == 0 and libc.setns(outer.fileno(), CLONE_NEWNS) == 0
+            assert left, os.strerror(ctypes.get_errno())
         assert not reports, reports
