@@ -32,15 +32,12 @@ struct job {
     _Atomic enum job_stop stop; /* Set by tracer_stop(). */
 
     /* The tracer writes each of these before the phase in which it is read. */
-    bool started;           /* The command's process came to be. */
-    bool timed_out;         /* From JOB_LINGERING on, as are the next three. */
-    int wait_status;        /* The command's. */
-    uint64_t cpu_ms;        /* The command's, with the children that it waited for. */
-    uint64_t written_bytes; /* To disks, by the same. */
-    struct strings killed;  /* At JOB_GONE: a program and a command line for each. */
+    bool started;          /* The command's process came to be. */
+    bool timed_out;        /* From JOB_LINGERING on, as are the next two. */
+    int wait_status;       /* The command's. */
+    uint64_t cpu_ms;       /* The command's, with the children that it waited for. */
+    struct strings killed; /* At JOB_GONE: a program and a command line for each. */
     _Atomic uint64_t largest_process_bytes;
-    /* The most that a process which has exited wrote to disks. The monitor resets it. */
-    _Atomic uint64_t exited_written_bytes;
 
     struct {                             /* Of a step that an agent started. */
         struct sandbox_program *program; /* Its command, until that runs. */
@@ -53,7 +50,8 @@ struct job {
     struct { /* The tracer's own. */
         size_t thread_count;
         uint64_t program_count;
-        uint64_t step_count; /* Of an agent. */
+        uint64_t step_count;    /* Of an agent. */
+        uint64_t written_bytes; /* To disks, by its processes that have exited. Under the lock. */
         pid_t command;
         pid_t culprit; /* Interrupted at a time-out, for its program counter. */
 
@@ -68,7 +66,6 @@ struct job {
         struct sandbox_background *report;
         uint64_t written_bytes; /* By its processes, when the disk was last measured. */
         uint64_t new_bytes;     /* Of that, since the time before. */
-        uint64_t exited_bytes;  /* What an exited process wrote in that time, at least. */
         uint64_t earlier_bytes; /* What the job wrote in the interval before. */
         bool awaits_exit; /* The count lacks a process whose exit the tracer has yet to report. */
         struct job *next;

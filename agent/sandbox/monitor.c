@@ -31,90 +31,91 @@ struct monitor {
     struct error failure;
 };
 
-/* Sums a number of a file in /proc over the job's processes. Sets *lacks_ended, unless it is NULL,
- * if the file of one cannot be read because it has ended. */
-static uint64_t sum_over(struct monitor *monitor, const struct job *job, const char *file,
-                         const char *key, bool *lacks_ended)
+/* What the live threads of a process have written. Unlike the count of the process, that lacks its
+ * exited threads, and never includes a child. */
+static uint64_t written_by_threads(const struct monitor *monitor, pid_t pid, struct buffer *text)
 {
-    struct buffer pids = {0};
-    struct buffer text = {0};
+    struct strings tids = {0};
+    struct error gone;
     uint64_t sum = 0;
-    tracer_processes(monitor->config.tracer, job, &pids);
-    pid_t pid;
-    for (struct bytes rest = buffer_view(&pids); bytes_take_copy(&rest, sizeof pid, &pid);)
-        if (kernel_read(&text, AT_FDCWD, "/proc/%d/%s", pid, file))
-            sum += kernel_field(&text, key);
-        else if (lacks_ended)
-            *lacks_ended |= kernel_is_exiting(pid);
-    buffer_free(&pids);
-    buffer_free(&text);
+    enum status st = folder_list(path_format("/proc/%d/task", pid).text, "", &tids, &gone);
+    for (size_t i = 0; st == ST_OK && i < tids.count; i++)
+        if (kernel_read(text, AT_FDCWD, "/proc/%d/task/%s/io", pid, tids.items[i]))
+            sum += kernel_field(text, monitor->written_field);
+    strings_free(&tids);
     return sum;
 }
 
-/* A process's count of what it wrote includes the children that it has reaped, which for an agent
- * are its steps. The counts of its threads do not. */
-static uint64_t written_by_threads(struct monitor *monitor, const struct job *job)
+/* What the job's processes have written since it began, each write once. Sets *lacks_ended if one
+ * has ended whose exit the tracer has yet to report. That one's count is missing: the process may
+ * be gone already, and many kernels show a zombie's count to root alone. */
+static uint64_t written_by_job(const struct monitor *monitor, const struct job *job,
+                               bool *lacks_ended)
 {
-    struct buffer pids = {0};
+    struct tracer_processes processes;
+    struct tracer_process process;
     struct buffer text = {0};
-    uint64_t sum = 0;
-    tracer_processes(monitor->config.tracer, job, &pids);
-    pid_t pid;
-    for (struct bytes rest = buffer_view(&pids); bytes_take_copy(&rest, sizeof pid, &pid);) {
-        struct strings tids = {0};
-        struct error gone;
-        enum status st = folder_list(path_format("/proc/%d/task", pid).text, "", &tids, &gone);
-        for (size_t i = 0; st == ST_OK && i < tids.count; i++)
-            if (kernel_read(&text, AT_FDCWD, "/proc/%d/task/%s/io", pid, tids.items[i]))
-                sum += kernel_field(&text, monitor->written_field);
-        strings_free(&tids);
+    uint64_t by_threads = 0;
+    uint64_t by_processes = 0;
+    *lacks_ended = false;
+    tracer_processes(monitor->config.tracer, job, &processes);
+    for (struct bytes rest = buffer_view(&processes.live);
+         bytes_take_copy(&rest, sizeof process, &process);) {
+        uint64_t own = written_by_threads(monitor, process.pid, &text);
+        by_threads += own;
+        if (kernel_read(&text, AT_FDCWD, "/proc/%d/io", process.pid)) {
+            uint64_t total = kernel_field(&text, monitor->written_field);
+            own = MAX(own, total - MIN(total, process.children_bytes));
+        } else {
+            *lacks_ended |= kernel_is_exiting(process.pid);
+        }
+        by_processes += own;
     }
-    buffer_free(&pids);
+    buffer_free(&processes.live);
     buffer_free(&text);
-    return sum;
+    /* A parent's count may include a child that ended after the list was made, and so is not in its
+     * children_bytes. For an agent that would go unnoticed, as its children are other jobs. */
+    return processes.exited_bytes + (*lacks_ended || job->agent ? by_threads : by_processes);
 }
 
-/* Adds what the job has written since it was last counted to its new_bytes and exited_bytes. The
- * count of a process that has ended may be missing until the tracer reports the exit: the process
- * may be gone already, and many kernels show a zombie's count to root alone. */
+/* Adds what the job has written since it was last counted to its new_bytes. */
 static void count_writes(struct monitor *monitor, struct job *job)
 {
-    bool lacks_ended = false;
-    uint64_t total = job->agent
-                         ? written_by_threads(monitor, job)
-                         : sum_over(monitor, job, "io", monitor->written_field, &lacks_ended);
-    if (job->phase >= JOB_LINGERING)
-        total += job->written_bytes;
-    uint64_t by_exited = atomic_exchange(&job->exited_written_bytes, 0);
-    /* That is of the process's whole life, so the last count may have had this much of it. */
-    by_exited -= MIN(by_exited, job->watched.written_bytes);
-    job->watched.exited_bytes = MAX(job->watched.exited_bytes, job->agent ? 0 : by_exited);
-    job->watched.new_bytes += total - MIN(total, job->watched.written_bytes);
+    uint64_t before = job->watched.written_bytes;
+    uint64_t total = written_by_job(monitor, job, &job->watched.awaits_exit);
+    job->watched.new_bytes += total - MIN(total, before);
     /* Keep the higher total meanwhile, or that process's old writes would come back as new ones. */
-    job->watched.written_bytes = lacks_ended ? MAX(total, job->watched.written_bytes) : total;
-    job->watched.awaits_exit = lacks_ended;
+    job->watched.written_bytes = job->watched.awaits_exit ? MAX(total, before) : total;
 }
 
-/* The count of a process that has exited passes to its parent once that has waited for it, so
- * new_bytes may include exited_bytes or not. */
 static uint64_t newly_written(struct monitor *monitor, const struct job *job)
 {
     (void)monitor;
-    return MAX(job->watched.new_bytes, job->watched.exited_bytes);
+    return job->watched.new_bytes;
 }
 
 /* The disk and the processes cannot be read at one instant, so a write may be counted one measure
- * before its growth is seen. And a process that has exited may be in none of its job's counts. */
+ * before its growth is seen. */
 static uint64_t possibly_written(struct monitor *monitor, const struct job *job)
 {
     (void)monitor;
-    return job->watched.new_bytes + job->watched.exited_bytes + job->watched.earlier_bytes;
+    return job->watched.new_bytes + job->watched.earlier_bytes;
 }
 
 static uint64_t memory_held(struct monitor *monitor, const struct job *job)
 {
-    return sum_over(monitor, job, "status", "RssAnon:", NULL) +
-           sum_over(monitor, job, "status", "RssShmem:", NULL);
+    struct tracer_processes processes;
+    struct tracer_process process;
+    struct buffer text = {0};
+    uint64_t sum = 0;
+    tracer_processes(monitor->config.tracer, job, &processes);
+    for (struct bytes rest = buffer_view(&processes.live);
+         bytes_take_copy(&rest, sizeof process, &process);)
+        if (kernel_read(&text, AT_FDCWD, "/proc/%d/status", process.pid))
+            sum += kernel_field(&text, "RssAnon:") + kernel_field(&text, "RssShmem:");
+    buffer_free(&processes.live);
+    buffer_free(&text);
+    return sum;
 }
 
 static struct job *newest_job(const struct monitor *monitor)
@@ -136,8 +137,8 @@ static struct job *older_job(const struct monitor *monitor, const struct job *jo
 static void begin_counts(struct monitor *monitor)
 {
     for (struct job *job = newest_job(monitor); job; job = older_job(monitor, job)) {
-        job->watched.earlier_bytes = newly_written(monitor, job);
-        job->watched.new_bytes = job->watched.exited_bytes = 0;
+        job->watched.earlier_bytes = job->watched.new_bytes;
+        job->watched.new_bytes = 0;
         count_writes(monitor, job);
     }
 }

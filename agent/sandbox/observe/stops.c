@@ -232,14 +232,16 @@ static void forget_thread(struct tracer *tracer, pid_t tid)
         end_job(tracer, job);
 }
 
-static struct thread *add_thread(struct tracer *tracer, pid_t tid, struct job *job, bool leads)
+static struct thread *add_thread(struct tracer *tracer, pid_t tid, struct job *job,
+                                 struct thread_family family)
 {
     pthread_mutex_lock(&tracer->lock);
     struct thread *thread = threads_get(&tracer->threads, tid);
     if (thread && job) {
         thread->job = job;
         thread->event.step = job->step;
-        thread->leads_process = leads;
+        thread->leads_process = family.process == tid;
+        thread->family = family;
         job->traced.thread_count++;
     }
     pthread_mutex_unlock(&tracer->lock);
@@ -261,6 +263,8 @@ static void on_fork(struct tracer *tracer, const struct thread *parent)
     const struct event *fork = &parent->event;
     bool leads = !fork->call || !(event_argument(fork, fork->call->flags) & CLONE_THREAD);
     pid_t child = related_thread(fork->tid);
+    struct thread_family family = {.process = leads ? child : parent->family.process,
+                                   .parent = parent->family.process};
     struct job *job = parent->job;
     uint64_t program = parent->program;
     bool is_command = job == NULL;
@@ -282,7 +286,7 @@ static void on_fork(struct tracer *tracer, const struct thread *parent)
     siginfo_t unused; /* A child that was killed at once may have been reaped by now. */
     bool exists =
         waitid(P_PID, (id_t)child, &unused, WEXITED | WNOHANG | WNOWAIT | OWN_CHILDREN) == 0;
-    struct thread *thread = exists ? add_thread(tracer, child, job, leads) : NULL;
+    struct thread *thread = exists ? add_thread(tracer, child, job, family) : NULL;
     if (thread)
         thread->program = program;
     if (thread && thread->first_stop != 0)
@@ -346,7 +350,8 @@ static void hold_as_step(struct tracer *tracer, struct thread *thread,
     job->traced.command = tid;
     job->traced.thread_count = 1;
     pthread_mutex_lock(&tracer->lock);
-    *thread = (struct thread){{tid, .step = job->step}, job, .leads_process = true};
+    *thread = (struct thread){
+        {tid, .step = job->step}, job, .leads_process = true, .family = thread->family};
     job->traced.next = tracer->jobs;
     tracer->jobs = job;
     pthread_mutex_unlock(&tracer->lock);
@@ -398,7 +403,7 @@ static void release(struct tracer *tracer, struct job *job)
 static void on_stop(struct tracer *tracer, pid_t tid, int status)
 {
     struct thread *thread = threads_find(&tracer->threads, tid);
-    if (!thread && !(thread = add_thread(tracer, tid, NULL, false)))
+    if (!thread && !(thread = add_thread(tracer, tid, NULL, (struct thread_family){0})))
         return;
     if (!thread->job && tid != tracer->init) {
         thread->first_stop = status;
@@ -479,20 +484,22 @@ static uint64_t to_ms(struct timeval time)
 
 static void on_exit_of(struct tracer *tracer, pid_t tid, int status, const struct rusage *usage)
 {
-    const struct thread *thread = threads_find(&tracer->threads, tid);
+    struct thread *thread = threads_find(&tracer->threads, tid);
     struct job *job = thread ? thread->job : NULL;
+    if (job && thread->leads_process) {
+        pthread_mutex_lock(&tracer->lock);
+        threads_count_exit(&tracer->threads, thread, (uint64_t)usage->ru_oublock * 512);
+        pthread_mutex_unlock(&tracer->lock);
+    }
     bool killed =
         job && thread->leads_process && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
     if (killed)
         notice_oom_kills(tracer, job);
     if (killed || tid == tracer->init)
         notice_end_of_sandbox(tracer);
-    uint64_t written_bytes = (uint64_t)usage->ru_oublock * 512;
     if (job)
         job->largest_process_bytes =
             MAX(job->largest_process_bytes, (uint64_t)usage->ru_maxrss * 1024);
-    if (job && thread->leads_process && written_bytes > job->exited_written_bytes)
-        job->exited_written_bytes = written_bytes;
     const struct sandbox_sink *sink = &tracer->config.settings->sink;
     if (job && thread->has_executed && sink->program_end)
         sink->program_end(sink->context, job->step, thread->program, status);
@@ -502,7 +509,6 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status, const struc
             time_out(tracer, job, 0);
         job->traced.command = job->traced.culprit = 0;
         job->wait_status = status;
-        job->written_bytes = written_bytes;
         job->cpu_ms = to_ms(usage->ru_utime) + to_ms(usage->ru_stime);
         if (job->traced.thread_count > 1) {
             job->phase = JOB_LINGERING;

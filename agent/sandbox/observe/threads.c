@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define MAX_COMMAND_LINE 1024
 
@@ -43,6 +44,16 @@ void threads_free(struct threads *threads)
 {
     free(threads->items);
     *threads = (struct threads){0};
+}
+
+void threads_count_exit(const struct threads *threads, struct thread *leader, uint64_t total_bytes)
+{
+    struct thread_family *family = &leader->family;
+    leader->job->traced.written_bytes += total_bytes - MIN(total_bytes, family->children_bytes);
+    family->has_exited = true;
+    struct thread *parent = threads_find(threads, family->parent);
+    if (parent)
+        parent->family.children_bytes += total_bytes;
 }
 
 pid_t threads_pick_culprit(const struct threads *threads, const struct job *job)

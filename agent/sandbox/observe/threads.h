@@ -12,6 +12,13 @@ struct thread {
     struct job *job;
     int first_stop;
     bool leads_process;
+    struct thread_family {
+        pid_t process;
+        /* The rest is kept in the thread that leads the process. */
+        pid_t parent;            /* The process that forked it, or 0 for a step's command. */
+        uint64_t children_bytes; /* What its exited children wrote to disks, with their own. */
+        bool has_exited;
+    } family;
     uint64_t program;  /* The ID of the one that it runs, or 0 before the step's command starts. */
     bool has_executed; /* It started that program, and is not just a fork of it. */
     unsigned stops_to_see; /* While above 0, it stops at every call. */
@@ -28,6 +35,11 @@ struct thread *threads_find(const struct threads *threads, pid_t tid);
 struct thread *threads_get(struct threads *threads, pid_t tid); /* Adds it; NULL without memory. */
 void threads_remove(struct threads *threads, pid_t tid);
 void threads_free(struct threads *threads);
+
+/* At the exit of a process of a job, adds what it wrote itself to the job's written_bytes.
+ * `total_bytes` is the kernel's count, which includes the children that the process waited for.
+ * Every exited child is taken to be one of those, so that no write is counted twice. */
+void threads_count_exit(const struct threads *threads, struct thread *leader, uint64_t total_bytes);
 
 /* The thread most likely to be why the step has not ended: the busiest that is running, or else
  * the first thread of the newest process. 0 if there is none. */

@@ -177,17 +177,20 @@ bool tracer_expect(struct tracer *tracer, struct job *job)
     return ready;
 }
 
-size_t tracer_processes(struct tracer *tracer, const struct job *job, struct buffer *pids)
+size_t tracer_processes(struct tracer *tracer, const struct job *job, struct tracer_processes *out)
 {
     size_t count = 0;
     pthread_mutex_lock(&tracer->lock);
+    if (out)
+        *out = (struct tracer_processes){.exited_bytes = job->traced.written_bytes};
     for (size_t i = 0; i < tracer->threads.count; i++) {
         const struct thread *thread = &tracer->threads.items[i];
-        if (thread->job != job || !thread->leads_process)
+        if (thread->job != job || !thread->leads_process || thread->family.has_exited)
             continue;
         count++;
-        if (pids)
-            buffer_append(pids, bytes_of(&thread->event.tid, sizeof thread->event.tid));
+        struct tracer_process process = {thread->event.tid, thread->family.children_bytes};
+        if (out)
+            buffer_append(&out->live, bytes_of(&process, sizeof process));
     }
     pthread_mutex_unlock(&tracer->lock);
     return count;

@@ -44,9 +44,20 @@ int tracer_root(const struct tracer *tracer); /* From TRACER_READY on: the sandb
 /* The next process that the sandbox's first process starts is this job's command. The tracer
  * borrows the job until JOB_GONE. False, and it does not, if the sandbox has ended. */
 MUST_CHECK bool tracer_expect(struct tracer *tracer, struct job *job);
-/* Appends the host's pid_t of each of the job's processes, unless `pids` is NULL, and counts them.
- * One may be gone, and its number reused, by the time that it is looked at: never signal it. */
-size_t tracer_processes(struct tracer *tracer, const struct job *job, struct buffer *pids);
+
+struct tracer_process {
+    pid_t pid; /* The host's. It may be gone, and its number reused, by now: never signal it. */
+    uint64_t children_bytes; /* What its exited children wrote to disks, with their own. */
+};
+
+struct tracer_processes {
+    struct buffer live;    /* A struct tracer_process for each, parents before their children. */
+    uint64_t exited_bytes; /* What the job's other processes wrote to disks. */
+};
+
+/* Counts the job's live processes. Also fills *out, unless it is NULL; the caller frees its buffer.
+ */
+size_t tracer_processes(struct tracer *tracer, const struct job *job, struct tracer_processes *out);
 
 void tracer_report_open_files(struct tracer *tracer); /* As sandbox_report_open_files(). */
 

@@ -236,6 +236,61 @@ static void a_writer_that_exits_is_not_blamed_for_its_old_writes(void **state)
     assert_int_equal(rig->attempt_count, 1);
 }
 
+static void the_writers_of_a_step_are_added_up(void **state)
+{
+    struct rig *rig = lasting(state);
+    skip_on_tmpfs();
+    rig->config.limits.disk_bytes = 4 * MIB;
+    rig_shell(rig, LATER("for f in 1 2 3 4 5; do head -c 900K /dev/zero >~/$f & done;"
+                         "exec sleep 600") "echo $! >/tmp/pid");
+    rig_shell(rig, GO "while [ -e /proc/$(</tmp/pid) ]; do sleep 0.05; done");
+    assert_int_equal(rig->result.exit_status, 0);
+    rig_expect_of(rig, 1, "writer", "resource killed exceed disk\n");
+}
+
+/* The kernel adds a child's count to that of the parent which waits for it. */
+static void what_a_child_wrote_counts_once(void **state)
+{
+    struct rig *rig = lasting(state);
+    skip_on_tmpfs();
+    rig->config.limits.disk_bytes = MIB;
+    rig_shell(rig, "mkfifo /tmp/done;" LATER("fallocate -l 2M /tmp/b; echo >/tmp/done; sleep 600"));
+    rig_shell(rig, "( (head -c 800K /dev/zero >/tmp/a; :); :);" GO "read </tmp/done");
+    rig_expect_of(rig, 0, "unclear", "resource * exceed disk\n");
+}
+
+static void a_child_that_is_never_waited_for_hides_no_write_of_its_parent(void **state)
+{
+    struct rig *rig = lasting(state);
+    skip_on_tmpfs();
+    rig->config.limits.disk_bytes = 4 * MIB;
+    rig_shell(rig, "mkfifo /tmp/go /tmp/written; python3 -Sc \"import os, time\n"
+                   "if os.fork() == 0:\n"
+                   "    os.write(os.open('/tmp/a', os.O_CREAT | os.O_WRONLY), bytes(3 << 20))\n"
+                   "    os._exit(0)\n"
+                   "os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)\n"
+                   "open('/tmp/written', 'w').close(); open('/tmp/go').read()\n"
+                   "open('/tmp/b', 'wb').write(bytes(2 << 20)); time.sleep(600)\" &"
+                   "echo $! >/tmp/pid; read </tmp/written");
+    rig_shell(rig, "true");
+    rig_shell(rig, GO "while [ -e /proc/$(</tmp/pid) ]; do sleep 0.05; done");
+    assert_int_equal(rig->result.exit_status, 0);
+    rig_expect_of(rig, 1, "writer", "resource killed exceed disk\n");
+}
+
+static void a_thread_that_has_exited_is_blamed_for_the_disk(void **state)
+{
+    struct rig *rig = lasting(state);
+    skip_on_tmpfs();
+    rig->config.limits.disk_bytes = MIB;
+    rig_shell(rig, LATER("exec python3 -Sc \"import _thread, time\n"
+                         "_thread.start_new_thread(open('/tmp/a', 'wb').write, (bytes(2 << 20),))\n"
+                         "time.sleep(600)\"") "echo $! >/tmp/pid");
+    rig_shell(rig, GO "while [ -e /proc/$(</tmp/pid) ]; do sleep 0.05; done");
+    assert_int_equal(rig->result.exit_status, 0);
+    rig_expect_of(rig, 1, "writer", "resource killed exceed disk\n");
+}
+
 /* An ordinary user can never read the write count of ssh-agent, which is not dumpable. */
 static void an_unreadable_process_hides_no_writer_of_its_step(void **state)
 {
@@ -323,6 +378,10 @@ static int run(void)
         RIG_TEST(a_writer_that_nobody_waits_for_is_blamed_for_the_disk),
         RIG_TEST(a_writer_that_exits_outweighs_a_step_that_wrote_less),
         RIG_TEST(a_writer_that_exits_is_not_blamed_for_its_old_writes),
+        RIG_TEST(the_writers_of_a_step_are_added_up),
+        RIG_TEST(what_a_child_wrote_counts_once),
+        RIG_TEST(a_child_that_is_never_waited_for_hides_no_write_of_its_parent),
+        RIG_TEST(a_thread_that_has_exited_is_blamed_for_the_disk),
         RIG_TEST(an_unreadable_process_hides_no_writer_of_its_step),
         RIG_TEST(no_bystander_is_blamed_for_the_disk),
         RIG_TEST(a_command_can_start_a_session_and_probe_its_own_sockets),
