@@ -198,24 +198,23 @@ static void await_counts(struct monitor *monitor, uint64_t growth_bytes)
         counted = recount(monitor);
 }
 
-/* The job to stop when none is known to be the culprit. Under an agent that is a step which has
- * just ended, as what it wrote may no longer show; or else the newest step that has begun to run.
- */
+/* The job to stop when none is known to be the culprit. That is one which has just ended, as what
+ * it wrote may not show; or else the newest step, which under an agent must have begun to run. */
 static struct job *find_suspect(const struct monitor *monitor)
 {
     struct job *newest = NULL;
     bool has_agent = monitor->foreground && monitor->foreground->agent;
-    for (struct job *job = monitor->background; has_agent && job; job = job->watched.next) {
+    for (struct job *job = monitor->background; job; job = job->watched.next) {
         enum job_phase phase = job->phase;
-        if (phase == JOB_GONE && job->watched.executing)
+        if (phase == JOB_GONE && (job->watched.executing || job->watched.report))
             return job;
-        if (!newest && phase != JOB_HELD && phase != JOB_GONE)
+        if (has_agent && !newest && phase != JOB_HELD && phase != JOB_GONE)
             newest = job;
     }
     return newest ? newest : newest_job(monitor);
 }
 
-/* `ended` is the job of a step whose command has just exited, or NULL. */
+/* `ended` is the job whose command, or last process, has just exited; or NULL. */
 static void enforce(struct monitor *monitor, const struct reading *reading, const struct job *ended)
 {
     if (reading->measured_disk)
@@ -285,6 +284,20 @@ static int poll_limits(struct monitor *monitor)
     return (int)(meter->next_poll_ms - MIN(now, meter->next_poll_ms));
 }
 
+/* A job that ran on may have written since the last poll. Once it is forgotten, that would be held
+ * against the step that runs next. */
+static void check_last_writes(struct monitor *monitor, const struct job *job)
+{
+    if (is_killing(monitor) || monitor->failure.status != ST_OK)
+        return;
+    struct reading reading;
+    struct error err;
+    if (meter_check_disk(monitor->config.meter, &reading, &err) == ST_OK)
+        enforce(monitor, &reading, job);
+    else
+        fail(monitor, &err);
+}
+
 static void report_ended_jobs(struct monitor *monitor)
 {
     const struct sandbox_sink *sink = &monitor->config.meter->settings->sink;
@@ -293,6 +306,8 @@ static void report_ended_jobs(struct monitor *monitor)
             link = &job->watched.next;
             continue;
         }
+        if (job->watched.report)
+            check_last_writes(monitor, job);
         *link = job->watched.next;
         monitor->background_count--;
         accept_excess(monitor);

@@ -291,6 +291,18 @@ static void a_thread_that_has_exited_is_blamed_for_the_disk(void **state)
     rig_expect_of(rig, 1, "writer", "resource killed exceed disk\n");
 }
 
+static void a_step_that_passes_the_disk_limit_and_ends_gets_no_other_stopped(void **state)
+{
+    struct rig *rig = lasting(state);
+    skip_on_tmpfs();
+    rig->config.limits.disk_bytes = MIB;
+    rig_shell(rig, LATER("exec head -c 2M /dev/zero >~/big") "echo $! >/tmp/pid");
+    rig_shell(rig, GO "while [ -e /proc/$(</tmp/pid) ]; do sleep 0.05; done; sleep 0.3");
+    assert_int_equal(rig->result.exit_status, 0);
+    rig_expect_of(rig, 1, "writer", "resource * exceed disk\n");
+    assert_int_equal(rig->attempt_count, 1);
+}
+
 /* An ordinary user can never read the write count of ssh-agent, which is not dumpable. */
 static void an_unreadable_process_hides_no_writer_of_its_step(void **state)
 {
@@ -317,7 +329,7 @@ static void no_bystander_is_blamed_for_the_disk(void **state)
     rig_shell(rig, "while :; do head -c 8M /dev/zero; sleep 0.02; done >/dev/null &");
     rig_shell(rig, "head -c 2M /dev/zero >/tmp/a; sleep 600");
     rig_expect(rig, "writer", "resource killed exceed disk\n");
-    rig_shell(rig, "rm /tmp/a;" LATER("fallocate -l 2M /tmp/b"));
+    rig_shell(rig, "rm /tmp/a;" LATER("fallocate -l 2M /tmp/b; sleep 600"));
     assert_int_equal(rig_shell(rig, GO "sleep 600")->signal, SIGKILL);
     rig_expect_of(rig, 0, "unclear", "resource killed exceed disk\n");
     assert_int_equal(rig->attempt_count, 2);
@@ -382,6 +394,7 @@ static int run(void)
         RIG_TEST(what_a_child_wrote_counts_once),
         RIG_TEST(a_child_that_is_never_waited_for_hides_no_write_of_its_parent),
         RIG_TEST(a_thread_that_has_exited_is_blamed_for_the_disk),
+        RIG_TEST(a_step_that_passes_the_disk_limit_and_ends_gets_no_other_stopped),
         RIG_TEST(an_unreadable_process_hides_no_writer_of_its_step),
         RIG_TEST(no_bystander_is_blamed_for_the_disk),
         RIG_TEST(a_command_can_start_a_session_and_probe_its_own_sockets),
