@@ -54,7 +54,8 @@ class Stack:
     def __init__(self, engine, folder):
         self.engine, self.folder = engine, folder
         self.command = compose_command()
-        self.agent_port, self.log_port = manuals.free_ports(2)
+        self.reserved = [programs.reserve_port(), programs.reserve_port()]
+        self.agent_port, self.log_port = (each.getsockname()[1] for each in self.reserved)
 
     def compose(self, *arguments):
         return output(*self.command, *arguments, cwd=self.folder, env=self.engine.environment())

@@ -1,6 +1,5 @@
 """A large workspace: the room that its starting state takes, and its removal in the background."""
 
-import contextlib
 import fcntl
 import os
 import random
@@ -13,6 +12,7 @@ import pytest
 from support.agent_runs import read_until
 from support.programs import is_running, wait_for
 from support.projects import Record, contents, execute, git, write
+from support.service import command_line
 from support.small_disk import MIB, small_disk
 
 NOISE = {f"assets/{i:02}": random.Random(i).randbytes(MIB + i) for i in range(24)}
@@ -187,12 +187,8 @@ def owners(trash):
 
 
 def removers(home):
-    found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
-        with contextlib.suppress(OSError):
-            if {b"empty-trash", bytes(home.nightlog)} <= set(path.read_bytes().split(b"\0")):
-                found.append(int(path.parent.name))
-    return found
+    pids = [int(folder.name) for folder in Path("/proc").glob("[0-9]*")]
+    return [pid for pid in pids if {"empty-trash", str(home.nightlog)} <= set(command_line(pid))]
 
 
 def test_nobody_waits_for_a_large_copy_to_be_removed_and_none_stays(user_home):
@@ -216,10 +212,10 @@ def test_nobody_waits_for_a_large_copy_to_be_removed_and_none_stays(user_home):
     for pid in waiting:
         os.kill(pid, signal.SIGKILL)
     wait_for(lambda: not any(map(is_running, waiting)), "the removers' end")
-    os.close(lock)
 
     home.run("logd", "erase", "--run", "night", "--reason", "asked").ok()
     assert owners(trash) == {"nightly", "not-ours"}
+    os.close(lock)  # Only now, as a remover that was just starting may have been missed above.
     home.run("agent", "exec", "true").ok()
     wait_for(lambda: os.listdir(trash) == ["not-ours"], "the next start to empty the trash")
     execute(home, project, "true", run="last").ok()

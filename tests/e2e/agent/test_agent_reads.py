@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support import programs
 from support.matrix import open_bench, python
+from support.service import children, command_line
 from support.wrapped_steps import Wrap
 
 pytestmark = pytest.mark.skipif(not Path("/dev/fuse").exists(), reason="there is no /dev/fuse")
@@ -37,9 +38,7 @@ def absent(*paths):
 
 def launcher(agent):
     """The ID of the agent's bubblewrap, in whose mount namespace the decoy is."""
-    tasks = Path(f"/proc/{agent.pid}/task").glob("*/children")
-    pids = [pid for children in tasks for pid in children.read_text().split()]
-    (pid,) = [pid for pid in pids if Path(f"/proc/{pid}/comm").read_text() == "bwrap\n"]
+    (pid,) = [pid for pid in children(agent.pid) if "--unshare-all" in command_line(pid)]
     return pid
 
 

@@ -8,7 +8,6 @@ import contextlib
 import os
 import re
 import signal
-import socket
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -81,12 +80,6 @@ def commands_of(home, program):
     return [line.split()[0] for line in listing.splitlines()]
 
 
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in held]
-
-
 def is_listening(port):
     """Asks the kernel, so that nothing is sent to a port that may not be ours yet."""
     return f"0100007F:{port:04X} 00000000:0000 0A" in Path("/proc/net/tcp").read_text()
@@ -104,7 +97,7 @@ class Reader:
     def __init__(self, home):
         self.home = home
         home.nightlog = home.path / ".local/state/nightlog"
-        self.ports = dict(zip(FIXED_PORTS, free_ports(len(FIXED_PORTS)), strict=True))
+        self.ports = {fixed: home.reserve_port() for fixed in FIXED_PORTS}
         self.var_lib = home.base / "state"
         self.var_lib.mkdir()
         self.swaps = {f":{fixed}": f":{free}" for fixed, free in self.ports.items()}

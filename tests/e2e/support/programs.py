@@ -12,6 +12,7 @@ import pwd
 import re
 import shutil
 import signal
+import socket
 import struct
 import subprocess
 import tempfile
@@ -93,6 +94,15 @@ class Result:
         return self
 
 
+def reserve_port(port=0):
+    """Until the socket is closed, the kernel gives its port to nobody who asks for any free one. It
+    refuses connections, and a server that names the port and sets SO_REUSEADDR can listen there."""
+    reserved = socket.socket()
+    reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reserved.bind(("127.0.0.1", port))
+    return reserved
+
+
 class Home:
     """A scratch HOME (path), NIGHTLOG_HOME (nightlog) and working folder (work).
 
@@ -112,6 +122,7 @@ class Home:
         self.bin = bin_dir()
         self.user = pwd.getpwnam("nobody") if ordinary and os.geteuid() == 0 else None
         self.processes = []
+        self.reserved_ports = {}
         if self.user:
             self.bin = Path(shutil.copytree(self.bin, self.base / "bin"))
             self.own()
@@ -197,10 +208,20 @@ class Home:
         outputs = [path.read_text(errors="replace") for path in logs if path.is_file()]
         return "".join(reports + [text for text in outputs if SANITIZER_REPORT.search(text)])
 
+    def reserve_port(self, port=0):
+        """Keeps this port, or a free one, until the home is closed. Returns its number."""
+        if port not in self.reserved_ports:
+            reserved = reserve_port(port)
+            port = reserved.getsockname()[1]
+            self.reserved_ports[port] = reserved
+        return port
+
     def close(self):
         for process in self.processes:
             with process:
                 process.kill()
+        for reserved in self.reserved_ports.values():
+            reserved.close()
         self.stop_daemon()
         reports = self.sanitizer_reports()
         shutil.rmtree(self.base, ignore_errors=True)
@@ -261,6 +282,9 @@ class Log:
         """Waits for the daemon to exit, and returns its status."""
         process, self.process = self.process, None
         status = process.wait(TIMEOUT_S)
+        if self.url:  # For start(same_port=True), and for tests that expect no answer there.
+            with contextlib.suppress(OSError):
+                self.home.reserve_port(int(self.url.rpartition(":")[2]))
         assert not SANITIZER_REPORT.search(self.output), self.output
         return status
 

@@ -19,7 +19,9 @@ GIT_ENV = {
 
 
 def git(folder, *args, stdin=None):
-    command = ["git", "-c", "safe.directory=*", "-c", "protocol.file.allow=always", *args]
+    # Maintenance would go on in the background, and change `.git` under the test.
+    settings = ["safe.directory=*", "protocol.file.allow=always", "maintenance.auto=false"]
+    command = ["git", *(word for setting in settings for word in ("-c", setting)), *args]
     done = subprocess.run(command, cwd=folder, env=GIT_ENV, input=stdin, capture_output=True)
     assert done.returncode == 0, done.stderr
     return done.stdout.decode().strip()

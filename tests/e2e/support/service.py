@@ -28,10 +28,11 @@ def plan(*commands, task="A test"):
 
 def children(pid):
     found = []
-    for path in Path("/proc").glob("[0-9]*/stat"):
+    # A pattern that names the file would make glob() itself fail when some process ends.
+    for folder in Path("/proc").glob("[0-9]*"):
         try:
-            if int(path.read_text().rpartition(")")[2].split()[1]) == pid:
-                found.append(int(path.parent.name))
+            if int((folder / "stat").read_text().rpartition(")")[2].split()[1]) == pid:
+                found.append(int(folder.name))
         except (FileNotFoundError, ProcessLookupError):
             pass
     return found
