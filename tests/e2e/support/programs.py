@@ -26,6 +26,8 @@ REPOSITORY = Path(__file__).resolve().parents[3]
 TIMEOUT_S = 120  # Reached only by a hang, however loaded the machine is.
 SANITIZER_STATUS = 97
 SANITIZER_REPORT = re.compile(r"==ERROR: \w+Sanitizer|\.[ch]:\d+:\d+: runtime error: ")
+# LeakSanitizer says this of a program that is killed during its last check. It is no finding.
+KILLED_NOTICE = re.compile(r"^==\d+==Unable to get registers from thread \d+\.\n", re.MULTILINE)
 
 
 def bin_dir():
@@ -203,7 +205,8 @@ class Home:
             wait_for(lambda: not is_running(pid), "the embedded daemon to exit")
 
     def sanitizer_reports(self):
-        reports = [path.read_text(errors="replace") for path in self.reports.iterdir()]
+        texts = [path.read_text(errors="replace") for path in self.reports.iterdir()]
+        reports = [KILLED_NOTICE.sub("", text) for text in texts]
         logs = [*self.nightlog.glob("*.log"), *self.nightlog.glob("log/*.log")]
         outputs = [path.read_text(errors="replace") for path in logs if path.is_file()]
         return "".join(reports + [text for text in outputs if SANITIZER_REPORT.search(text)])
