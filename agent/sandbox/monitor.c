@@ -46,7 +46,7 @@ static uint64_t written_by_threads(const struct monitor *monitor, pid_t pid, str
     return sum;
 }
 
-/* What the job's processes have written since it began, each write once. Sets *lacks_ended if one
+/* What the job's processes have written since it began, at least. Sets *lacks_ended if one
  * has ended whose exit the tracer has yet to report. That one's count is missing: the process may
  * be gone already, and many kernels show a zombie's count to root alone. */
 static uint64_t written_by_job(const struct monitor *monitor, const struct job *job,
@@ -74,8 +74,11 @@ static uint64_t written_by_job(const struct monitor *monitor, const struct job *
     buffer_free(&processes.live);
     buffer_free(&text);
     /* A parent's count may include a child that ended after the list was made, and so is not in its
-     * children_bytes. For an agent that would go unnoticed, as its children are other jobs. */
-    return processes.exited_bytes + (*lacks_ended || job->agent ? by_threads : by_processes);
+     * children_bytes. For an agent that would go unnoticed, as its children are other jobs. And its
+     * exited_bytes would bring back the old writes of threads that ended long ago. */
+    if (job->agent)
+        return by_threads;
+    return processes.exited_bytes + (*lacks_ended ? by_threads : by_processes);
 }
 
 /* Adds what the job has written since it was last counted to its new_bytes. */
@@ -214,7 +217,7 @@ static struct job *find_suspect(const struct monitor *monitor)
     return newest ? newest : newest_job(monitor);
 }
 
-/* `ended` is the job whose command, or last process, has just exited; or NULL. */
+/* `ended` is the job of a step whose command has just exited, or NULL. */
 static void enforce(struct monitor *monitor, const struct reading *reading, const struct job *ended)
 {
     if (reading->measured_disk)
@@ -224,12 +227,13 @@ static void enforce(struct monitor *monitor, const struct reading *reading, cons
     if (reading->excess == EXCESS_DISK && is_shared(monitor))
         await_counts(monitor, reading->growth_bytes);
     struct job *culprit = find_culprit(monitor, reading);
-    /* In doubt a suspect is stopped, but it is not blamed. If that was the wrong one, the next
-     * reading goes on to another. */
+    /* In doubt a suspect is stopped, but it is not blamed. If that was the wrong one and the
+     * files grow on, the next reading goes on to another. */
     uint64_t step = culprit ? culprit->step : 0;
     culprit = culprit ? culprit : find_suspect(monitor);
     struct meter *meter = monitor->config.meter;
-    if (culprit != ended) {
+    bool stops = culprit != ended && culprit->phase != JOB_GONE;
+    if (stops) {
         meter_read_cpu(meter);
         tracer_stop(monitor->config.tracer, culprit,
                     culprit == monitor->foreground || culprit->watched.executing ? STOP_NOW
@@ -237,7 +241,7 @@ static void enforce(struct monitor *monitor, const struct reading *reading, cons
     }
     sink_report(&meter->settings->sink, step, SANDBOX_RESOURCE,
                 &(struct sandbox_attempt){reading->excess == EXCESS_MEMORY ? "memory" : "disk",
-                                          culprit == ended ? SANDBOX_BLOCKED : SANDBOX_KILLED,
+                                          stops ? SANDBOX_KILLED : SANDBOX_BLOCKED,
                                           .action = "exceed", .detail = reading->detail});
 }
 
@@ -286,14 +290,14 @@ static int poll_limits(struct monitor *monitor)
 
 /* A job that ran on may have written since the last poll. Once it is forgotten, that would be held
  * against the step that runs next. */
-static void check_last_writes(struct monitor *monitor, const struct job *job)
+static void check_last_writes(struct monitor *monitor)
 {
     if (is_killing(monitor) || monitor->failure.status != ST_OK)
         return;
     struct reading reading;
     struct error err;
-    if (meter_check_disk(monitor->config.meter, &reading, &err) == ST_OK)
-        enforce(monitor, &reading, job);
+    if (meter_measure_disk(monitor->config.meter, &reading, &err) == ST_OK)
+        enforce(monitor, &reading, NULL);
     else
         fail(monitor, &err);
 }
@@ -307,7 +311,7 @@ static void report_ended_jobs(struct monitor *monitor)
             continue;
         }
         if (job->watched.report)
-            check_last_writes(monitor, job);
+            check_last_writes(monitor);
         *link = job->watched.next;
         monitor->background_count--;
         accept_excess(monitor);
@@ -450,6 +454,7 @@ enum status monitor_end_adopted_step(struct monitor *monitor, struct job *job, b
     enum status st = meter_check_disk(monitor->config.meter, &reading, err);
     if (st == ST_OK)
         enforce(monitor, &reading, job);
+    accept_excess(monitor);
     if (!runs_on) {
         sandbox_background_free(job->watched.report);
         job->watched.report = NULL;

@@ -5,10 +5,12 @@
 
 #include <fnmatch.h>
 #include <grp.h>
+#include <linux/magic.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -110,6 +112,15 @@ int rig_teardown(void **state)
     buffer_free(&rig->text);
     free(rig);
     return 0;
+}
+
+void rig_skip_on_tmpfs(void)
+{
+    struct statfs disk;
+    if (statfs(".", &disk) == 0 && disk.f_type == TMPFS_MAGIC) {
+        print_message("On tmpfs, writes to files cannot be told from others.\n");
+        skip();
+    }
 }
 
 void rig_open(struct rig *rig)

@@ -43,6 +43,8 @@ int rig_teardown(void **state);
 /* Runs a shell command outside the sandbox, and demands that it succeeds. */
 void rig_host(const char *command);
 
+void rig_skip_on_tmpfs(void); /* For a test of who is blamed for the disk. */
+
 /* Steps have $TOOLS. The first one copies the workspace and opens the sandbox. */
 void rig_open(struct rig *rig);
 const struct sandbox_result *rig_run(struct rig *rig, const struct sandbox_step *step);

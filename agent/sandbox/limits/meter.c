@@ -146,8 +146,9 @@ static enum status add_named_files(struct meter *meter, struct disk now, uint64_
 
 /* Only growth is an excess. Files that are over their limit may stay so, or no later step could
  * clean them up. */
-static enum status measure_disk(struct meter *meter, struct reading *out, struct error *err)
+enum status meter_measure_disk(struct meter *meter, struct reading *out, struct error *err)
 {
+    *out = (struct reading){0};
     const struct settings *settings = meter->settings;
     struct disk_account *disk = meter->disk;
     const char *place = place_of(settings);
@@ -187,7 +188,8 @@ bool disk_account_can_wait(const struct disk_account *disk, uint64_t free_bytes,
 
 enum status meter_accept_excess(struct meter *meter, struct error *err)
 {
-    enum status st = meter->disk_reported ? measure_disk(meter, &(struct reading){0}, err) : ST_OK;
+    enum status st =
+        meter->disk_reported ? meter_measure_disk(meter, &(struct reading){0}, err) : ST_OK;
     meter->disk_reported = false;
     return st;
 }
@@ -236,7 +238,7 @@ enum status meter_poll(struct meter *meter, uint64_t step, struct reading *out, 
     if (out->excess == EXCESS_NONE && began >= meter->next_disk_poll_ms &&
         !disk_account_can_wait(meter->disk, disk_measure(place_of(meter->settings)).free_bytes,
                                began)) {
-        st = measure_disk(meter, out, err);
+        st = meter_measure_disk(meter, out, err);
         uint64_t now = clock_steady_ms();
         meter->next_disk_poll_ms = now + MAX(POLL_MS / 2, (now - began) * REST_PER_WALK);
     }
@@ -290,8 +292,7 @@ enum status meter_finish(struct meter *meter, const struct job *job, struct sand
 
 enum status meter_check_disk(struct meter *meter, struct reading *out, struct error *err)
 {
-    *out = (struct reading){0};
-    enum status st = measure_disk(meter, out, err);
+    enum status st = meter_measure_disk(meter, out, err);
     meter->disk->accepted_bytes = meter->disk->measured_bytes;
     return st;
 }

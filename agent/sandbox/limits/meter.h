@@ -79,5 +79,8 @@ MUST_CHECK enum status meter_finish(struct meter *meter, const struct job *job,
 /* Takes only that reading. */
 MUST_CHECK enum status meter_check_disk(struct meter *meter, struct reading *out,
                                         struct error *err);
+/* The same at any other time: the size that the last step left stays the one that is accepted. */
+MUST_CHECK enum status meter_measure_disk(struct meter *meter, struct reading *out,
+                                          struct error *err);
 
 #endif

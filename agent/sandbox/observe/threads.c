@@ -54,6 +54,12 @@ void threads_count_exit(const struct threads *threads, struct thread *leader, ui
     struct thread *parent = threads_find(threads, family->parent);
     if (parent)
         parent->family.children_bytes += total_bytes;
+    /* Its live children have passed to process 1, or to a subreaper that will wait for them. */
+    for (size_t i = 0; i < threads->count; i++) {
+        struct thread *child = &threads->items[i];
+        if (child->leads_process && child->family.parent == family->process)
+            child->family.parent = tracee_parent(child->event.tid);
+    }
 }
 
 pid_t threads_pick_culprit(const struct threads *threads, const struct job *job)

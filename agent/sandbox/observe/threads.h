@@ -15,7 +15,7 @@ struct thread {
     struct thread_family {
         pid_t process;
         /* The rest is kept in the thread that leads the process. */
-        pid_t parent;            /* The process that forked it, or 0 for a step's command. */
+        pid_t parent;            /* The process that can wait for it, or 0 for a step's command. */
         uint64_t children_bytes; /* What its exited children wrote to disks, with their own. */
         bool has_exited;
     } family;
@@ -38,7 +38,8 @@ void threads_free(struct threads *threads);
 
 /* At the exit of a process of a job, adds what it wrote itself to the job's written_bytes.
  * `total_bytes` is the kernel's count, which includes the children that the process waited for.
- * Every exited child is taken to be one of those, so that no write is counted twice. */
+ * Every exited child is taken to be one of those, so a child that was not waited for
+ * makes the sum too low. Too high a sum would get an innocent step blamed. */
 void threads_count_exit(const struct threads *threads, struct thread *leader, uint64_t total_bytes);
 
 /* The thread most likely to be why the step has not ended: the busiest that is running, or else

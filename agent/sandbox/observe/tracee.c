@@ -74,6 +74,11 @@ pid_t tracee_process(pid_t tid)
     return (pid_t)status_field(tid, "Tgid:");
 }
 
+pid_t tracee_parent(pid_t tid)
+{
+    return (pid_t)status_field(tid, "PPid:");
+}
+
 bool tracee_program(pid_t tid, char out[PATH_MAX])
 {
     return kernel_link(out, AT_FDCWD, "/proc/%d/exe", tid);

@@ -11,6 +11,7 @@ MUST_CHECK bool tracee_read(pid_t tid, uint64_t address, void *out, size_t len);
 MUST_CHECK bool tracee_read_string(pid_t tid, uint64_t address, char out[PATH_MAX]);
 
 pid_t tracee_process(pid_t tid);                    /* 0 if it is gone. */
+pid_t tracee_parent(pid_t tid);                     /* Its parent process, or 0. */
 bool tracee_program(pid_t tid, char out[PATH_MAX]); /* False, and "", if it is exiting. */
 /* Our own duplicate of its descriptor, for the caller to close; or -1. */
 int tracee_take_fd(pid_t tid, int fd);

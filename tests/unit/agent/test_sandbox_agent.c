@@ -111,6 +111,36 @@ static void under_strict_a_steps_leftover_is_a_finding_and_the_agents_is_not(voi
     assert_int_equal(rig->attempt_count, 1);
 }
 
+static void an_agent_is_not_blamed_for_what_its_helper_wrote_long_ago(void **state)
+{
+    rig_skip_on_tmpfs();
+    ((struct rig *)*state)->config.limits.disk_bytes = 1 << 20;
+    struct rig *rig =
+        run_agent(state, SANDBOX_DEV,
+                  "mkfifo /tmp/go /tmp/written; python3 -Sc \"import threading\n"
+                  "def write(): open('/tmp/a', 'wb').write(bytes(900 << 10))\n"
+                  "thread = threading.Thread(target=write); thread.start(); thread.join()\n"
+                  "open('/tmp/written', 'w').close(); open('/tmp/go').read()\" own &"
+                  "read </tmp/written; sleep 0.2; sh -c 'sleep 0.2; echo >/tmp/go;"
+                  "while [ -e /proc/$0 ]; do :; done; fallocate -l 200K /tmp/b' $!; :");
+    assert_int_equal(rig->result.exit_status, 0);
+    rig_expect_of(rig, 0, "unclear", "resource * exceed disk\n");
+    assert_int_equal(rig->attempt_count, 1);
+}
+
+/* The first write is timed to come after a poll, and before the step gets its result. */
+static void the_disk_limit_holds_for_a_step_that_runs_on_after_passing_it(void **state)
+{
+    rig_skip_on_tmpfs();
+    ((struct rig *)*state)->config.limits.disk_bytes = 1 << 20;
+    struct rig *rig =
+        run_agent(state, SANDBOX_DEV,
+                  "read -t 0.03 <> <(:); echo $(bash -c '(sleep 0.08; for _ in {1..30}; do "
+                  "head -c 2M /dev/zero >>/tmp/a; sleep 0.3; done; echo survived) &')");
+    assert_string_equal(rig_output(rig), "\n");
+    rig_expect_of(rig, 1, "writer", "resource * exceed disk\n");
+}
+
 static int run(void)
 {
     const struct CMUnitTest tests[] = {
@@ -118,6 +148,8 @@ static int run(void)
         RIG_TEST(a_step_that_is_refused_or_never_let_go_does_nothing),
         RIG_TEST(the_time_limit_is_for_steps_but_not_for_servers_or_the_agent),
         RIG_TEST(under_strict_a_steps_leftover_is_a_finding_and_the_agents_is_not),
+        RIG_TEST(an_agent_is_not_blamed_for_what_its_helper_wrote_long_ago),
+        RIG_TEST(the_disk_limit_holds_for_a_step_that_runs_on_after_passing_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,11 +1,9 @@
 /* A sandbox that lasts for the run: what stays, whose it is, and how it ends. */
 #include "unit/sandbox_rig.h"
 
-#include <linux/magic.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/vfs.h>
 
 #define MIB (UINT64_C(1) << 20)
 /* A process that waits in the background for a later step to say GO. */
@@ -188,19 +186,10 @@ static void the_step_that_fills_the_disk_is_the_one_killed(void **state)
     assert_int_equal(rig->ended_count, 1);
 }
 
-static void skip_on_tmpfs(void)
-{
-    struct statfs disk;
-    if (statfs(".", &disk) == 0 && disk.f_type == TMPFS_MAGIC) {
-        print_message("On tmpfs, writes to files cannot be told from others.\n");
-        skip();
-    }
-}
-
 static void a_writer_that_nobody_waits_for_is_blamed_for_the_disk(void **state)
 {
     struct rig *rig = lasting(state);
-    skip_on_tmpfs();
+    rig_skip_on_tmpfs();
     rig->config.limits.disk_bytes = MIB;
     rig_shell(rig, LATER("head -c 2M /dev/zero >~/big & exec sleep 600") "echo $! >/tmp/pid");
     rig_shell(rig, GO "while [ -e /proc/$(</tmp/pid) ]; do sleep 0.05; done");
@@ -212,7 +201,7 @@ static void a_writer_that_nobody_waits_for_is_blamed_for_the_disk(void **state)
 static void a_writer_that_exits_outweighs_a_step_that_wrote_less(void **state)
 {
     struct rig *rig = lasting(state);
-    skip_on_tmpfs();
+    rig_skip_on_tmpfs();
     rig->config.limits.disk_bytes = 7 * MIB / 2;
     rig_shell(rig, LATER("head -c 4M /dev/zero >~/big & exec sleep 600") "echo $! >/tmp/pid");
     rig_shell(rig, "head -c 3M /dev/zero >/tmp/a; rm /tmp/a;" GO
@@ -225,7 +214,7 @@ static void a_writer_that_exits_outweighs_a_step_that_wrote_less(void **state)
 static void a_writer_that_exits_is_not_blamed_for_its_old_writes(void **state)
 {
     struct rig *rig = lasting(state);
-    skip_on_tmpfs();
+    rig_skip_on_tmpfs();
     rig->config.limits.disk_bytes = MIB;
     rig_shell(rig, "mkfifo /tmp/go /tmp/written; sleep 600 &"
                    "(head -c 900K /dev/zero >/tmp/a; echo >/tmp/written; read </tmp/go) &"
@@ -239,7 +228,7 @@ static void a_writer_that_exits_is_not_blamed_for_its_old_writes(void **state)
 static void the_writers_of_a_step_are_added_up(void **state)
 {
     struct rig *rig = lasting(state);
-    skip_on_tmpfs();
+    rig_skip_on_tmpfs();
     rig->config.limits.disk_bytes = 4 * MIB;
     rig_shell(rig, LATER("for f in 1 2 3 4 5; do head -c 900K /dev/zero >~/$f & done;"
                          "exec sleep 600") "echo $! >/tmp/pid");
@@ -252,7 +241,7 @@ static void the_writers_of_a_step_are_added_up(void **state)
 static void what_a_child_wrote_counts_once(void **state)
 {
     struct rig *rig = lasting(state);
-    skip_on_tmpfs();
+    rig_skip_on_tmpfs();
     rig->config.limits.disk_bytes = MIB;
     rig_shell(rig, "mkfifo /tmp/done;" LATER("fallocate -l 2M /tmp/b; echo >/tmp/done; sleep 600"));
     rig_shell(rig, "( (head -c 800K /dev/zero >/tmp/a; :); :);" GO "read </tmp/done");
@@ -262,7 +251,7 @@ static void what_a_child_wrote_counts_once(void **state)
 static void a_child_that_is_never_waited_for_hides_no_write_of_its_parent(void **state)
 {
     struct rig *rig = lasting(state);
-    skip_on_tmpfs();
+    rig_skip_on_tmpfs();
     rig->config.limits.disk_bytes = 4 * MIB;
     rig_shell(rig, "mkfifo /tmp/go /tmp/written; python3 -Sc \"import os, time\n"
                    "if os.fork() == 0:\n"
@@ -281,7 +270,7 @@ static void a_child_that_is_never_waited_for_hides_no_write_of_its_parent(void *
 static void a_thread_that_has_exited_is_blamed_for_the_disk(void **state)
 {
     struct rig *rig = lasting(state);
-    skip_on_tmpfs();
+    rig_skip_on_tmpfs();
     rig->config.limits.disk_bytes = MIB;
     rig_shell(rig, LATER("exec python3 -Sc \"import _thread, time\n"
                          "_thread.start_new_thread(open('/tmp/a', 'wb').write, (bytes(2 << 20),))\n"
@@ -294,7 +283,7 @@ static void a_thread_that_has_exited_is_blamed_for_the_disk(void **state)
 static void a_step_that_passes_the_disk_limit_and_ends_gets_no_other_stopped(void **state)
 {
     struct rig *rig = lasting(state);
-    skip_on_tmpfs();
+    rig_skip_on_tmpfs();
     rig->config.limits.disk_bytes = MIB;
     rig_shell(rig, LATER("exec head -c 2M /dev/zero >~/big") "echo $! >/tmp/pid");
     rig_shell(rig, GO "while [ -e /proc/$(</tmp/pid) ]; do sleep 0.05; done; sleep 0.3");
@@ -303,11 +292,40 @@ static void a_step_that_passes_the_disk_limit_and_ends_gets_no_other_stopped(voi
     assert_int_equal(rig->attempt_count, 1);
 }
 
+static void an_orphans_writes_count_once_under_a_subreaper(void **state)
+{
+    struct rig *rig = lasting(state);
+    rig_skip_on_tmpfs();
+    rig->config.limits.disk_bytes = MIB;
+    rig_shell(rig,
+              "mkfifo /tmp/go /tmp/written /tmp/reaped; python3 -Sc \"import ctypes, os, time\n"
+              "assert ctypes.CDLL(None).prctl(36, 1, 0, 0, 0) == 0 # PR_SET_CHILD_SUBREAPER\n"
+              "os.system('(head -c 900K /dev/zero >/tmp/a; echo >/tmp/written; cat /tmp/go) &')\n"
+              "os.wait(); open('/tmp/reaped', 'w').close(); time.sleep(600)\" &"
+              "read </tmp/written");
+    rig_shell(rig, "true");
+    rig_shell(rig, GO "read </tmp/reaped; fallocate -l 200K /tmp/b");
+    rig_expect_of(rig, 0, "unclear", "resource * exceed disk\n");
+    assert_int_equal(rig->attempt_count, 1);
+}
+
+static void a_step_may_put_back_what_it_removed_while_another_ends(void **state)
+{
+    struct rig *rig = lasting(state);
+    rig->config.limits.disk_bytes = MIB;
+    rig_shell(rig, LATER(":"));
+    rig_shell(rig, "fallocate -l 4M /tmp/a");
+    assert_int_equal(rig->attempt_count, 1);
+    rig_shell(rig, "rm /tmp/a;" GO "sleep 0.2; fallocate -l 3M /tmp/a");
+    assert_int_equal(rig->result.exit_status, 0);
+    assert_int_equal(rig->attempt_count, 1);
+}
+
 /* An ordinary user can never read the write count of ssh-agent, which is not dumpable. */
 static void an_unreadable_process_hides_no_writer_of_its_step(void **state)
 {
     struct rig *rig = lasting(state);
-    skip_on_tmpfs();
+    rig_skip_on_tmpfs();
     rig->config.limits.disk_bytes = 4 * MIB;
     rig_shell(rig, "ssh-agent -a /tmp/agent || exit; mkfifo /tmp/go /tmp/end /tmp/written;"
                    "(read </tmp/go; head -c 2M /dev/zero >/tmp/c; sleep 600) & echo $! >/tmp/pid;"
@@ -324,7 +342,7 @@ static void an_unreadable_process_hides_no_writer_of_its_step(void **state)
 static void no_bystander_is_blamed_for_the_disk(void **state)
 {
     struct rig *rig = lasting(state);
-    skip_on_tmpfs();
+    rig_skip_on_tmpfs();
     rig->config.limits.disk_bytes = MIB;
     rig_shell(rig, "while :; do head -c 8M /dev/zero; sleep 0.02; done >/dev/null &");
     rig_shell(rig, "head -c 2M /dev/zero >/tmp/a; sleep 600");
@@ -395,6 +413,8 @@ static int run(void)
         RIG_TEST(a_child_that_is_never_waited_for_hides_no_write_of_its_parent),
         RIG_TEST(a_thread_that_has_exited_is_blamed_for_the_disk),
         RIG_TEST(a_step_that_passes_the_disk_limit_and_ends_gets_no_other_stopped),
+        RIG_TEST(an_orphans_writes_count_once_under_a_subreaper),
+        RIG_TEST(a_step_may_put_back_what_it_removed_while_another_ends),
         RIG_TEST(an_unreadable_process_hides_no_writer_of_its_step),
         RIG_TEST(no_bystander_is_blamed_for_the_disk),
         RIG_TEST(a_command_can_start_a_session_and_probe_its_own_sockets),
