@@ -46,7 +46,7 @@ static uint64_t written_by_threads(const struct monitor *monitor, pid_t pid, str
     return sum;
 }
 
-/* What the job's processes have written since it began, at least. Sets *lacks_ended if one
+/* What the job's processes have written since it began. Sets *lacks_ended if one
  * has ended whose exit the tracer has yet to report. That one's count is missing: the process may
  * be gone already, and many kernels show a zombie's count to root alone. */
 static uint64_t written_by_job(const struct monitor *monitor, const struct job *job,
@@ -74,11 +74,8 @@ static uint64_t written_by_job(const struct monitor *monitor, const struct job *
     buffer_free(&processes.live);
     buffer_free(&text);
     /* A parent's count may include a child that ended after the list was made, and so is not in its
-     * children_bytes. For an agent that would go unnoticed, as its children are other jobs. And its
-     * exited_bytes would bring back the old writes of threads that ended long ago. */
-    if (job->agent)
-        return by_threads;
-    return processes.exited_bytes + (*lacks_ended ? by_threads : by_processes);
+     * children_bytes. For an agent that would go unnoticed, as its children are other jobs. */
+    return processes.exited_bytes + (*lacks_ended || job->agent ? by_threads : by_processes);
 }
 
 /* Adds what the job has written since it was last counted to its new_bytes. */

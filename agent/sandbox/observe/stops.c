@@ -486,7 +486,7 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status, const struc
 {
     struct thread *thread = threads_find(&tracer->threads, tid);
     struct job *job = thread ? thread->job : NULL;
-    if (job && thread->leads_process) {
+    if (job) {
         pthread_mutex_lock(&tracer->lock);
         threads_count_exit(&tracer->threads, thread, (uint64_t)usage->ru_oublock * 512);
         pthread_mutex_unlock(&tracer->lock);

@@ -46,10 +46,19 @@ void threads_free(struct threads *threads)
     *threads = (struct threads){0};
 }
 
-void threads_count_exit(const struct threads *threads, struct thread *leader, uint64_t total_bytes)
+void threads_count_exit(const struct threads *threads, struct thread *thread, uint64_t total_bytes)
 {
-    struct thread_family *family = &leader->family;
-    leader->job->traced.written_bytes += total_bytes - MIN(total_bytes, family->children_bytes);
+    struct thread_family *family = &thread->family;
+    if (!thread->leads_process) {
+        struct thread *leader = threads_find(threads, family->process);
+        if (leader)
+            leader->family.has_lost_thread = true;
+        return;
+    }
+    /* An agent's processes are counted by their live threads, so what its other threads wrote long
+     * ago would come back now as new. */
+    if (!(thread->job->agent && family->has_lost_thread))
+        thread->job->traced.written_bytes += total_bytes - MIN(total_bytes, family->children_bytes);
     family->has_exited = true;
     struct thread *parent = threads_find(threads, family->parent);
     if (parent)

@@ -17,6 +17,7 @@ struct thread {
         /* The rest is kept in the thread that leads the process. */
         pid_t parent;            /* The process that can wait for it, or 0 for a step's command. */
         uint64_t children_bytes; /* What its exited children wrote to disks, with their own. */
+        bool has_lost_thread;
         bool has_exited;
     } family;
     uint64_t program;  /* The ID of the one that it runs, or 0 before the step's command starts. */
@@ -36,11 +37,10 @@ struct thread *threads_get(struct threads *threads, pid_t tid); /* Adds it; NULL
 void threads_remove(struct threads *threads, pid_t tid);
 void threads_free(struct threads *threads);
 
-/* At the exit of a process of a job, adds what it wrote itself to the job's written_bytes.
- * `total_bytes` is the kernel's count, which includes the children that the process waited for.
- * Every exited child is taken to be one of those, so a child that was not waited for
- * makes the sum too low. Too high a sum would get an innocent step blamed. */
-void threads_count_exit(const struct threads *threads, struct thread *leader, uint64_t total_bytes);
+/* At the exit of a thread of a job. If it led a process, adds what that wrote itself to the job's
+ * written_bytes. `total_bytes` is the kernel's count, which includes the children that the process
+ * waited for. Every exited child is taken to be one of those. */
+void threads_count_exit(const struct threads *threads, struct thread *thread, uint64_t total_bytes);
 
 /* The thread most likely to be why the step has not ended: the busiest that is running, or else
  * the first thread of the newest process. 0 if there is none. */

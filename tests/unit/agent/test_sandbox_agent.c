@@ -128,6 +128,17 @@ static void an_agent_is_not_blamed_for_what_its_helper_wrote_long_ago(void **sta
     assert_int_equal(rig->attempt_count, 1);
 }
 
+static void an_agent_is_blamed_for_a_helper_that_writes_and_exits(void **state)
+{
+    rig_skip_on_tmpfs();
+    ((struct rig *)*state)->config.limits.disk_bytes = 1 << 20;
+    struct rig *rig = run_agent(
+        state, SANDBOX_DEV,
+        "sleep 20 & read -t 0.2 <> <(:); (printf %2000000s x >/tmp/a); wait; echo survived");
+    assert_string_equal(rig_output(rig), "");
+    rig_expect_of(rig, SANDBOX_AGENT_STEP, "writer", "resource killed exceed disk\n");
+}
+
 /* The first write is timed to come after a poll, and before the step gets its result. */
 static void the_disk_limit_holds_for_a_step_that_runs_on_after_passing_it(void **state)
 {
@@ -149,6 +160,7 @@ static int run(void)
         RIG_TEST(the_time_limit_is_for_steps_but_not_for_servers_or_the_agent),
         RIG_TEST(under_strict_a_steps_leftover_is_a_finding_and_the_agents_is_not),
         RIG_TEST(an_agent_is_not_blamed_for_what_its_helper_wrote_long_ago),
+        RIG_TEST(an_agent_is_blamed_for_a_helper_that_writes_and_exits),
         RIG_TEST(the_disk_limit_holds_for_a_step_that_runs_on_after_passing_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
