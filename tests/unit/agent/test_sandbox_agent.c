@@ -118,7 +118,7 @@ static void an_agent_is_not_blamed_for_what_its_helper_wrote_long_ago(void **sta
     struct rig *rig =
         run_agent(state, SANDBOX_DEV,
                   "mkfifo /tmp/go /tmp/written; python3 -Sc \"import threading\n"
-                  "def write(): open('/tmp/a', 'wb').write(bytes(900 << 10))\n"
+                  "def write(): open('/tmp/a', 'wb').write(b'x' * (900 << 10))\n"
                   "thread = threading.Thread(target=write); thread.start(); thread.join()\n"
                   "open('/tmp/written', 'w').close(); open('/tmp/go').read()\" own &"
                   "read </tmp/written; sleep 0.2; sh -c 'sleep 0.2; echo >/tmp/go;"

@@ -9,6 +9,8 @@
 /* A process that waits in the background for a later step to say GO. */
 #define LATER(commands) "mkfifo /tmp/go; (read </tmp/go; " commands ") &"
 #define GO "echo >/tmp/go; "
+/* For Python. In one large write(), a file's size may be far ahead of its writer's count. */
+#define DEFINE_WRITE "def write(path, kib): open(path, 'wb').writelines([b'x' * 1024] * kib)\n"
 
 static struct rig *lasting(void **state)
 {
@@ -252,14 +254,14 @@ static void a_child_that_is_never_waited_for_hides_no_write_of_its_parent(void *
 {
     struct rig *rig = lasting(state);
     rig_skip_on_tmpfs();
-    rig->config.limits.disk_bytes = 4 * MIB;
-    rig_shell(rig, "mkfifo /tmp/go /tmp/written; python3 -Sc \"import os, time\n"
+    rig->config.limits.disk_bytes = MIB;
+    rig_shell(rig, "mkfifo /tmp/go /tmp/written; python3 -Sc \"import os, time\n" DEFINE_WRITE
                    "if os.fork() == 0:\n"
-                   "    os.write(os.open('/tmp/a', os.O_CREAT | os.O_WRONLY), bytes(3 << 20))\n"
+                   "    for _ in range(5): write('/tmp/a', 512); os.remove('/tmp/a')\n"
                    "    os._exit(0)\n"
                    "os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)\n"
                    "open('/tmp/written', 'w').close(); open('/tmp/go').read()\n"
-                   "open('/tmp/b', 'wb').write(bytes(2 << 20)); time.sleep(600)\" &"
+                   "write('/tmp/b', 2048); time.sleep(600)\" &"
                    "echo $! >/tmp/pid; read </tmp/written");
     rig_shell(rig, "true");
     rig_shell(rig, GO "while [ -e /proc/$(</tmp/pid) ]; do sleep 0.05; done");
@@ -272,8 +274,8 @@ static void a_thread_that_has_exited_is_blamed_for_the_disk(void **state)
     struct rig *rig = lasting(state);
     rig_skip_on_tmpfs();
     rig->config.limits.disk_bytes = MIB;
-    rig_shell(rig, LATER("exec python3 -Sc \"import _thread, time\n"
-                         "_thread.start_new_thread(open('/tmp/a', 'wb').write, (bytes(2 << 20),))\n"
+    rig_shell(rig, LATER("exec python3 -Sc \"import _thread, time\n" DEFINE_WRITE
+                         "_thread.start_new_thread(write, ('/tmp/a', 2048))\n"
                          "time.sleep(600)\"") "echo $! >/tmp/pid");
     rig_shell(rig, GO "while [ -e /proc/$(</tmp/pid) ]; do sleep 0.05; done");
     assert_int_equal(rig->result.exit_status, 0);
