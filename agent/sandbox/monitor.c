@@ -46,9 +46,9 @@ static uint64_t written_by_threads(const struct monitor *monitor, pid_t pid, str
     return sum;
 }
 
-/* What the job's processes have written since it began. Sets *lacks_ended if one
- * has ended whose exit the tracer has yet to report. That one's count is missing: the process may
- * be gone already, and many kernels show a zombie's count to root alone. */
+/* What the job's processes have written since it began. Sets *lacks_ended if one has ended whose
+ * exit the tracer has yet to report. That one's count is missing: the process may be gone already,
+ * and many kernels show a zombie's count to root alone. */
 static uint64_t written_by_job(const struct monitor *monitor, const struct job *job,
                                bool *lacks_ended)
 {

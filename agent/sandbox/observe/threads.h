@@ -17,8 +17,8 @@ struct thread {
         /* The rest is kept in the thread that leads the process. */
         pid_t parent;            /* The process that can wait for it, or 0 for a step's command. */
         uint64_t children_bytes; /* What its exited children wrote to disks, with their own. */
-        bool has_lost_thread;
-        bool has_exited;
+        bool has_lost_thread;    /* One of its other threads has exited. */
+        bool has_exited;         /* Its writes are in its job's written_bytes by now. */
     } family;
     uint64_t program;  /* The ID of the one that it runs, or 0 before the step's command starts. */
     bool has_executed; /* It started that program, and is not just a fork of it. */

@@ -55,8 +55,7 @@ struct tracer_processes {
     uint64_t exited_bytes; /* What the job's other processes wrote to disks. */
 };
 
-/* Counts the job's live processes. Also fills *out, unless it is NULL; the caller frees its buffer.
- */
+/* Counts the job's live processes. Fills *out, unless it is NULL; the caller frees `live`. */
 size_t tracer_processes(struct tracer *tracer, const struct job *job, struct tracer_processes *out);
 
 void tracer_report_open_files(struct tracer *tracer); /* As sandbox_report_open_files(). */
